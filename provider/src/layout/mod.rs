@@ -1,0 +1,5 @@
+//! The memory that tracers read.
+
+mod stack;
+
+pub use stack::{Code, Coroutine, CoroutineStatus, Frame};

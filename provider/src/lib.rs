@@ -1,0 +1,3 @@
+//! Probes, and the memory layout that tracers read, for any interpreter.
+
+pub mod layout;

@@ -1,0 +1,10 @@
+//! Portable bytecode: what the compiler emits, `string.dump` stores and processes share.
+//!
+//! It is immutable and refers to no heap. The interpreter lowers it, one instruction to one, into
+//! the specialised form that it runs, so an instruction's index means the same in both.
+
+mod instruction;
+mod prototype;
+
+pub use instruction::*;
+pub use prototype::*;

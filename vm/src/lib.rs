@@ -1,0 +1,3 @@
+//! Lua 5.4, with processes and probes.
+
+mod bytecode;
