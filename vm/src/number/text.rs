@@ -1,0 +1,134 @@
+//! Number to text, as `tostring` writes it, without allocating.
+
+use std::io::Write;
+use std::ops::Deref;
+
+/// The significant digits of C's `%.14g`.
+const PRECISION: i32 = 14;
+
+/// The text of a number.
+#[derive(Clone, Copy)]
+pub struct NumberText {
+    /// The longest text is `-1.2345678901234e-308`.
+    bytes: [u8; 31],
+    length: u8,
+}
+
+impl Deref for NumberText {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.length)]
+    }
+}
+
+impl NumberText {
+    const EMPTY: Self = Self { bytes: [0; 31], length: 0 };
+
+    pub fn integer(value: i64) -> Self {
+        let mut text = Self::EMPTY;
+        text.push(itoa::Buffer::new().format(value).as_bytes());
+        text
+    }
+
+    /// `%.14g`, with `.0` added to what would otherwise read as an integer.
+    pub fn float(value: f64) -> Self {
+        let mut text = Self::EMPTY;
+        if value.is_sign_negative() {
+            text.push(b"-");
+        }
+        let magnitude = value.abs();
+        if magnitude < 1e14 && magnitude as i64 as f64 == magnitude {
+            text.push(itoa::Buffer::new().format(magnitude as i64).as_bytes());
+            text.push(b".0");
+        } else if magnitude.is_finite() {
+            let (digits, exponent) =
+                scaled_digits(magnitude).unwrap_or_else(|| formatted_digits(magnitude));
+            text.push_decimal(digits, exponent);
+        } else {
+            text.push(if magnitude.is_nan() { b"nan" } else { b"inf" });
+        }
+        text
+    }
+
+    /// Writes 14 `digits`, the first of which has the weight `10^exponent`.
+    fn push_decimal(&mut self, digits: u64, exponent: i32) {
+        let mut buffer = itoa::Buffer::new();
+        let all = buffer.format(digits).as_bytes();
+        let significant = all.iter().rposition(|&digit| digit != b'0').map_or(1, |last| last + 1);
+        match exponent {
+            -4..0 => {
+                self.push(&b"0.000"[..(1 - exponent) as usize]);
+                self.push(&all[..significant]);
+            }
+            0..PRECISION => {
+                let whole = exponent as usize + 1;
+                self.push(&all[..whole]);
+                self.push(b".");
+                self.push(if significant > whole { &all[whole..significant] } else { b"0" });
+            }
+            _ => {
+                self.push(&all[..1]);
+                if significant > 1 {
+                    self.push(b".");
+                    self.push(&all[1..significant]);
+                }
+                self.push(if exponent < 0 { b"e-" } else { b"e+" });
+                if exponent.abs() < 10 {
+                    self.push(b"0");
+                }
+                self.push(itoa::Buffer::new().format(exponent.abs()).as_bytes());
+            }
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes[usize::from(self.length)..][..bytes.len()].copy_from_slice(bytes);
+        self.length += bytes.len() as u8;
+    }
+}
+
+/// `value / 2^bits` with ties to even, where `bits` is from 1 to 127 and the result fits.
+pub(super) fn shift_rounding(value: u128, bits: u32) -> u64 {
+    let (kept, lost, half) = ((value >> bits) as u64, value & ((1 << bits) - 1), 1 << (bits - 1));
+    kept + u64::from(lost > half || (lost == half && kept & 1 == 1))
+}
+
+/// The 14 leading digits and the decimal exponent, by exact arithmetic in 128 bits, which covers
+/// everyday magnitudes.
+fn scaled_digits(magnitude: f64) -> Option<(u64, i32)> {
+    const LIMIT: u64 = 10u64.pow(PRECISION as u32);
+    if !(1e-13..1e13).contains(&magnitude) {
+        return None;
+    }
+    let bits = magnitude.to_bits();
+    let mantissa = u128::from(bits & ((1 << 52) - 1) | 1 << 52);
+    let leading_bit = (bits >> 52) as i32 - 1023;
+    let digits_for = |exponent: i32| {
+        let scale = PRECISION - 1 - exponent;
+        let scaled = mantissa * u128::from(5u64.pow(scale as u32));
+        shift_rounding(scaled, (52 - leading_bit - scale) as u32)
+    };
+    // 78913 / 2^18 is log10(2). The estimate is exact or one too low.
+    let exponent = (leading_bit * 78913) >> 18;
+    match digits_for(exponent) {
+        digits @ ..LIMIT => Some((digits, exponent)),
+        _ => Some((digits_for(exponent + 1), exponent + 1)),
+    }
+}
+
+/// The same for any finite magnitude, through the standard library.
+#[cold]
+fn formatted_digits(magnitude: f64) -> (u64, i32) {
+    let mut buffer = [b' '; 24];
+    write!(&mut buffer[..], "{magnitude:.13e}").expect("the buffer holds any float");
+    let decimal = |text: &[u8]| {
+        let digits = text.iter().filter(|byte| byte.is_ascii_digit());
+        digits.fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))
+    };
+    let (digits, exponent) = buffer.split_at("1.2345678901234e".len());
+    let sign = if exponent[0] == b'-' { -1 } else { 1 };
+    (decimal(digits), sign * decimal(exponent) as i32)
+}
