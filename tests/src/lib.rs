@@ -1,0 +1,31 @@
+//! The harness shared by the end-to-end tests and the benchmarks.
+//!
+//! Every wait has a timeout, every child is ended by its pid when its handle drops, and every
+//! failure panics with the child's command line and output. A typical tracing test:
+//!
+//! ```ignore
+//! require!(Need::Bpf);
+//! let mut target = Target::start("local function f() end  gate()  f() f() f()");
+//! let tracer = Vmtrace::attach(&["latency", "--format", "json"], target.pid());
+//! target.finish();
+//! assert_eq!(row(&tracer.finish().json(), "f")["count"], 3);
+//! ```
+
+mod child;
+mod lua;
+mod need;
+mod output;
+pub mod paths;
+mod scratch;
+mod target;
+mod tracers;
+mod vmtrace;
+
+pub use child::{Child, Run, TIMEOUT};
+pub use lua::{lua_command, run_lua, run_reference, vmlua};
+pub use need::{Need, skip};
+pub use output::Output;
+pub use scratch::Scratch;
+pub use target::Target;
+pub use tracers::{Program, Tracer, Tracing, with_tracefs};
+pub use vmtrace::{Vmtrace, row, vmtrace};

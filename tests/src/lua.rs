@@ -1,0 +1,38 @@
+//! Runs Lua programs under `vmlua` and under PUC Lua, unaffected by the user's Lua settings.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use crate::{Output, Run, Scratch, paths};
+
+/// A command that starts a Lua interpreter, directly or not, with default search paths.
+pub fn lua_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for name in ["LUA_INIT", "LUA_PATH", "LUA_CPATH"] {
+        command.env_remove(name).env_remove(format!("{name}_5_4"));
+    }
+    command
+}
+
+pub fn vmlua() -> Command {
+    lua_command(paths::binary("vmlua"))
+}
+
+/// Runs `source` under `vmlua`, as the file `main.lua` of a temporary folder.
+#[track_caller]
+pub fn run_lua(source: impl AsRef<[u8]>) -> Output {
+    run_source(vmlua(), source.as_ref())
+}
+
+/// The same as [`run_lua`], under PUC Lua.
+#[track_caller]
+pub fn run_reference(source: impl AsRef<[u8]>) -> Output {
+    run_source(lua_command(paths::reference_lua()), source.as_ref())
+}
+
+#[track_caller]
+fn run_source(mut lua: Command, source: &[u8]) -> Output {
+    let scratch = Scratch::new();
+    scratch.write("main.lua", source);
+    lua.current_dir(scratch.path()).arg("main.lua").run()
+}
