@@ -1,0 +1,118 @@
+//! Runs the same Lua programs under `vmlua`, `lua5.4` and `luajit -joff`, and tabulates time and
+//! memory. `vmlua` must print what `lua5.4` prints, or its time does not count.
+
+use std::process::Command;
+
+use harness::{lua_command, paths, vmlua};
+
+use crate::Bench;
+use crate::measure::{self, Sample};
+use crate::report::Goal;
+
+/// One program, and how to run it.
+pub struct Case<'a> {
+    name: &'a str,
+    configure: Box<dyn Fn(&mut Command) + 'a>,
+    exit_code: i32,
+    same_output: bool,
+}
+
+impl<'a> Case<'a> {
+    /// `configure` adds the script and its arguments to an interpreter's command.
+    pub fn new(name: &'a str, configure: impl Fn(&mut Command) + 'a) -> Self {
+        Case { name, configure: Box::new(configure), exit_code: 0, same_output: true }
+    }
+
+    pub fn exit_code(self, exit_code: i32) -> Self {
+        Case { exit_code, ..self }
+    }
+
+    /// For a program that prints timings, and checks its own results.
+    pub fn output_varies(self) -> Self {
+        Case { same_output: false, ..self }
+    }
+}
+
+/// How `vmlua` did against `lua5.4` on one program.
+pub struct Outcome {
+    pub name: String,
+    pub speed: f64,
+    pub memory: f64,
+    /// The speed of `luajit -joff`, if it can run the program.
+    pub luajit_speed: Option<f64>,
+}
+
+/// Runs the cases that `bench` wants, and prints a row for each.
+pub fn hold(bench: &Bench, cases: &[Case<'_>]) -> Vec<Outcome> {
+    println!("{:16}{:^27} {:^15} {:^21}", "", "CPU seconds", "speed", "peak MB");
+    println!(
+        "{:16}{:>9}{:>9}{:>9} {:>7}{:>8} {:>7}{:>7}{:>7}",
+        "", "lua5.4", "vmlua", "luajit", "vmlua", "luajit", "lua5.4", "vmlua", "ratio"
+    );
+    cases.iter().filter(|case| bench.wants(case.name)).map(|case| run_case(bench, case)).collect()
+}
+
+fn run_case(bench: &Bench, case: &Case<'_>) -> Outcome {
+    let mut luajit = lua_command("luajit");
+    luajit.arg("-joff");
+    let mut commands = [lua_command(paths::reference_lua()), vmlua(), luajit];
+    commands.iter_mut().for_each(&case.configure);
+
+    let mut samples: [Vec<Sample>; 3] = Default::default();
+    let mut entrants = if bench.with_luajit { 3 } else { 2 };
+    for _ in 0..bench.runs {
+        for (index, command) in commands.iter_mut().enumerate().take(entrants) {
+            match measure::try_sample(command, case.exit_code) {
+                Ok(sample) => samples[index].push(sample),
+                // LuaJIT is Lua 5.1, and may be absent: its column then shows a dash.
+                Err(_) if index == 2 => entrants = 2,
+                Err(message) => panic!("{message}"),
+            }
+        }
+    }
+    let best =
+        |runs: Vec<Sample>| runs.into_iter().min_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
+    let [Some(reference), Some(ours), luajit] = samples.map(best) else {
+        unreachable!("there is at least one run")
+    };
+    assert!(
+        !case.same_output || ours.stdout == reference.stdout,
+        "{}: vmlua printed\n{}\nbut lua5.4 printed\n{}",
+        case.name,
+        ours.stdout,
+        reference.stdout
+    );
+
+    let luajit_seconds = luajit.map(|sample| sample.cpu_seconds);
+    let outcome = Outcome {
+        name: case.name.into(),
+        speed: reference.cpu_seconds / ours.cpu_seconds,
+        memory: ours.peak_bytes / reference.peak_bytes,
+        luajit_speed: luajit_seconds.map(|seconds| reference.cpu_seconds / seconds),
+    };
+    println!(
+        "{:16}{:>9.3}{:>9.3}{:>9} {:>6.2}x{:>8} {:>7.1}{:>7.1}{:>6.2}x",
+        case.name,
+        reference.cpu_seconds,
+        ours.cpu_seconds,
+        luajit_seconds.map_or("-".into(), |seconds| format!("{seconds:.3}")),
+        outcome.speed,
+        outcome.luajit_speed.map_or("-".into(), |speed| format!("{speed:.2}x")),
+        reference.peak_bytes / 1e6,
+        ours.peak_bytes / 1e6,
+        outcome.memory,
+    );
+    outcome
+}
+
+/// Holds the slowest program to `least_speed`, and the hungriest to the memory target.
+pub fn judge(bench: &mut Bench, outcomes: &[Outcome], least_speed: f64) {
+    if let Some(slowest) = outcomes.iter().min_by(|a, b| a.speed.total_cmp(&b.speed)) {
+        let what = format!("lowest speed against lua5.4 ({})", slowest.name);
+        bench.report.target(&what, slowest.speed, "x", Goal::AtLeast(least_speed));
+    }
+    if let Some(hungriest) = outcomes.iter().max_by(|a, b| a.memory.total_cmp(&b.memory)) {
+        let what = format!("highest memory against lua5.4 ({})", hungriest.name);
+        bench.report.target(&what, hungriest.memory, "x", Goal::AtMost(1.25));
+    }
+}

@@ -1,0 +1,60 @@
+//! The 14 Lua programs of Are We Fast Yet, run unchanged by their own harness.
+
+use harness::{Need, paths};
+
+use crate::Bench;
+use crate::contest::{self, Case};
+use crate::measure::geometric_mean;
+use crate::report::Goal;
+
+/// Name, iterations and problem size: about half a second under `lua5.4`. Some programs verify
+/// their result only at certain sizes, and Havlak takes seconds at its smallest.
+const PROGRAMS: [(&str, u32, u32); 14] = [
+    ("Bounce", 1, 700),
+    ("CD", 6, 10),
+    ("DeltaBlue", 1, 6000),
+    ("Havlak", 1, 1),
+    ("Json", 1, 35),
+    ("List", 1, 800),
+    ("Mandelbrot", 1, 500),
+    ("NBody", 1, 250_000),
+    ("Permute", 1, 450),
+    ("Queens", 1, 750),
+    ("Richards", 1, 10),
+    ("Sieve", 1, 1300),
+    ("Storage", 1, 200),
+    ("Towers", 1, 220),
+];
+
+pub fn run(bench: &mut Bench) {
+    let folder = paths::from_variable("AWFY_DIR").into_iter();
+    let mut candidates = folder.flat_map(|folder| [folder.join("benchmarks/Lua"), folder]);
+    let Some(folder) = candidates.find(|folder| folder.join("harness.lua").is_file()) else {
+        let cure = "set AWFY_DIR to a checkout of github.com/smarr/are-we-fast-yet";
+        return bench.report.skipped("awfy", cure);
+    };
+    if !bench.report.has("awfy", &[Need::ReferenceLua]) {
+        return;
+    }
+    let folder = &folder;
+    let cases = PROGRAMS.map(|(name, iterations, size)| {
+        Case::new(name, move |lua| {
+            lua.current_dir(folder).args(["harness.lua", name]);
+            lua.args([iterations.to_string(), size.to_string()]);
+        })
+        .output_varies()
+    });
+    let outcomes = contest::hold(bench, &cases);
+
+    let luajit: Vec<f64> = outcomes.iter().filter_map(|outcome| outcome.luajit_speed).collect();
+    if !luajit.is_empty() {
+        let (count, mean) = (luajit.len(), geometric_mean(&luajit));
+        println!("luajit -joff, geometric mean of {count}: {mean:.2}x");
+    }
+    if !outcomes.is_empty() {
+        let speeds: Vec<f64> = outcomes.iter().map(|outcome| outcome.speed).collect();
+        let what = format!("speed against lua5.4, geometric mean of {}", speeds.len());
+        bench.report.target(&what, geometric_mean(&speeds), "x", Goal::AtLeast(1.35));
+    }
+    contest::judge(bench, &outcomes, 1.0);
+}

@@ -1,0 +1,27 @@
+//! The benchmark groups, one module each.
+
+mod awfy;
+mod compile;
+mod gc_pause;
+mod micro;
+mod probes_off;
+mod real;
+mod startup;
+
+use crate::Bench;
+
+pub struct Group {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&mut Bench),
+}
+
+pub const GROUPS: &[Group] = &[
+    Group { name: "awfy", about: "Are We Fast Yet, from AWFY_DIR", run: awfy::run },
+    Group { name: "real", about: "luacheck, dkjson and busted", run: real::run },
+    Group { name: "micro", about: "one feature or library at a time", run: micro::run },
+    Group { name: "startup", about: "starting and ending an empty program", run: startup::run },
+    Group { name: "gc-pause", about: "the longest pause with 1 GB live", run: gc_pause::run },
+    Group { name: "compile", about: "compiling 1 MB and 10 MB of source", run: compile::run },
+    Group { name: "probes-off", about: "against the build without probes", run: probes_off::run },
+];

@@ -1,0 +1,41 @@
+//! What probes cost when nobody listens: the default build against the control build, which is
+//! compiled without them. The verdict is on instructions, as half a percent of time is noise.
+
+use harness::{Need, lua_command, paths};
+
+use crate::Bench;
+use crate::callgrind::{control_build, instructions};
+use crate::measure::{interleaved, program};
+use crate::report::Goal;
+
+const WORKLOADS: [&str; 3] = ["calls", "gc", "coroutines"];
+
+pub fn run(bench: &mut Bench) {
+    let control = match control_build() {
+        Ok(path) => path,
+        Err(reason) => return bench.report.skipped("probes-off", &reason),
+    };
+    if !bench.report.has("probes-off", &[Need::Program("valgrind")]) {
+        return;
+    }
+    for workload in WORKLOADS {
+        if !bench.wants(workload) {
+            continue;
+        }
+        let commands = |rounds| {
+            [control.clone(), paths::binary("vmlua")].map(|build| {
+                let mut lua = lua_command(build);
+                lua.arg(program("probe_sites.lua")).args([workload, rounds]);
+                lua
+            })
+        };
+        let [without, with] = commands("10").map(|lua| instructions(&lua));
+        let [bare, probed] = interleaved(bench.runs, commands("100")).map(|run| run.cpu_seconds);
+        println!(
+            "{workload}: {with} instructions against {without}; {probed:.3} s against {bare:.3} s"
+        );
+        let extra = (with as f64 / without as f64 - 1.0) * 100.0;
+        let what = format!("{workload}: extra instructions, probes off");
+        bench.report.target(&what, extra, "%", Goal::AtMost(0.5));
+    }
+}

@@ -1,0 +1,24 @@
+//! The time from starting an interpreter on an empty program until it has exited.
+
+use harness::{Need, lua_command, paths, vmlua};
+
+use crate::Bench;
+use crate::measure::interleaved_by;
+use crate::report::Goal;
+
+pub fn run(bench: &mut Bench) {
+    if !bench.report.has("startup", &[Need::ReferenceLua]) {
+        return;
+    }
+    let mut commands = [lua_command(paths::reference_lua()), vmlua()];
+    for command in &mut commands {
+        command.args(["-e", ""]);
+    }
+    let samples = interleaved_by(100 * bench.runs, commands, |sample| sample.wall_seconds);
+    for (name, sample) in ["lua5.4", "vmlua"].iter().zip(&samples) {
+        let (micros, megabytes) = (sample.wall_seconds * 1e6, sample.peak_bytes / 1e6);
+        println!("{name:8}{micros:>7.0} us wall {megabytes:>6.1} MB");
+    }
+    let ratio = samples[1].wall_seconds / samples[0].wall_seconds;
+    bench.report.target("start-up time against lua5.4", ratio, "x", Goal::AtMost(1.5));
+}
