@@ -3,8 +3,11 @@
 //! It is immutable and refers to no heap. The interpreter lowers it, one instruction to one, into
 //! the specialised form that it runs, so an instruction's index means the same in both.
 
+mod chunk_id;
+mod describe;
 mod instruction;
 mod prototype;
 
+pub use chunk_id::chunk_id;
 pub use instruction::*;
 pub use prototype::*;
