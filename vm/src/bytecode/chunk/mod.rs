@@ -1,0 +1,45 @@
+//! Binary chunks: the stored form of a function, which `docs/chunk-format.md` specifies.
+//!
+//! Chunks outlive releases. What a format version means never changes: a change to the bytecode
+//! takes a new version, and a reader that translates the old ones.
+
+mod envelope;
+mod opcode;
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use super::Prototype;
+
+/// The binary chunk of a function. `strip` leaves out its debug information.
+pub fn dump(prototype: &Prototype, strip: bool) -> Vec<u8> {
+    envelope::seal(&write::body(prototype, strip))
+}
+
+/// Loads a binary chunk, or gives a message that says what is wrong with it.
+pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Arc<Prototype>, Vec<u8>> {
+    envelope::open(bytes).and_then(read::body).map_err(|refusal| {
+        let name = match chunk_name {
+            [b'@' | b'=', name @ ..] => name,
+            [0x1b, ..] => b"binary string",
+            name => name,
+        };
+        [name, format!(": bad binary format ({refusal})").as_bytes()].concat()
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("truncated chunk")]
+    Truncated,
+    /// A part of the header that all Lua 5.4 chunks share, in PUC Lua's words.
+    #[error("{0}")]
+    Header(&'static str),
+    #[error("compiled by luac or another Lua; load its source, or dump it again with vmlua")]
+    Foreign,
+    #[error("chunk format {0} is newer than this vmlua reads; upgrade vmlua, or load the source")]
+    Newer(u8),
+    #[error("corrupted chunk: {0}; dump it again from its source")]
+    Corrupt(&'static str),
+}
