@@ -20,7 +20,7 @@ pub struct Frame {
 
 /// One runnable copy of a function. It lives at least as long as any frame that points at it.
 #[repr(C)]
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Code {
     /// For the VM's own use.
     pub private: u64,
@@ -46,7 +46,7 @@ pub enum CoroutineStatus {
 
 /// One call stack. The coroutines of a process form a doubly linked list.
 #[repr(C)]
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Coroutine {
     /// For the VM's own use.
     pub private: u64,
@@ -67,3 +67,8 @@ pub struct Coroutine {
     /// Odd while the frame array moves. A reader that sees it odd or changed tries again.
     pub moves: u32,
 }
+
+plain!(Frame { code, pc });
+plain!(Code { private, function, start });
+plain!(Coroutine { private, top, frames, id, resumer, next, previous, status, moves });
+codes!(CoroutineStatus { Suspended, Running, Normal, Dead });

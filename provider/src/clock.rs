@@ -1,0 +1,67 @@
+//! The clock. It is calibrated when a tracer first attaches, so an untraced VM never pays for that.
+
+use std::sync::Once;
+
+use crate::layout::Clock;
+use crate::root::ROOT;
+
+/// Long enough to know the counter's rate to about one part in ten thousand.
+const CALIBRATION_NS: u64 = 500_000;
+
+/// The time in nanoseconds, on the clock that the probes use.
+#[inline]
+pub fn now() -> u64 {
+    let clock = Clock {
+        scale: field!(ROOT, Root.clock.scale).get(),
+        base_cycles: field!(ROOT, Root.clock.base_cycles).get(),
+        base_ns: field!(ROOT, Root.clock.base_ns).get(),
+    };
+    clock.now()
+}
+
+/// Moves the clock to the cycle counter, if that is sound. The time does not jump.
+pub fn calibrate() {
+    static DONE: Once = Once::new();
+    DONE.call_once(|| {
+        if !counter_is_sound() {
+            return;
+        }
+        let (first_cycles, first_ns) = reading();
+        while Clock::monotonic() < first_ns + CALIBRATION_NS {
+            std::hint::spin_loop();
+        }
+        let (cycles, ns) = reading();
+        let elapsed = u128::from(cycles.saturating_sub(first_cycles));
+        if let Some(scale) = (u128::from(ns - first_ns) << 32).checked_div(elapsed) {
+            field!(ROOT, Root.clock.base_cycles).set(cycles);
+            field!(ROOT, Root.clock.base_ns).set(ns);
+            field!(ROOT, Root.clock.scale).set(scale as u64);
+        }
+    });
+}
+
+/// The counter and the time at one moment: the tightest of a few tries, as any may be interrupted.
+fn reading() -> (u64, u64) {
+    let tries = (0..8).map(|_| (Clock::cycles(), Clock::monotonic(), Clock::cycles()));
+    let tightest = tries.min_by_key(|(before, _, after)| after.wrapping_sub(*before));
+    tightest.map_or((0, 0), |(before, ns, after)| (before.midpoint(after), ns))
+}
+
+/// The counter must tick at one rate in every power state, and agree across CPUs. The kernel checks
+/// the second, and withdraws the counter from its own clock sources if it fails.
+#[cfg(target_arch = "x86_64")]
+fn counter_is_sound() -> bool {
+    use std::arch::x86_64::__cpuid;
+    const POWER_MANAGEMENT: u32 = 0x8000_0007;
+    const INVARIANT: u32 = 1 << 8;
+    const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+    __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT
+        && __cpuid(POWER_MANAGEMENT).edx & INVARIANT != 0
+        && std::fs::read_to_string(SOURCES)
+            .is_ok_and(|sources| sources.split_whitespace().any(|source| source == "tsc"))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn counter_is_sound() -> bool {
+    false
+}

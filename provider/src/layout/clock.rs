@@ -1,0 +1,43 @@
+//! The VM's clock, which a tracer on the same machine can read too.
+
+/// Nanoseconds on the scale of `CLOCK_MONOTONIC`, taken from the cycle counter where that is sound.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    /// Nanoseconds per cycle, times 2³². 0 means that the monotonic clock itself is used.
+    pub scale: u64,
+    /// A reading of the cycle counter.
+    pub base_cycles: u64,
+    /// The time of that reading.
+    pub base_ns: u64,
+}
+
+plain!(Clock { scale, base_cycles, base_ns });
+
+impl Clock {
+    /// The time now.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        if self.scale == 0 {
+            return Self::monotonic();
+        }
+        let cycles = Self::cycles().wrapping_sub(self.base_cycles);
+        self.base_ns.wrapping_add(((u128::from(cycles) * u128::from(self.scale)) >> 32) as u64)
+    }
+
+    pub(crate) fn monotonic() -> u64 {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is a valid place for the result.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+
+    #[inline]
+    pub(crate) fn cycles() -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        return unsafe { std::arch::x86_64::_rdtsc() };
+        #[cfg(not(target_arch = "x86_64"))]
+        0
+    }
+}

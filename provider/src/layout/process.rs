@@ -1,0 +1,153 @@
+//! Worker threads, the VM's processes, and the calls being timed in them.
+
+use super::SLOTS;
+
+/// What a worker thread is doing.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerState {
+    /// Choosing a process, or not yet running one.
+    Scheduling = 0,
+    /// Running [`Worker::process`].
+    Running = 1,
+    /// Waiting for work.
+    Idle = 2,
+}
+
+/// A thread that runs processes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Worker {
+    /// Unique in the VM, and never reused; 0 once the thread has ended.
+    pub id: u64,
+    /// The thread's id in the VM's own pid namespace.
+    pub thread: u32,
+    /// A [`WorkerState`].
+    pub state: u32,
+    /// The address of the [`Process`] that it runs, valid while it is running.
+    pub process: usize,
+    /// For each slot, the address of a [`Batch`](super::Batch), or 0. Batches are never freed, and
+    /// pass to the next thread that takes this entry.
+    pub batches: [usize; SLOTS],
+}
+
+/// What a process is doing.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessState {
+    /// Waiting for a worker.
+    Runnable = 0,
+    /// On a worker. The innermost frame tells interpreted code from native code, and only the
+    /// kernel knows whether the thread is on a CPU.
+    Running = 1,
+    /// On a worker, paused by its collector.
+    Gc = 2,
+    /// Waiting for a message.
+    Receive = 3,
+    /// Waiting for another process to end.
+    Join = 4,
+    /// Waiting for a time.
+    Sleep = 5,
+    /// Ended.
+    Exited = 6,
+}
+
+/// How much work a pause of the collector does.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GcKind {
+    /// One step of an incremental collection.
+    Step = 0,
+    /// A collection of the young objects.
+    Minor = 1,
+    /// A whole collection.
+    Full = 2,
+}
+
+/// One heap with its coroutines.
+///
+/// A field that ends in `_at` is the address of a `usize` that the VM keeps for its own needs, or 0
+/// if it has none. Showing such a word to tracers costs the VM nothing.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    /// Unique in the VM, and never reused; 0 in a vacant entry.
+    pub id: u64,
+    /// A [`ProcessState`].
+    pub state: u32,
+    /// Odd while `state`, `since` and `spent` change together.
+    pub changes: u32,
+    /// Where the address of the current [`Coroutine`](super::Coroutine) is.
+    pub current_at: usize,
+    /// Where the address of the first coroutine in the list of them is.
+    pub coroutines_at: usize,
+    /// Where the size of the heap in bytes is.
+    pub heap_bytes_at: usize,
+    /// Where the number of queued messages is.
+    pub mailbox_at: usize,
+    /// The address of the [`Function`](super::Function) that the process was started with, or 0.
+    pub entry: usize,
+    /// The address of a descriptor whose name is the process's registered name, or 0.
+    pub name: usize,
+    /// When the state began, unless [`Root::states_since`](super::Root::states_since) is later.
+    pub since: u64,
+    /// The time spent in each state before `since`, counted only while states are timed.
+    pub spent: [u64; 7],
+}
+
+/// The traced calls of one coroutine that have not ended.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Timeline {
+    /// The coroutine's id; 0 in a vacant entry.
+    pub id: u64,
+    /// The id of its process.
+    pub process: u64,
+    /// The address of an array of [`OpenCall`]s, outermost first. It changes when the array grows.
+    pub calls: usize,
+    /// How many there are.
+    pub length: usize,
+}
+
+/// A traced call that has not ended.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct OpenCall {
+    /// The address of its [`Function`](super::Function).
+    pub function: usize,
+    /// When it began.
+    pub started: u64,
+    /// The coroutine's run clock at that moment.
+    pub run_started: u64,
+    /// Its self time, up to the last call or switch.
+    pub self_ns: u64,
+    /// The depth of its frame. Calls chained by tail calls share one.
+    pub depth: u32,
+    /// For the provider's own use.
+    pub link: u32,
+    /// Bit n is set if slot n selected the call. It is stale if the call began before
+    /// [`Slot::since`](super::Slot::since). The bits from [`SLOTS`] up are the provider's own.
+    pub audience: u32,
+    /// The part of the audience that sees no call of this function further up the stack.
+    pub outermost: u32,
+}
+
+codes!(WorkerState { Scheduling, Running, Idle });
+codes!(ProcessState { Runnable, Running, Gc, Receive, Join, Sleep, Exited });
+codes!(GcKind { Step, Minor, Full });
+plain!(Worker { id, thread, state, process, batches });
+plain!(Timeline { id, process, calls, length });
+plain!(OpenCall { function, started, run_started, self_ns, depth, link, audience, outermost });
+plain!(Process {
+    id,
+    state,
+    changes,
+    current_at,
+    coroutines_at,
+    heap_bytes_at,
+    mailbox_at,
+    entry,
+    name,
+    since,
+    spent
+});

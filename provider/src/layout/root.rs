@@ -1,0 +1,91 @@
+//! The root, from which a tracer reaches everything else.
+
+use super::{Clock, SLOTS};
+
+/// The ELF section that starts with the [`Root`]. Sections survive `strip`; symbols do not.
+pub const ROOT_SECTION: &str = ".vmtrace";
+
+/// The first bytes of every [`Root`].
+pub const MAGIC: [u8; 8] = *b"vmtrace\0";
+
+/// The version of the layout in this module. A tracer refuses a version that it does not know.
+pub const VERSION: u32 = 1;
+
+/// How far the VM is in its life.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Only the magic and the version are valid.
+    Starting = 0,
+    /// The root is filled in.
+    Running = 1,
+    /// The OS process is about to exit, and has handed over all its records.
+    Exiting = 2,
+}
+
+/// One VM. The first four fields keep their place in every version.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Root {
+    /// [`MAGIC`].
+    pub magic: [u8; 8],
+    /// [`VERSION`].
+    pub version: u32,
+    /// A [`Phase`].
+    pub phase: u32,
+    /// The interpreter's name and version, padded with NULs.
+    pub runtime: [u8; 48],
+    /// The distance in bytes from one [`Frame`](super::Frame) to the next.
+    pub frame_size: u32,
+    /// The distance in bytes from one instruction to the next.
+    pub instruction_size: u32,
+    /// The clock of every time in the layout.
+    pub clock: Clock,
+    /// The address of the first [`Chunk`] of [`Worker`](super::Worker)s, or 0.
+    pub workers: usize,
+    /// The same for [`Process`](super::Process)es.
+    pub processes: usize,
+    /// The same for [`Timeline`](super::Timeline)s.
+    pub timelines: usize,
+    /// The same for [`Function`](super::Function)s.
+    pub functions: usize,
+    /// The address of an array of [`SLOTS`] [`Slot`](super::Slot)s.
+    pub slots: usize,
+    /// When processes began to keep [`spent`](super::Process::spent); 0 while they do not.
+    pub states_since: u64,
+    /// For each slot, the random token of the request in it, or 0. The tracer writes it.
+    pub tokens: [u64; SLOTS],
+}
+
+/// A piece of a table.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk {
+    /// The address of the next chunk, or 0.
+    pub next: usize,
+    /// The address of the first entry.
+    pub entries: usize,
+    /// How many entries there are, vacant ones included.
+    pub count: u32,
+    /// The distance in bytes from one entry to the next.
+    pub stride: u32,
+}
+
+codes!(Phase { Starting, Running, Exiting });
+plain!(Chunk { next, entries, count, stride });
+plain!(Root {
+    magic,
+    version,
+    phase,
+    runtime,
+    frame_size,
+    instruction_size,
+    clock,
+    workers,
+    processes,
+    timelines,
+    functions,
+    slots,
+    states_since,
+    tokens
+});

@@ -1,0 +1,98 @@
+//! Memory that other threads and other OS processes use at the same time as this one.
+//!
+//! The layout's types are plain integers, which suits their readers. On this side they are wrapped
+//! in [`Shared`] and reached one atomic word at a time. Stores release and loads acquire, so a
+//! reader sees them in program order; on x86-64 both are ordinary moves.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bytemuck::Pod;
+
+#[repr(transparent)]
+pub struct Shared<T>(UnsafeCell<T>);
+
+// SAFETY: the contents are plain data, and safe code reaches them only through atomics.
+unsafe impl<T: Pod> Sync for Shared<T> {}
+
+impl<T: Pod> Shared<T> {
+    pub const fn new(value: T) -> Self {
+        Self(UnsafeCell::new(value))
+    }
+
+    pub const fn zeroed() -> Self {
+        Self::new(bytemuck::zeroed())
+    }
+
+    pub fn pointer(&self) -> *mut T {
+        self.0.get()
+    }
+
+    pub fn address(&self) -> usize {
+        self.pointer().expose_provenance()
+    }
+
+    /// The part of the value that starts `offset` bytes in. Use [`field!`].
+    #[inline(always)]
+    pub fn part<F: Pod>(&self, offset: usize, _: fn(&T) -> &F) -> &Shared<F> {
+        assert!(
+            offset + size_of::<F>() <= size_of::<T>() && offset.is_multiple_of(align_of::<F>())
+        );
+        // SAFETY: the part is inside the value, which is aligned for each of its fields.
+        unsafe { &*self.pointer().byte_add(offset).cast() }
+    }
+}
+
+impl<T: Pod> Default for Shared<T> {
+    fn default() -> Self {
+        Self::zeroed()
+    }
+}
+
+impl<T: Pod, const N: usize> Shared<[T; N]> {
+    #[inline(always)]
+    pub fn items(&self) -> &[Shared<T>; N] {
+        // SAFETY: `Shared` is transparent, so the two types have one layout.
+        unsafe { &*self.pointer().cast() }
+    }
+}
+
+/// One field of a [`Shared`] layout type, as in `field!(record, Process.state)`.
+macro_rules! field {
+    ($shared:expr, $type:ident $(.$field:ident)+) => {
+        $shared.part(
+            std::mem::offset_of!($crate::layout::$type, $($field).+),
+            |value: &$crate::layout::$type| &value$(.$field)+,
+        )
+    };
+}
+
+macro_rules! words {
+    ($($word:ty => $atomic:ty),*) => {$(
+        impl Shared<$word> {
+            #[inline(always)]
+            pub fn atomic(&self) -> &$atomic {
+                // SAFETY: the word is aligned, lives as long as `self`, and is only used atomically.
+                unsafe { <$atomic>::from_ptr(self.pointer()) }
+            }
+
+            #[inline(always)]
+            pub fn get(&self) -> $word {
+                self.atomic().load(Ordering::Acquire)
+            }
+
+            #[inline(always)]
+            pub fn set(&self, value: $word) {
+                self.atomic().store(value, Ordering::Release);
+            }
+        }
+    )*};
+}
+
+words!(u8 => AtomicU8, u32 => AtomicU32, u64 => AtomicU64, usize => AtomicUsize);
+
+/// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

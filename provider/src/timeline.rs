@@ -1,0 +1,294 @@
+//! The traced calls of one coroutine, on a stack beside the VM's own.
+//!
+//! Each call keeps its own start, so recursion, errors and coroutines need no pairing in a tracer.
+//! Three clocks run at once. The wall clock never stops. The run clock stops while the process is
+//! off its worker or the coroutine has yielded. The self clock also stops for the collector, and
+//! whatever it advances by between two events is charged to the innermost open call.
+
+use std::sync::Mutex;
+
+use crate::control::{self, audience};
+use crate::function::{Descriptor, Function};
+use crate::layout::{self, OpenCall, Record, RecordKind};
+use crate::root::ROOT;
+use crate::shared::{Shared, lock};
+use crate::table::Table;
+use crate::{probes, worker};
+
+/// How many calls may wait for the end of one chain of tail calls. A server loop is such a chain.
+const LONGEST_CHAIN: usize = 32;
+/// In an audience: the call has made a tail call, and has an entry in `tail_callers`.
+const TAIL_CALLED: u32 = 1 << 31;
+const BUCKETS: usize = 32;
+
+static TIMELINES: Mutex<Table<Shared<layout::Timeline>>> = Mutex::new(Table::new());
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It returned.
+    Return = 0,
+    /// An error unwound it.
+    Error = 1,
+    /// Its coroutine was closed or collected, or its process was killed.
+    Closed = 3,
+}
+
+const ENDED_IN_TAIL_CALL: u64 = 2;
+
+/// One moment, on the three clocks of a process.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    pub wall: u64,
+    pub run: u64,
+    pub own: u64,
+}
+
+pub struct Timeline {
+    pub coroutine: u64,
+    process: u64,
+    shared: &'static Shared<layout::Timeline>,
+    calls: Vec<OpenCall>,
+    /// A hash table of the outermost calls, chained through `OpenCall::link`. Links count from 1.
+    /// It answers "is this function further up?" in constant time at any depth.
+    buckets: [u32; BUCKETS],
+    /// Keeps the names of calls that have no frame any more.
+    tail_callers: Vec<Option<Function>>,
+    /// The generation for which the audiences were last checked.
+    generation: u32,
+    /// The self clock at the last event, or `None` while another coroutine runs.
+    charged_until: Option<u64>,
+    /// How far this coroutine's run clock is behind that of its process.
+    yielded_ns: u64,
+    pub yielded_at: Option<Moment>,
+    pub resumed_at: Option<Moment>,
+    pub body: Option<Function>,
+}
+
+#[inline(always)]
+fn bucket(function: usize) -> usize {
+    function / size_of::<Descriptor>() % BUCKETS
+}
+
+#[inline(always)]
+fn descriptor(call: &OpenCall) -> &'static Descriptor {
+    // SAFETY: `enter` stores the address of a descriptor, and descriptors are never freed.
+    unsafe { &*std::ptr::with_exposed_provenance(call.function) }
+}
+
+impl Timeline {
+    pub fn new(coroutine: u64, process: u64) -> Self {
+        let shared = lock(&TIMELINES).take(field!(ROOT, Root.timelines));
+        field!(shared, Timeline.process).set(process);
+        field!(shared, Timeline.id).set(coroutine);
+        Self {
+            coroutine,
+            process,
+            shared,
+            calls: Vec::new(),
+            buckets: [0; BUCKETS],
+            tail_callers: Vec::new(),
+            generation: control::generation(),
+            charged_until: None,
+            yielded_ns: 0,
+            yielded_at: None,
+            resumed_at: None,
+            body: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    /// Stops the self clock, because another coroutine runs.
+    pub fn pause(&mut self, now: Moment) {
+        self.charge(now);
+        self.charged_until = None;
+    }
+
+    /// Starts the clocks again. Returns the moment of the yield that this ends, if it saw one.
+    pub fn carry_on(&mut self, now: Moment) -> Option<Moment> {
+        self.charged_until = Some(now.own);
+        let yielded_at = self.yielded_at.take()?;
+        self.yielded_ns += now.run.saturating_sub(yielded_at.run);
+        Some(yielded_at)
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, now: Moment) {
+        if let Some(since) = self.charged_until.replace(now.own)
+            && let Some(call) = self.calls.last_mut()
+        {
+            call.self_ns += now.own.saturating_sub(since);
+        }
+    }
+
+    #[inline(always)]
+    pub fn enter(
+        &mut self,
+        function: &Function,
+        audience: u32,
+        depth: u32,
+        now: impl Fn() -> Moment,
+    ) {
+        self.check_generation();
+        if audience & audience::PAIRS != 0 {
+            let (file, name, line) = function.descriptor().arguments();
+            probes::function_entry(file, name, line, self.coroutine, depth.into(), self.process);
+        }
+        let function = function.address();
+        let link = self.buckets[bucket(function)];
+        let mut outermost = audience;
+        let mut next = link;
+        while let Some(outer) = self.calls.get((next as usize).wrapping_sub(1)) {
+            if outer.function == function {
+                outermost &= !outer.audience;
+            }
+            next = outer.link;
+        }
+        if outermost != 0 {
+            self.buckets[bucket(function)] = self.calls.len() as u32 + 1;
+        }
+        if self.calls.len() == self.calls.capacity() {
+            self.grow();
+        }
+        // The clock is read last here and first in `leave`, to keep this work out of the call.
+        let mut moment = Moment::default();
+        if audience & audience::TIMED != 0 {
+            moment = now();
+            self.charge(moment);
+        }
+        self.calls.push(OpenCall {
+            function,
+            started: moment.wall,
+            run_started: moment.run.wrapping_sub(self.yielded_ns),
+            self_ns: 0,
+            depth,
+            link,
+            audience,
+            outermost,
+        });
+        field!(self.shared, Timeline.length).set(self.calls.len());
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.calls.reserve(1);
+        field!(self.shared, Timeline.calls).set(self.calls.as_ptr().expose_provenance());
+    }
+
+    /// The frame at `depth` passes to another function. Returns whether calls still wait on it.
+    pub fn tail_call(&mut self, depth: u32, now: impl Fn() -> Moment) -> bool {
+        let chain = self.calls.iter().rev().take_while(|call| call.depth == depth).count();
+        let Some(call) = self.calls.last_mut().filter(|_| chain > 0) else { return false };
+        if call.audience & TAIL_CALLED != 0 {
+            return true;
+        }
+        if chain > LONGEST_CHAIN || call.audience & audience::TIMED == 0 {
+            self.end(
+                |call| call.audience & TAIL_CALLED == 0 && call.depth == depth,
+                ENDED_IN_TAIL_CALL,
+                now,
+            );
+            return chain > 1;
+        }
+        call.audience |= TAIL_CALLED;
+        self.tail_callers.push(descriptor(call).revive());
+        let call = *call;
+        self.fire_return(&call, ENDED_IN_TAIL_CALL);
+        true
+    }
+
+    /// Ends the calls at `depth` and deeper.
+    #[inline(always)]
+    pub fn leave(&mut self, depth: u32, how: Ending, now: impl Fn() -> Moment) {
+        self.end(|call| call.depth >= depth, how as u64, now);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, is_over: impl Fn(&OpenCall) -> bool, how: u64, now: impl Fn() -> Moment) {
+        self.check_generation();
+        let mut moment = None;
+        while let Some(call) = self.calls.last().filter(|call| is_over(call)) {
+            if moment.is_none() && call.audience & audience::TIMED != 0 {
+                let now = *moment.insert(now());
+                self.carry_on_if_yielded(now);
+                self.charge(now);
+            }
+            let Some(call) = self.calls.pop() else { break };
+            field!(self.shared, Timeline.length).set(self.calls.len());
+            self.buckets[bucket(call.function)] = call.link;
+            if call.audience & TAIL_CALLED == 0 {
+                self.fire_return(&call, how);
+            }
+            if let Some(now) = moment {
+                self.report(&call, now);
+            }
+            if call.audience & TAIL_CALLED != 0 {
+                self.tail_callers.pop();
+            }
+        }
+    }
+
+    /// The calls of a coroutine that is closed or collected end while it is still suspended.
+    #[inline(always)]
+    fn carry_on_if_yielded(&mut self, now: Moment) {
+        if self.yielded_at.is_some() {
+            self.carry_on(now);
+        }
+    }
+
+    #[inline(always)]
+    fn fire_return(&self, call: &OpenCall, how: u64) {
+        if call.audience & audience::PAIRS != 0 {
+            let (file, name, line) = descriptor(call).arguments();
+            probes::function_return(file, name, line, self.coroutine, call.depth.into(), how);
+        }
+    }
+
+    #[inline(always)]
+    fn report(&self, call: &OpenCall, now: Moment) {
+        let wall = now.wall.saturating_sub(call.started);
+        let run = now.run.wrapping_sub(self.yielded_ns).wrapping_sub(call.run_started).min(wall);
+        let values = [wall, run, call.self_ns.min(run)];
+        for slot in control::slots_in(call.audience) {
+            let flags = if call.outermost & 1 << slot != 0 { Record::OUTERMOST } else { 0 };
+            let (id, kind) = (descriptor(call).id(), RecordKind::Call as u32);
+            worker::record(slot, Record { function: call.function, id, values, kind, flags });
+        }
+        if call.audience & audience::TIMES != 0 {
+            let (file, name, line) = descriptor(call).arguments();
+            let outermost = u64::from(call.outermost & audience::TIMES != 0);
+            probes::function_context(self.coroutine, self.process, call.depth.into(), outermost);
+            probes::function_time(file, name, line, values[0], values[1], values[2]);
+        }
+    }
+
+    #[inline(always)]
+    fn check_generation(&mut self) {
+        if self.generation != control::generation() {
+            self.forget_departed();
+        }
+    }
+
+    /// A tracer must not inherit the calls that an earlier one began to watch.
+    #[cold]
+    fn forget_departed(&mut self) {
+        self.generation = control::generation();
+        for call in &mut self.calls {
+            call.audience &= !control::newer_than(call.started, call.audience);
+        }
+    }
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        field!(self.shared, Timeline.id).set(0);
+        field!(self.shared, Timeline.length).set(0);
+        lock(&TIMELINES).give_back(self.shared);
+    }
+}
+
+#[cfg(test)]
+mod tests;
