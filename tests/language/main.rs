@@ -1,3 +1,6 @@
 //! What `vmlua` does with Lua programs. These tests need no privilege.
 
+mod differential;
 mod harness_checks;
+mod lua_libraries;
+mod lua_scripts;

@@ -3,7 +3,7 @@
 -- milliseconds of CPU time, the live megabytes and the cycles.
 
 collectgarbage("incremental")
-local FAN = 203
+local FAN = 193
 
 local function leaf(n)
   return { n, n + 1, n + 2, n + 3 }

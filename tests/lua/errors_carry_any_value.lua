@@ -1,0 +1,29 @@
+local check = require "check"
+local values = check.values
+
+local object = {}
+values(pcall(error, object))(false, object)
+values(pcall(error))(false, nil)
+values(pcall(error, 42))(false, 42)
+values(pcall(pcall, error, "inner"))(true, false, "inner")
+
+local raise = load("local function fail(level)\n error('oops', level)\n end\n fail(...)", "=source")
+values(pcall(raise, 0))(false, "oops")
+values(pcall(raise, 1))(false, "source:2: oops")
+values(pcall(raise, 2))(false, "source:4: oops")
+values(pcall(raise, 3))(false, "oops")
+
+values(assert(1, nil, 3))(1, nil, 3)
+values(pcall(assert, false))(false, "assertion failed!")
+values(pcall(assert, nil, object))(false, object)
+values(pcall(assert, nil, "plain"))(false, "plain")
+check.raises("value expected", assert)
+check.raises("value expected", pcall)
+
+-- The handler runs where the error was raised, and only for its own call.
+values(xpcall(math.max, error, 1, 2))(true, 2)
+values(xpcall(raise, function() return debug.getinfo(3, "l").currentline, "dropped" end, 1))(false, 2)
+values(xpcall(function() return pcall(error, "caught") end, function() return "handled" end))(true, false, "caught")
+values(xpcall(nil, function() return "handled" end))(false, "handled")
+values(xpcall(error, function(n) if n < 3 then error(n + 1) end return "after " .. n end, 1))(false, "after 3")
+check.raises("function expected", xpcall, print)

@@ -1,0 +1,28 @@
+local check = require "check"
+local rejects = check.rejects
+
+rejects("x = = 1", "source:1: unexpected symbol near '='")
+rejects("x", "syntax error near <eof>")
+rejects("f() = 1", "syntax error near '='")
+rejects("if x then\n\n", "source:3: 'end' expected (to close 'if' at line 1) near <eof>")
+rejects("f(1", "')' expected near <eof>")
+rejects("x = {1,\n2 3}", "'}' expected (to close '{' at line 1) near '3'")
+rejects("for i do end", "'=' or 'in' expected near 'do'")
+rejects("local 1", "<name> expected near '1'")
+rejects("a:b = 1", "function arguments expected near '='")
+rejects("return 1 x()", "<eof> expected near 'x'")
+rejects("x = 'open\n'", "unfinished string near ''open'")
+rejects("x = [[open", "unfinished long string (starting at line 1) near <eof>")
+rejects("--[[open", "unfinished long comment")
+rejects("x = [=open", "invalid long string delimiter near '[='")
+rejects("x = 12ab", "malformed number near '12ab'")
+rejects("x = 1..2", "malformed number near '1..2'")
+rejects([[x = "\q"]], [[invalid escape sequence near '"\q']])
+rejects([[x = "\256"]], "decimal escape too large")
+rejects([[x = "\xZ"]], "hexadecimal digit expected")
+rejects([[x = "\u{80000000}"]], "UTF-8 value too large")
+rejects("x = \1", "unexpected symbol near '<\\1>'")
+
+check.contains(select(2, load("?", "@file.lua")), "file.lua:1:")
+check.contains(select(2, load("? first\nsecond")), '[string "? first..."]:1:')
+check.contains(select(2, load("?", "@" .. ("folder/"):rep(20) .. "file.lua")), "...")
