@@ -4,3 +4,4 @@ mod differential;
 mod harness_checks;
 mod lua_libraries;
 mod lua_scripts;
+mod stored_chunks;

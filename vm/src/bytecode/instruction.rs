@@ -3,7 +3,8 @@
 //! `R[x]` is a register, `K[x]` a constant and `U[x]` an upvalue. A `target` is the index of an
 //! instruction. Only [`Jump`](Instruction::Jump), [`ForLoop`](Instruction::ForLoop) and
 //! [`IterateLoop`](Instruction::IterateLoop) may go backwards (or to themselves): they are where
-//! the interpreter counts its budget down.
+//! the interpreter counts its budget down. A conditional jump goes back by way of a `Jump` on its
+//! own line, which may stand after the function's last `Return`.
 //!
 //! Registers are a stack: locals first, in order of declaration, then temporaries. `NewTable`,
 //! `Closure` and `Concat` may run the collector, which takes every register above their result

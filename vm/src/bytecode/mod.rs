@@ -8,6 +8,8 @@ mod chunk_id;
 mod describe;
 mod instruction;
 mod prototype;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 pub use chunk::{dump, undump};

@@ -20,6 +20,8 @@ mod operator;
 mod scope;
 mod statement;
 mod symbol;
+#[cfg(test)]
+mod tests;
 mod token;
 mod value;
 

@@ -4,6 +4,8 @@
 
 mod arithmetic;
 mod parse;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use arithmetic::*;

@@ -6,6 +6,8 @@
 mod envelope;
 mod opcode;
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::sync::Arc;
