@@ -1,0 +1,48 @@
+//! Compiles each `programs/NAME.bpf.c` to `NAME.bpf.o`, which the program embeds.
+//!
+//! It needs clang alone: the headers are libbpf's, ours, and one generated from the layout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() {
+    if let Err(error) = build() {
+        println!("cargo::error={error}");
+    }
+}
+
+fn build() -> Result<()> {
+    println!("cargo::rerun-if-changed=programs");
+    println!("cargo::rerun-if-env-changed=CLANG");
+    let output = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(output.join("layout.h"), vmtrace_provider::layout::c_header())?;
+    for entry in fs::read_dir("programs")? {
+        let name = entry?.file_name();
+        if let Some(name) = name.to_string_lossy().strip_suffix(".bpf.c") {
+            compile(name, &output)?;
+        }
+    }
+    Ok(())
+}
+
+fn compile(name: &str, output: &Path) -> Result<()> {
+    let clang = env::var("CLANG").unwrap_or_else(|_| "clang".into());
+    let status = Command::new(&clang)
+        .args(["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-nostdinc"])
+        .arg(format!("-ffile-prefix-map={}=.", output.display()))
+        .args(["-fdebug-compilation-dir=.", "-I", &env::var("DEP_BPF_INCLUDE")?, "-I"])
+        .arg(output)
+        .args(["-c", &format!("programs/{name}.bpf.c"), "-o"])
+        .arg(output.join(format!("{name}.bpf.o")))
+        .status()
+        .map_err(|error| {
+            format!("cannot run {clang} ({error}): install clang 14 or later, or set CLANG")
+        })?;
+    if !status.success() {
+        return Err(format!("{clang} cannot compile programs/{name}.bpf.c ({status})").into());
+    }
+    Ok(())
+}

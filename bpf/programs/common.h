@@ -1,0 +1,65 @@
+/*
+ * What every BPF program includes. The few kernel definitions that they need are part of the
+ * kernel's stable interface, so they are spelt out here and no kernel header is needed.
+ */
+#pragma once
+
+typedef signed char __s8;
+typedef unsigned char __u8;
+typedef short __s16;
+typedef unsigned short __u16;
+typedef int __s32;
+typedef unsigned int __u32;
+typedef long long __s64;
+typedef unsigned long long __u64;
+typedef __u16 __be16;
+typedef __u32 __be32;
+typedef __u32 __wsum;
+
+#include <bpf/bpf_helpers.h>
+
+#include "layout.h"
+
+enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY = 6 };
+enum { BPF_MAP_TYPE_RINGBUF = 27 };
+enum { BPF_ANY = 0, BPF_NOEXIST = 1 };
+enum { BPF_F_NO_PREALLOC = 1 };
+
+/* The kernel lets only programs with a GPL-compatible licence read user memory. */
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Fills *place from the traced process. Returns 0 on success. */
+#define read_user(place, address) bpf_probe_read_user(place, sizeof(*(place)), (void *)(address))
+
+/*
+ * Reads the packet of a slot's probe, and the number of the VM that sent it. The loader puts that
+ * number in the cookie, above the offset of the register that holds the probe's argument.
+ */
+static __always_inline int read_packet(void *registers, struct vm_packet *packet, __u32 *vm)
+{
+	__u64 cookie = bpf_get_attach_cookie(registers);
+	unsigned long address;
+
+	*vm = cookie >> 32;
+	if (bpf_probe_read_kernel(&address, sizeof(address), registers + (cookie & 0xfff)))
+		return -1;
+	return read_user(packet, address);
+}
+
+/*
+ * Copies a descriptor's texts into two arrays of VM_TEXT_LIMIT bytes. Returns 0 if they are those
+ * of the function with this id, and not of one that has since taken its place.
+ */
+static __always_inline int read_names(unsigned long address, __u64 id, char *name, char *file,
+				      __u32 *line)
+{
+	struct vm_function function;
+
+	if (read_user(&function, address) || function.id != id)
+		return -1;
+	*line = function.line;
+	if (bpf_probe_read_user_str(name, VM_TEXT_LIMIT, (void *)function.name) < 0 ||
+	    bpf_probe_read_user_str(file, VM_TEXT_LIMIT, (void *)function.file) < 0)
+		return -1;
+	return read_user(&function, address) || function.id != id;
+}

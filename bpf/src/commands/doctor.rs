@@ -1,0 +1,57 @@
+//! `vmtrace doctor`: can this machine trace, and if not, why.
+
+use std::fs;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use libbpf_rs::UprobeOpts;
+use rustix::thread::CapabilitySet;
+
+use crate::kernel::support::{self, Check};
+use crate::kernel::{self, Loaded, object_code};
+use crate::render::wrapped;
+
+pub fn run() -> Result<ExitCode> {
+    let mut checks = support::checks();
+    if checks.iter().all(|check| check.problem.is_none()) {
+        let problem = try_tracing().err().map(|error| format!("{error:#}"));
+        checks.push(Check { subject: "a BPF program loads and attaches".into(), problem });
+    }
+    let can_trace = checks.iter().all(|check| check.problem.is_none());
+
+    let mut output = io::stdout().lock();
+    for Check { subject, problem } in &checks {
+        writeln!(output, "{:<8}{subject}", if problem.is_some() { "MISSING" } else { "ok" })?;
+        if let Some(problem) = problem {
+            write!(output, "{}", wrapped(problem, "        "))?;
+        }
+    }
+    let verdict =
+        if can_trace { "This machine can trace." } else { "This machine cannot trace with BPF." };
+    write!(output, "\n{}", wrapped(&format!("{verdict} {}", readable_processes()), ""))?;
+    Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Does what a trace does, with the ELF header of this program, which never runs, as the site.
+fn try_tracing() -> Result<()> {
+    let loaded = Loaded::new(object_code!("aggregate"), &[])?;
+    let program = loaded.program("on_packet")?;
+    let link = program.attach_uprobe_with_opts(0, "/proc/self/exe", 0, UprobeOpts::default());
+    link.map(drop).map_err(|error| kernel::explain("attach a uprobe", &error))
+}
+
+/// Every command reads the target's memory, and `list` and `stacks` need nothing else.
+fn readable_processes() -> &'static str {
+    let may_ptrace = rustix::thread::capabilities(None)
+        .is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_PTRACE));
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    match (scope.trim(), may_ptrace) {
+        ("3", _) => "No VM can be read until a reboot, because kernel.yama.ptrace_scope is 3.",
+        (_, true) => "You may read any VM, which is all that `list` and `stacks` need.",
+        ("1" | "2", false) => {
+            "Even `list` and `stacks` need sudo or CAP_SYS_PTRACE, unless kernel.yama.ptrace_scope is 0."
+        }
+        (_, false) => "You may read your own VMs, which is all that `list` and `stacks` need.",
+    }
+}

@@ -1,0 +1,255 @@
+//! `vmtrace latency`: how long does it take?
+
+mod open;
+mod report;
+mod text;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use vmtrace_provider::layout::{RecordKind, Slot};
+
+use crate::kernel::{Aggregator, Clock, Lease, Request};
+use crate::reader::Identity;
+use crate::render::{self, Format, Text};
+use crate::session::{self, Collector, Period, TraceOptions, usage_error};
+use crate::target::Vm;
+use report::{Open, Report};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to time
+    #[arg(long, value_enum, default_value_t = Of::Calls)]
+    of: Of,
+
+    /// Time only the functions whose name, file or FILE:LINE matches; * and ? are wildcards
+    #[arg(short = 'f', long = "function", value_name = "GLOB")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    globs: Vec<String>,
+
+    /// Which time the histograms and percentiles show
+    #[arg(long, value_enum, default_value_t = Clock::Wall)]
+    clock: Clock,
+
+    /// Report and start afresh at this interval
+    #[arg(short, long, value_name = "SECONDS", value_parser = session::seconds)]
+    interval: Option<Duration>,
+
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+
+    /// How many rows a text report shows
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    top: u32,
+
+    /// How many rows to keep; events of further ones are counted as lost
+    #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(1..))]
+    max_rows: u32,
+
+    #[command(flatten)]
+    trace: TraceOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Of {
+    /// Calls of each function
+    Calls,
+    /// Pauses of the collector
+    Gc,
+    /// Each resume of a coroutine, and each time that it is suspended
+    Coroutines,
+    /// From send to receive, for each receiver
+    Messages,
+    /// Waits in the run queue
+    Sched,
+}
+
+impl Options {
+    /// Self time needs every call timed, which `-f` asks to avoid.
+    fn has_self_time(&self) -> bool {
+        self.of == Of::Calls && (self.globs.is_empty() || self.clock == Clock::Own)
+    }
+
+    fn request(&self) -> Request {
+        let kinds = match self.of {
+            Of::Calls => vec![RecordKind::Call],
+            Of::Gc => vec![RecordKind::Gc],
+            Of::Coroutines => vec![RecordKind::Resume, RecordKind::Suspension],
+            Of::Messages => vec![RecordKind::Message, RecordKind::Undelivered],
+            Of::Sched => vec![RecordKind::Schedule],
+        };
+        let flags = Slot::LINGER | if self.has_self_time() { Slot::TIME_ALL } else { 0 };
+        Request { kinds, flags, globs: self.globs.clone(), ..Request::default() }
+    }
+}
+
+pub fn run(options: &Options) -> ExitCode {
+    match (options.of, options.clock) {
+        (Of::Calls, _) => {}
+        _ if !options.globs.is_empty() => {
+            usage_error("-f selects functions, so it needs --of calls")
+        }
+        (Of::Coroutines, Clock::Run) | (_, Clock::Wall) => {}
+        _ => usage_error(
+            "only calls have every clock, and coroutines --clock run; leave --clock out",
+        ),
+    }
+    if options.format == Format::Json {
+        options.trace.require_own_output();
+    }
+    session::trace(&options.trace, || {
+        Ok(Latency {
+            options,
+            aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
+            unmatched: options.globs.clone(),
+            near_miss: None,
+            before_attach: 0,
+            open: Vec::new(),
+            notes: Vec::new(),
+        })
+    })
+}
+
+struct Latency<'a> {
+    options: &'a Options,
+    aggregator: Aggregator,
+    /// The globs that are not yet known to match any function.
+    unmatched: Vec<String>,
+    /// A function whose name contains such a glob.
+    near_miss: Option<Text>,
+    /// These three are for the next report.
+    before_attach: u64,
+    open: Vec<Open>,
+    notes: Vec<String>,
+}
+
+impl Latency<'_> {
+    fn look_at_open(&mut self, is_wanted: impl Fn(&Lease) -> bool) {
+        for lease in self.aggregator.leases().filter(|lease| is_wanted(lease)) {
+            match open::find(lease, self.options.of) {
+                Ok(open) => self.open.extend(open),
+                Err(crate::reader::Error::Gone) => {}
+                Err(error) => self
+                    .notes
+                    .push(format!("What is open in pid {} is unknown: {error}.", lease.vm.pid)),
+            }
+        }
+    }
+
+    fn note_match(&mut self, identity: &Identity) {
+        self.unmatched.retain(|glob| !identity.matches(glob));
+    }
+
+    /// A glob may match a function that has run, although not during the trace.
+    fn match_known_functions(&mut self, vm: &Vm) {
+        if self.unmatched.is_empty() {
+            return;
+        }
+        let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
+        known.iter().for_each(|identity| self.note_match(identity));
+        let is_near = |identity: &&Identity| {
+            let name = identity.name.to_string().to_lowercase();
+            self.unmatched.iter().any(|glob| name.contains(&glob.trim_matches('*').to_lowercase()))
+        };
+        self.near_miss = known.iter().find(is_near).map(|identity| identity.name.clone());
+    }
+
+    /// Fails if no glob matched, and notes those that did not if others did.
+    fn check_globs(&self, report: &mut Report) -> Result<()> {
+        if self.unmatched.is_empty() {
+            return Ok(());
+        }
+        let globs: Vec<_> =
+            self.unmatched.iter().map(|glob| format!("-f '{}'", Text::from(glob))).collect();
+        let cure = match &self.near_miss {
+            Some(name) => format!("a glob must match a whole name, so try -f '{name}'"),
+            None => "give a name, a file or FILE:LINE, or trace without -f to see the names".into(),
+        };
+        let problem = format!("{} matched no function that has run: {cure}", globs.join(" and "));
+        if self.unmatched.len() == self.options.globs.len() && report.lost == 0 {
+            report.notes.iter().for_each(|note| say!("{note}"));
+            bail!(problem);
+        }
+        report.notes.push(problem + ".");
+        Ok(())
+    }
+}
+
+impl Collector for Latency<'_> {
+    fn subject(&self) -> String {
+        text::subject(self.options.of).to_owned()
+    }
+
+    fn interval(&self) -> Option<Duration> {
+        self.options.interval
+    }
+
+    fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
+        if self.options.of == Of::Calls && !is_starting {
+            let running = open::running_functions(vm)?;
+            for (identity, calls) in running {
+                let globs = &self.options.globs;
+                if globs.is_empty() || globs.iter().any(|glob| identity.matches(glob)) {
+                    self.before_attach += calls;
+                }
+            }
+        }
+        let lease = self.aggregator.attach(vm)?;
+        if !is_starting {
+            lease.await_acceptance();
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.aggregator.tick()
+    }
+
+    fn detach(&mut self, vm: &Vm) -> Result<()> {
+        self.look_at_open(|lease| lease.vm.number == vm.number);
+        self.match_known_functions(vm);
+        let is_asleep =
+            |lease: &Lease| lease.vm.number == vm.number && lease.accepted_at() == Ok(None);
+        if self.aggregator.leases().any(is_asleep) {
+            self.notes.push(format!(
+                "Pid {} was blocked or stopped for the whole trace; `vmtrace stacks` shows where.",
+                vm.pid
+            ));
+        }
+        if !self.aggregator.detach(vm)? {
+            self.notes.push(format!(
+                "The tail of pid {} is missing: it was killed, or could no longer be read.",
+                vm.pid
+            ));
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
+        self.look_at_open(|_| true);
+        let mut report = Report::new(
+            self.options,
+            self.aggregator.harvest()?,
+            period,
+            std::mem::take(&mut self.open),
+        );
+        report.before_attach += std::mem::take(&mut self.before_attach);
+        report.notes.append(&mut self.notes);
+        report.rows.iter().for_each(|row| self.note_match(&row.identity));
+        report.open.iter().for_each(|open| self.note_match(&open.identity));
+        if period.is_last {
+            self.check_globs(&mut report)?;
+        }
+        match self.options.format {
+            Format::Json => render::json(output, &report)?,
+            Format::Text => text::write(output, &report, self.options)?,
+        }
+        Ok(())
+    }
+}

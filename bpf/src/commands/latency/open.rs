@@ -1,0 +1,63 @@
+//! What no record tells of: calls that have not ended, and messages that have not been received.
+
+use std::collections::HashMap;
+
+use super::Of;
+use super::report::Open;
+use crate::kernel::Lease;
+use crate::reader::{Error, Identity, Result};
+use crate::target::Vm;
+
+pub fn find(lease: &Lease, of: Of) -> Result<Vec<Open>> {
+    match of {
+        Of::Calls => calls(lease),
+        Of::Messages => messages(&lease.vm),
+        Of::Gc | Of::Coroutines | Of::Sched => Ok(Vec::new()),
+    }
+}
+
+fn calls(lease: &Lease) -> Result<Vec<Open>> {
+    let Some(since) = lease.accepted_at()? else { return Ok(Vec::new()) };
+    let mut reader = lease.vm.reader()?;
+    let calls = reader.open_calls()?;
+    let now = reader.root.clock.now();
+    let ours =
+        calls.iter().filter(|call| call.audience & 1 << lease.slot != 0 && call.started >= since);
+    let open = ours.map(|call| Open {
+        os_pid: lease.vm.pid,
+        identity: reader.identity(call.function),
+        count: 1,
+        wall_ns: Some(now.saturating_sub(call.started)),
+    });
+    Ok(Open::grouped(open))
+}
+
+fn messages(vm: &Vm) -> Result<Vec<Open>> {
+    let (mut reader, mut open) = (vm.reader()?, Vec::new());
+    for (address, process) in reader.processes()? {
+        let count = reader.word_at(process.mailbox_at).unwrap_or(0) as u64;
+        // The word belongs to something else once the process has gone.
+        if count > 0 && reader.read::<u64>(address)? == process.id {
+            let identity = reader.process_identity(&process);
+            open.push(Open { os_pid: vm.pid, identity, count, wall_ns: None });
+        }
+    }
+    Ok(open)
+}
+
+/// How many frames each function has now. Stacks that change too fast to read are left out.
+pub fn running_functions(vm: &Vm) -> Result<HashMap<Identity, u64>> {
+    let (mut reader, mut running) = (vm.reader()?, HashMap::new());
+    for (_, process) in reader.processes()? {
+        let coroutines = match reader.coroutines(&process) {
+            Err(Error::OverBudget) => break,
+            coroutines => coroutines.unwrap_or_default(),
+        };
+        for (address, _) in coroutines {
+            for frame in reader.frames(address).unwrap_or_default() {
+                *running.entry(reader.frame_identity(&frame)).or_default() += 1;
+            }
+        }
+    }
+    Ok(running)
+}

@@ -1,0 +1,179 @@
+//! The report of `latency`, in the shape of its JSON.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hint::black_box;
+use std::time::Instant;
+
+use serde::{Serialize, Serializer};
+use vmtrace_provider::layout::{self, RecordKind};
+
+use super::{Of, Options};
+use crate::histogram::Histogram;
+use crate::kernel::{Clock, Harvest, Key, Statistics};
+use crate::reader::Identity;
+use crate::render::SCHEMA;
+use crate::session::Period;
+
+#[derive(Serialize)]
+pub struct Report {
+    schema: u32,
+    of: Of,
+    clock: Clock,
+    pub duration_ns: u64,
+    pub lost: u64,
+    pub before_attach: u64,
+    /// An estimate of the time that tracing took from the VMs.
+    pub overhead_ns: u64,
+    pub notes: Vec<String>,
+    pub open: Vec<Open>,
+    pub rows: Vec<Row>,
+}
+
+/// The calls of one function that are still running, or the messages queued for one receiver.
+#[derive(Serialize)]
+pub struct Open {
+    pub os_pid: i32,
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub count: u64,
+    /// The age of the oldest call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wall_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub os_pid: i32,
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub count: u64,
+    pub wall_ns: u64,
+    run_ns: Option<u64>,
+    pub self_ns: Option<u64>,
+    /// The sum on the chosen clock, without calls inside another call of the same function.
+    pub total_ns: u64,
+    #[serde(flatten)]
+    pub detail: Detail,
+    pub mean_ns: u64,
+    pub p50_ns: u64,
+    p90_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+    #[serde(rename = "buckets", serialize_with = "buckets")]
+    pub histogram: Histogram,
+}
+
+/// The fields that only one kind of row has.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Detail {
+    None {},
+    Gc { freed_bytes: u64 },
+    Coroutine { state: &'static str },
+    Message { sched_ns: u64, max_queue: u64 },
+}
+
+fn buckets<S: Serializer>(histogram: &Histogram, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(histogram.buckets())
+}
+
+impl Report {
+    pub fn new(options: &Options, harvest: Harvest, period: &Period, mut open: Vec<Open>) -> Self {
+        let (mut rows, mut before_attach) = (Vec::new(), 0);
+        for (key, statistics) in harvest.rows {
+            before_attach += statistics.before_attach;
+            if key.kind == RecordKind::Undelivered as u32 {
+                let Key { os_pid, identity, .. } = key;
+                open.push(Open { os_pid, identity, count: statistics.sums[0], wall_ns: None });
+            } else if statistics.histogram.count() > 0 {
+                rows.push(Row::new(options, key, statistics));
+            }
+        }
+        rows.sort_by_cached_key(|row| {
+            (Reverse(row.self_ns.unwrap_or(row.total_ns)), row.os_pid, row.identity.clone())
+        });
+        let events = rows.iter().map(|row| row.count).sum::<u64>() + harvest.lost;
+        Self {
+            schema: SCHEMA,
+            of: options.of,
+            clock: options.clock,
+            duration_ns: period.duration.as_nanos() as u64,
+            lost: harvest.lost,
+            before_attach,
+            overhead_ns: harvest.kernel_ns + events.saturating_mul(event_cost_ns()),
+            notes: period.notes.clone(),
+            open: Open::grouped(open),
+            rows,
+        }
+    }
+}
+
+/// What an event costs inside the VM: two readings of the clock, and bookkeeping that takes about
+/// as long as three more. The clock is measured here, so the estimate follows the machine's speed.
+fn event_cost_ns() -> u64 {
+    const READINGS: u32 = 200;
+    let clock =
+        layout::Clock { scale: cfg!(target_arch = "x86_64").into(), ..layout::Clock::default() };
+    let round = |_| {
+        let started = Instant::now();
+        (0..READINGS).for_each(|_| _ = black_box(clock.now()));
+        started.elapsed()
+    };
+    ((0..5).map(round).min().unwrap_or_default() * 5 / READINGS).as_nanos() as u64
+}
+
+impl Row {
+    fn new(options: &Options, key: Key, statistics: Statistics) -> Self {
+        let Statistics { sums: [wall_ns, second, third], outermost, peak, histogram, .. } =
+            statistics;
+        let (run_ns, detail) = match RecordKind::from_code(key.kind) {
+            Some(RecordKind::Call) => (Some(second), Detail::None {}),
+            Some(RecordKind::Gc) => (None, Detail::Gc { freed_bytes: third }),
+            Some(RecordKind::Resume) => (Some(second), Detail::Coroutine { state: "running" }),
+            Some(RecordKind::Suspension) => (None, Detail::Coroutine { state: "suspended" }),
+            Some(RecordKind::Message) => {
+                (None, Detail::Message { sched_ns: second, max_queue: peak })
+            }
+            _ => (None, Detail::None {}),
+        };
+        let sum = match options.clock {
+            Clock::Wall => wall_ns,
+            Clock::Run => run_ns.unwrap_or(wall_ns),
+            Clock::Own => third,
+        };
+        Self {
+            os_pid: key.os_pid,
+            identity: key.identity,
+            count: histogram.count(),
+            wall_ns,
+            run_ns,
+            self_ns: options.has_self_time().then_some(third),
+            // Self times never overlap, so recursion does not inflate their sum.
+            total_ns: if options.clock == Clock::Own { sum } else { outermost },
+            detail,
+            mean_ns: sum / histogram.count(),
+            p50_ns: histogram.percentile(50),
+            p90_ns: histogram.percentile(90),
+            p99_ns: histogram.percentile(99),
+            max_ns: histogram.max(),
+            histogram,
+        }
+    }
+}
+
+impl Open {
+    /// One entry for each function or receiver: the oldest first, then the most numerous.
+    pub fn grouped(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut groups = BTreeMap::<_, (u64, Option<u64>)>::new();
+        for entry in entries {
+            let (count, oldest) = groups.entry((entry.os_pid, entry.identity)).or_default();
+            (*count, *oldest) = (count.saturating_add(entry.count), entry.wall_ns.max(*oldest));
+        }
+        let entry =
+            |((os_pid, identity), (count, wall_ns))| Self { os_pid, identity, count, wall_ns };
+        let mut entries: Vec<Self> = groups.into_iter().map(entry).collect();
+        entries.sort_by_key(|entry| Reverse((entry.wall_ns, entry.count)));
+        entries
+    }
+}

@@ -1,0 +1,150 @@
+//! The report of `latency`, for people.
+
+use std::io::{self, Write};
+
+use super::report::{Detail, Report, Row};
+use super::{Of, Options};
+use crate::kernel::Clock;
+use crate::reader::Identity;
+use crate::render::{self, count, duration, size, table, wrapped};
+
+const HISTOGRAMS: usize = 3;
+const OPEN_ROWS: usize = 10;
+
+pub fn subject(of: Of) -> &'static str {
+    match of {
+        Of::Calls => "calls",
+        Of::Gc => "GC pauses",
+        Of::Coroutines => "coroutines",
+        Of::Messages => "messages",
+        Of::Sched => "run-queue waits",
+    }
+}
+
+pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::Result<()> {
+    let mut pids =
+        report.rows.iter().map(|row| row.os_pid).chain(report.open.iter().map(|open| open.os_pid));
+    let has_many_pids = pids.next().is_some_and(|first| pids.any(|pid| pid != first));
+    let label = |pid: i32, identity: &Identity| {
+        if has_many_pids { format!("[{pid}] {identity}") } else { identity.to_string() }
+    };
+    let (subject, span) = (subject(options.of), duration(report.duration_ns));
+    let clock = match options.clock {
+        Clock::Wall => "wall",
+        Clock::Run => "run",
+        Clock::Own => "self",
+    };
+
+    let shown = &report.rows[..report.rows.len().min(options.top as usize)];
+    if shown.is_empty() {
+        let selected = if options.globs.is_empty() { "" } else { " of the selected functions" };
+        let happened = match options.of {
+            Of::Coroutines => "were resumed or yielded",
+            Of::Messages => "were sent and received",
+            Of::Calls | Of::Gc | Of::Sched => "began and ended",
+        };
+        writeln!(output, "\nNo {subject}{selected} {happened} in {span}.")?;
+    } else {
+        writeln!(output, "\nLatency of {subject} over {span}, in {clock} time\n")?;
+        let lines = shown.iter().map(|row| (label(row.os_pid, &row.identity), cells(row)));
+        table(output, headings(options), lines)?;
+    }
+    if let more @ 1.. = report.rows.len() - shown.len() {
+        writeln!(output, "({} more; --top N or --format json shows them)", count(more as u64))?;
+    }
+
+    // A histogram of a single value adds nothing to the table, unless there is no other.
+    let telling: Vec<_> = shown.iter().filter(|row| row.count > 1).take(HISTOGRAMS).collect();
+    for row in if telling.is_empty() { shown.iter().take(1).collect() } else { telling } {
+        let mut title = label(row.os_pid, &row.identity);
+        if let Detail::Coroutine { state } = row.detail {
+            title = format!("{title}, {state}");
+        }
+        writeln!(output, "\n{}", render::fit(&title, render::COLUMNS).trim_end())?;
+        render::histogram(output, &row.histogram)?;
+    }
+
+    if !report.open.is_empty() {
+        writeln!(output)?;
+        let headings: &[&str] = match options.of {
+            Of::Messages => &["STILL QUEUED FOR", "MESSAGES"],
+            _ => &["STILL RUNNING", "CALLS", "OLDEST"],
+        };
+        let lines = report.open.iter().take(OPEN_ROWS).map(|open| {
+            let cells = [count(open.count)].into_iter().chain(open.wall_ns.map(duration));
+            (label(open.os_pid, &open.identity), cells.collect())
+        });
+        table(output, headings, lines)?;
+        if let more @ 1.. = report.open.len().saturating_sub(OPEN_ROWS) {
+            writeln!(output, "({} more; --format json shows them)", count(more as u64))?;
+        }
+    }
+    writeln!(output)?;
+    footnotes(report, options).iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+}
+
+fn headings(options: &Options) -> &'static [&'static str] {
+    match options.of {
+        Of::Calls if options.has_self_time() => {
+            &["FUNCTION", "CALLS", "SELF", "MEAN", "P50", "P99", "MAX"]
+        }
+        Of::Calls => &["FUNCTION", "CALLS", "TOTAL", "MEAN", "P50", "P99", "MAX"],
+        Of::Gc => &["KIND", "PAUSES", "FREED", "TOTAL", "MEAN", "P50", "P99", "MAX"],
+        Of::Coroutines => &["BODY", "COUNT", "STATE", "TOTAL", "MEAN", "P50", "P99", "MAX"],
+        Of::Messages => &["RECEIVER", "COUNT", "QUEUE", "SCHED", "MAILBOX", "P50", "P99", "MAX"],
+        Of::Sched => &["PROCESS", "WAITS", "TOTAL", "MEAN", "P50", "P99", "MAX"],
+    }
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    let (total, mean) = (duration(row.self_ns.unwrap_or(row.total_ns)), duration(row.mean_ns));
+    let middle = match row.detail {
+        Detail::None {} => vec![total, mean],
+        Detail::Gc { freed_bytes } => vec![size(freed_bytes), total, mean],
+        Detail::Coroutine { state } => vec![state.into(), total, mean],
+        Detail::Message { sched_ns, max_queue } => {
+            let mailbox_ns = row.wall_ns.saturating_sub(sched_ns);
+            vec![count(max_queue), duration(sched_ns / row.count), duration(mailbox_ns / row.count)]
+        }
+    };
+    let percentiles = [row.p50_ns, row.p99_ns, row.max_ns].map(duration);
+    [count(row.count)].into_iter().chain(middle).chain(percentiles).collect()
+}
+
+fn footnotes(report: &Report, options: &Options) -> Vec<String> {
+    let mut notes = report.notes.clone();
+    if options.of == Of::Messages && !report.rows.is_empty() {
+        notes.push(
+            "QUEUE is the longest queue. SCHED is the mean wait for a worker, and MAILBOX the mean \
+             wait behind the receiver's other work."
+                .into(),
+        );
+    }
+    if report.before_attach > 0 {
+        notes.push(format!(
+            "Begun before the trace, and not timed: {}.",
+            count(report.before_attach)
+        ));
+    }
+    if report.lost > 0 {
+        let lost = count(report.lost);
+        notes
+            .push(format!("Lost for want of room: {lost}. Raise --max-rows, or narrow the trace."));
+    }
+    let events = report.rows.iter().map(|row| row.count).sum::<u64>() + report.lost;
+    if let Some(each) = report.overhead_ns.checked_div(events) {
+        let percent = report.overhead_ns as f64 * 100.0 / report.duration_ns.max(1) as f64;
+        let (all, each) = (duration(report.overhead_ns), duration(each));
+        let advice = match (options.globs.is_empty(), options.has_self_time()) {
+            (false, true) => " The other calls were timed too, at a similar cost each.",
+            (true, true) if percent >= 5.0 => {
+                " The times above include it; -f NAME avoids most of it."
+            }
+            _ => "",
+        };
+        notes.push(format!(
+            "Tracing cost about {all} ({each} an event, {percent:.1}% of the time).{advice}"
+        ));
+    }
+    notes
+}

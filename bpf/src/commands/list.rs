@@ -1,0 +1,132 @@
+//! `vmtrace list`: the running VMs and their probes.
+
+use std::fs;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use vmtrace_provider::layout::SLOT_PROVIDER;
+
+use crate::render::{self, Format, SCHEMA, Text, fit, wrapped};
+use crate::target::{Finder, Probe, Unreachable, Vm, all_pids};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Show only this VM, with each of its probes
+    #[arg(short, long, value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Report {
+    schema: u32,
+    vms: Vec<Entry>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    os_pid: i32,
+    runtime: Text,
+    command: Vec<Text>,
+    processes: usize,
+    /// How many `vmtrace`s hold a slot.
+    tracers: usize,
+    probes: Vec<ProbeEntry>,
+}
+
+#[derive(Serialize)]
+struct ProbeEntry {
+    name: Text,
+    enabled: bool,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let report = match options.pid {
+        Some(pid) => {
+            let vms = vec![describe(&Finder::default().require(pid)?)?];
+            Report { schema: SCHEMA, vms, notes: Vec::new() }
+        }
+        None => survey(),
+    };
+    let mut output = io::stdout().lock();
+    match options.format {
+        Format::Json => render::json(&mut output, &report)?,
+        Format::Text => write_text(&mut output, &report, options.pid.is_some())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn survey() -> Report {
+    let (mut finder, mut vms, mut notes, mut hidden) =
+        (Finder::default(), Vec::new(), Vec::new(), 0);
+    for pid in all_pids() {
+        match finder.find(pid).and_then(|vm| vm.as_ref().map(describe).transpose()) {
+            Ok(entry) => vms.extend(entry),
+            Err(error) => match error.downcast_ref() {
+                Some(Unreachable::Forbidden(_)) => hidden += 1,
+                Some(Unreachable::NoSuchPid(_)) => {}
+                None if error.downcast_ref() == Some(&crate::reader::Error::Gone) => {}
+                None => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
+            },
+        }
+    }
+    if hidden > 0 {
+        notes.push(format!(
+            "{hidden} processes may not be read; run with sudo to look at those too."
+        ));
+    }
+    Report { schema: SCHEMA, vms, notes }
+}
+
+fn describe(vm: &Vm) -> Result<Entry> {
+    let words = fs::read(format!("/proc/{}/cmdline", vm.pid)).unwrap_or_default();
+    let words = words.strip_suffix(&[0]).unwrap_or(&words).split(|byte| *byte == 0);
+    let is_on = |probe: &Probe| vm.is_attached(probe).unwrap_or(false);
+    let of = |provider: &'static str| {
+        vm.image.probes.iter().filter(move |probe| probe.provider == provider.into())
+    };
+    let mut probes: Vec<_> = of("vm")
+        .map(|probe| ProbeEntry { name: probe.name.clone(), enabled: is_on(probe) })
+        .collect();
+    probes.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(Entry {
+        os_pid: vm.pid,
+        runtime: vm.runtime.clone(),
+        command: words.map(Text::from).collect(),
+        processes: vm.reader()?.processes()?.len(),
+        tracers: of(SLOT_PROVIDER).filter(|probe| is_on(probe)).count(),
+        probes,
+    })
+}
+
+fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io::Result<()> {
+    if report.vms.is_empty() {
+        writeln!(output, "No VM with probes is running.")?;
+    } else {
+        writeln!(output, "{:>7}  {:<14} PROCESSES TRACERS PROBES ON  COMMAND", "PID", "VM")?;
+    }
+    for Entry { os_pid, runtime, command, processes, tracers, probes } in &report.vms {
+        let on =
+            format!("{}/{}", probes.iter().filter(|probe| probe.enabled).count(), probes.len());
+        let command = command.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
+        let (runtime, command) = (fit(&runtime.to_string(), 14), fit(&command, 27));
+        writeln!(
+            output,
+            "{os_pid:>7}  {runtime} {processes:>9} {tracers:>7} {on:>9}  {}",
+            command.trim_end()
+        )?;
+        if with_probes {
+            writeln!(output)?;
+            for ProbeEntry { name, enabled } in probes {
+                writeln!(output, "{:>7}  vm:{name}", if *enabled { "on" } else { "off" })?;
+            }
+        }
+    }
+    report.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+}

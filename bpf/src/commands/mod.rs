@@ -1,0 +1,29 @@
+//! One module for each command.
+
+mod doctor;
+mod latency;
+mod list;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// How long does it take? Histograms of calls, GC pauses, coroutines or messages
+    Latency(latency::Options),
+    /// Show the running VMs and their probes
+    List(list::Options),
+    /// Check that this machine can trace, and say why if it cannot
+    Doctor,
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Latency(options) => Ok(latency::run(&options)),
+            Self::List(options) => list::run(&options),
+            Self::Doctor => doctor::run(),
+        }
+    }
+}

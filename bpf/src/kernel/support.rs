@@ -1,0 +1,82 @@
+//! What tracing needs of the kernel and of this process.
+
+use std::fs;
+use std::path::Path;
+
+use rustix::thread::CapabilitySet;
+
+/// The oldest kernel on which the BPF programs are known to load.
+const OLDEST_KERNEL: (u32, u32) = (6, 1);
+
+pub struct Check {
+    pub subject: String,
+    /// The cause and the cure, if it fails.
+    pub problem: Option<String>,
+}
+
+fn check(subject: &str, holds: bool, problem: &str) -> Check {
+    Check { subject: subject.into(), problem: (!holds).then(|| problem.into()) }
+}
+
+/// Every prerequisite of BPF tracing, the most basic first.
+pub fn checks() -> Vec<Check> {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let capabilities =
+        rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+    let own_pid = fs::read_link("/proc/self").unwrap_or_default();
+    let user_map =
+        fs::read_to_string("/proc/self/uid_map").unwrap_or_else(|_| "0 0 4294967295".into());
+    vec![
+        check(
+            "/proc shows this pid namespace",
+            own_pid == Path::new(&std::process::id().to_string()),
+            "/proc is missing or belongs to another pid namespace; mount it: mount -t proc proc /proc",
+        ),
+        check(
+            "the kernel has BPF",
+            Path::new("/proc/sys/kernel/unprivileged_bpf_disabled").exists(),
+            "this kernel has no BPF; use one built with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS",
+        ),
+        check(
+            "the kernel has uprobes",
+            Path::new("/sys/bus/event_source/devices/uprobe/type").exists(),
+            "this kernel has no uprobes, or /sys is not mounted; mount it, or use a kernel built \
+             with CONFIG_UPROBE_EVENTS",
+        ),
+        check(
+            "privilege to load BPF and attach uprobes",
+            capabilities.contains(CapabilitySet::SYS_ADMIN),
+            "tracing needs privilege; run vmtrace with sudo, or give it CAP_SYS_ADMIN (in a \
+             container, make the container privileged)",
+        ),
+        check(
+            "the first user namespace",
+            user_map.split_whitespace().eq(["0", "0", "4294967295"]),
+            "root in a user namespace may not use BPF; run vmtrace on the host, from where it can \
+             trace VMs in containers",
+        ),
+        check(
+            &format!("Linux {release} is recent enough"),
+            version(&release) >= OLDEST_KERNEL,
+            &format!(
+                "Linux {release} is too old; use {}.{} or later",
+                OLDEST_KERNEL.0, OLDEST_KERNEL.1
+            ),
+        ),
+    ]
+}
+
+fn version(release: &str) -> (u32, u32) {
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit());
+    let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    (next(), next())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_release_compares_by_number() {
+        let versions = ["6.1.0-18-amd64", "5.15.0", "6.12-rc1", ""].map(super::version);
+        assert_eq!(versions, [(6, 1), (5, 15), (6, 12), (0, 0)]);
+    }
+}

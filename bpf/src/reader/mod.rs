@@ -1,0 +1,237 @@
+//! Reads the provider's layout out of a running process, which it never stops and never trusts.
+//!
+//! Any word may be stale, torn or hostile. So every length has a limit, every list is checked for
+//! cycles, and a [`Reader`] has a budget for all its reads together: the worst that a target can
+//! cause is an [`Error`].
+
+mod memory;
+mod stack;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::mem::offset_of;
+
+use bytemuck::Pod;
+use serde::Serialize;
+use vmtrace_provider::layout::{
+    self, Chunk, OpenCall, Process, Root, TEXT_LIMIT, Timeline, Worker,
+};
+
+pub use memory::{Memory, ProcessMemory};
+
+use crate::render::Text;
+
+/// The bytes that one reader may read. A read costs at least `READ_COST`, for its system call.
+const BUDGET: usize = 1 << 30;
+const READ_COST: usize = 256;
+/// The most bytes in one array: a chunk of a table, or a stack.
+const LARGEST_ARRAY: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It has exited, or runs another program.
+    #[error("the process has ended")]
+    Gone,
+    #[error("the VM's records point at {0:#x}, which is not mapped")]
+    Unmapped(usize),
+    #[error("the VM's {0} is corrupt")]
+    Corrupt(&'static str),
+    #[error("the VM's {0} changed while it was read")]
+    Changing(&'static str),
+    #[error("the VM's records exceed {} MB", BUDGET >> 20)]
+    OverBudget,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What identifies a function, or anything else that a report has a row for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Identity {
+    pub name: Text,
+    pub file: Text,
+    pub line: u32,
+}
+
+impl Identity {
+    /// Something that has no place in a file.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// A function whose descriptor could not be read.
+    pub fn unknown() -> Self {
+        Self::named("<unknown>")
+    }
+
+    /// Whether a glob of `-f` selects it.
+    pub fn matches(&self, glob: &str) -> bool {
+        layout::glob_selects(glob.as_bytes(), self.name.as_bytes(), self.file.as_bytes(), self.line)
+    }
+}
+
+/// The name, then the place without its folders: `M.encode json.lua:12`.
+impl fmt::Display for Identity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        match (file, self.line) {
+            ([], 0) => write!(formatter, "{}", self.name),
+            (_, 0) => write!(formatter, "{} {}", self.name, Text::from(file)),
+            (_, line) => write!(formatter, "{} {}:{line}", self.name, Text::from(file)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub descriptor: layout::Function,
+    pub identity: Identity,
+}
+
+/// One look at a VM. Make a new one for each look, as it remembers the functions that it has read.
+pub struct Reader<'a, M> {
+    memory: &'a M,
+    pub root: Root,
+    budget: usize,
+    functions: HashMap<usize, Function>,
+}
+
+impl<'a, M: Memory> Reader<'a, M> {
+    pub fn new(memory: &'a M, root_address: usize) -> Result<Self> {
+        Ok(Self {
+            memory,
+            root: memory.read(root_address)?,
+            budget: BUDGET,
+            functions: HashMap::new(),
+        })
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.budget = self.budget.checked_sub(bytes.max(READ_COST)).ok_or(Error::OverBudget)?;
+        Ok(())
+    }
+
+    pub fn read<T: Pod>(&mut self, address: usize) -> Result<T> {
+        self.spend(size_of::<T>())?;
+        self.memory.read(address)
+    }
+
+    /// The word at one of the addresses that end in `_at`; 0 if the VM has no such word.
+    pub fn word_at(&mut self, address: usize) -> Result<usize> {
+        if address == 0 { Ok(0) } else { self.read(address) }
+    }
+
+    /// `count` values that lie `stride` bytes apart. `what` names the array in errors.
+    pub fn array<T: Pod>(
+        &mut self,
+        what: &'static str,
+        address: usize,
+        count: usize,
+        stride: usize,
+    ) -> Result<Vec<T>> {
+        let length = count.saturating_mul(stride);
+        if stride < size_of::<T>() || length > LARGEST_ARRAY {
+            return Err(Error::Corrupt(what));
+        }
+        self.spend(length)?;
+        let mut bytes = vec![0; length];
+        self.memory.read_into(address, &mut bytes)?;
+        let value = |bytes: &[u8]| bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
+        Ok(bytes.chunks_exact(stride).map(value).collect())
+    }
+
+    /// Every entry of a table, vacant or not, with its address.
+    fn table<T: Pod>(&mut self, what: &'static str, mut next: usize) -> Result<Vec<(usize, T)>> {
+        let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+        while next != 0 {
+            if !seen.insert(next) {
+                return Err(Error::Corrupt(what));
+            }
+            let chunk: Chunk = self.read(next)?;
+            let stride = chunk.stride as usize;
+            let values = self.array(what, chunk.entries, chunk.count as usize, stride)?;
+            entries
+                .extend((0..).map(|index| chunk.entries.wrapping_add(index * stride)).zip(values));
+            next = chunk.next;
+        }
+        Ok(entries)
+    }
+
+    /// Every worker with its address. Those whose id is 0 have ended, but may have left records.
+    pub fn workers(&mut self) -> Result<Vec<(usize, Worker)>> {
+        self.table("table of workers", self.root.workers)
+    }
+
+    /// The living processes with their addresses, in order of id.
+    pub fn processes(&mut self) -> Result<Vec<(usize, Process)>> {
+        let mut processes = self.table::<Process>("table of processes", self.root.processes)?;
+        processes.retain(|(_, process)| process.id != 0);
+        processes.sort_by_key(|(_, process)| process.id);
+        Ok(processes)
+    }
+
+    /// A process's registered name, else its function.
+    pub fn process_identity(&mut self, process: &Process) -> Identity {
+        self.identity(if process.name != 0 { process.name } else { process.entry })
+    }
+
+    /// Every traced call that has not ended.
+    pub fn open_calls(&mut self) -> Result<Vec<OpenCall>> {
+        const WHAT: &str = "list of open calls";
+        let mut calls = Vec::new();
+        for (address, timeline) in self.table::<Timeline>(WHAT, self.root.timelines)? {
+            if timeline.id == 0 || timeline.length == 0 {
+                continue;
+            }
+            let found = self.array::<OpenCall>(
+                WHAT,
+                timeline.calls,
+                timeline.length,
+                size_of::<OpenCall>(),
+            );
+            // Calls that moved or ended meanwhile are no longer there to read.
+            let after: Timeline = self.read(address)?;
+            if (after.id, after.calls) == (timeline.id, timeline.calls) {
+                calls.extend(found?.into_iter().take(after.length));
+            }
+        }
+        Ok(calls)
+    }
+
+    /// Every function that has a descriptor: those that have run and are not long dead.
+    pub fn identities(&mut self) -> Result<Vec<Identity>> {
+        let table = self.table::<layout::Function>("table of functions", self.root.functions)?;
+        let in_use = table.into_iter().filter(|(_, descriptor)| descriptor.id != 0);
+        Ok(in_use.filter_map(|(address, _)| Some(self.function(address).ok()?.identity)).collect())
+    }
+
+    pub fn function(&mut self, address: usize) -> Result<Function> {
+        const WHAT: &str = "record of a function";
+        if let Some(function) = self.functions.get(&address) {
+            return Ok(function.clone());
+        }
+        let descriptor: layout::Function = self.read(address)?;
+        let mut text = |address, length: u32| -> Result<Text> {
+            if length as usize >= TEXT_LIMIT {
+                return Err(Error::Corrupt(WHAT));
+            }
+            Ok(Text::from(&self.array::<u8>(WHAT, address, length as usize, 1)?))
+        };
+        let name = text(descriptor.name, descriptor.name_length)?;
+        let file = text(descriptor.file, descriptor.file_length)?;
+        let id: u64 = self.read(address.wrapping_add(offset_of!(layout::Function, id)))?;
+        if id == 0 || id != descriptor.id {
+            return Err(Error::Changing(WHAT));
+        }
+        let function =
+            Function { descriptor, identity: Identity { name, file, line: descriptor.line } };
+        self.functions.insert(address, function.clone());
+        Ok(function)
+    }
+
+    /// The identity in a descriptor, or [`Identity::unknown`].
+    pub fn identity(&mut self, address: usize) -> Identity {
+        self.function(address).map_or_else(|_| Identity::unknown(), |function| function.identity)
+    }
+}

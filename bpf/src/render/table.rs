@@ -1,0 +1,34 @@
+//! Tables that fit the width: a label on the left, and right-aligned values.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{COLUMNS, fit};
+
+const GAP: usize = 2;
+const NARROWEST_LABEL: usize = 16;
+
+/// The first heading is that of the labels, which are shortened if they must be.
+pub fn table(
+    output: &mut dyn Write,
+    headings: &[&str],
+    rows: impl Iterator<Item = (String, Vec<String>)>,
+) -> io::Result<()> {
+    let mut headings = headings.iter().map(|heading| heading.to_string());
+    let first = (headings.next().unwrap_or_default(), headings.collect());
+    let lines: Vec<(String, Vec<String>)> = [first].into_iter().chain(rows).collect();
+    let widest =
+        |column| lines.iter().filter_map(|(_, cells)| cells.get(column).map(String::len)).max();
+    let widths: Vec<usize> = (0..).map_while(widest).map(|width| width + GAP).collect();
+    let room = COLUMNS.saturating_sub(widths.iter().sum()).max(NARROWEST_LABEL);
+    let label_width = lines.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(room);
+    for (label, cells) in &lines {
+        write!(output, "{}", fit(label, label_width))?;
+        for (cell, width) in cells.iter().zip(&widths) {
+            write!(output, "{cell:>width$}")?;
+        }
+        writeln!(output)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Numbers as people read them.
+
+use std::io::{self, Write};
+
+use crate::histogram::Histogram;
+
+/// Three significant digits in the largest unit that fits, such as `1.23ms`.
+fn scaled(value: u64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (value as f64, 0);
+    while value >= 999.5 && unit + 1 < units.len() {
+        value /= 1000.0;
+        unit += 1;
+    }
+    let decimals = match value {
+        _ if unit == 0 => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$}{}", units[unit])
+}
+
+pub fn duration(ns: u64) -> String {
+    scaled(ns, &["ns", "us", "ms", "s"])
+}
+
+pub fn size(bytes: u64) -> String {
+    scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
+}
+
+/// Such as `21,891`.
+pub fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// A bar for each power of two. A bucket that is not empty always shows, and a run of empty ones
+/// is cut short.
+pub fn histogram(output: &mut dyn Write, histogram: &Histogram) -> io::Result<()> {
+    const BAR: usize = 44;
+    let octaves = histogram.octaves();
+    let tallest = octaves.iter().map(|bucket| bucket.count).max().unwrap_or(1);
+    for run in octaves.chunk_by(|left, right| left.count == 0 && right.count == 0) {
+        let (first, last) = (run[0], run[run.len() - 1]);
+        let (low, high) = (duration(first.low_ns), duration(last.high_ns));
+        let length = (u128::from(first.count) * BAR as u128).div_ceil(tallest.into());
+        let bar = "@".repeat(length as usize);
+        writeln!(output, "{low:>8} .. {high:<7} {:>13} |{bar:<BAR$}|", count(first.count))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_round_into_the_next_unit() {
+        let durations = [0, 999, 1000, 9_996, 99_960, 999_499, 999_500, 7_200_000_000_000];
+        let expected = ["0ns", "999ns", "1.00us", "10.0us", "100us", "999us", "1.00ms", "7200s"];
+        assert_eq!(durations.map(duration), expected);
+        assert_eq!([0, 999, 21_891, 1_000_001].map(count), ["0", "999", "21,891", "1,000,001"]);
+    }
+}

@@ -1,0 +1,259 @@
+//! One trace from start to end: its VMs, its length, its reports and its exit status.
+//!
+//! A command is a [`Collector`], and [`trace`] drives it. Whatever can fail is tried before a
+//! command is started, and a command that has started is never harmed by a failure of the trace.
+
+mod options;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+pub use options::{TraceOptions, seconds, usage_error};
+
+use crate::render::Output;
+use crate::target::{Finder, Launch, Vm};
+
+const TICK: Duration = Duration::from_millis(10);
+/// Tells our own failure from the command's.
+const FAILURE_WITH_COMMAND: u8 = 125;
+
+/// What a tracing command does at each step of a trace.
+pub trait Collector {
+    /// Completes the line `Tracing ... in pid 42`.
+    fn subject(&self) -> String;
+
+    /// How often to report, besides at the end.
+    fn interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Starts on a VM. If it `is_starting`, it has run nothing, and waits until this returns.
+    fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()>;
+
+    /// Called every few milliseconds.
+    fn tick(&mut self) -> Result<()>;
+
+    /// The trace of this VM is over. It can still be read unless it was killed, or exited without
+    /// having been asked to linger.
+    fn detach(&mut self, vm: &Vm) -> Result<()>;
+
+    /// Writes what was collected since the last report. The last one follows every `detach`.
+    fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()>;
+}
+
+/// What a report covers.
+pub struct Period {
+    pub duration: Duration,
+    pub is_last: bool,
+    /// Why the report may be incomplete, in sentences.
+    pub notes: Vec<String>,
+}
+
+/// Runs a trace. `prepare` loads what the collector needs, once the target and output are known good.
+pub fn trace<C: Collector>(
+    options: &TraceOptions,
+    prepare: impl FnOnce() -> Result<C>,
+) -> ExitCode {
+    let failure = if options.command.is_empty() { 1 } else { FAILURE_WITH_COMMAND };
+    let mut session = match Session::start(options, prepare) {
+        Ok(session) => session,
+        Err(error) => return fail(&error, failure),
+    };
+    let outcome = session.run(options.duration).or_else(ignore_closed_pipe);
+    let failed = outcome.err().map(|error| fail(&error, failure));
+    let status = session.await_command();
+    failed.unwrap_or(status.into())
+}
+
+/// Reports an error, and returns the exit status for it. A closed pipe is no error.
+pub fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    if is_closed_pipe(error) {
+        return ExitCode::SUCCESS;
+    }
+    say!("vmtrace: {}", format!("{error:#}").trim_end());
+    status.into()
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn ignore_closed_pipe(error: anyhow::Error) -> Result<()> {
+    if is_closed_pipe(&error) { Ok(()) } else { Err(error) }
+}
+
+struct Session<C> {
+    collector: C,
+    output: Output,
+    finder: Finder,
+    signals: SignalsInfo<WithRawSiginfo>,
+    launch: Option<Launch>,
+    vms: Vec<Rc<Vm>>,
+    /// When the period of the next report began; `None` until a VM is attached.
+    period_start: Option<Instant>,
+    notes: Vec<String>,
+}
+
+impl<C: Collector> Session<C> {
+    fn start(options: &TraceOptions, prepare: impl FnOnce() -> Result<C>) -> Result<Self> {
+        let signals = SignalsInfo::new([SIGINT, SIGTERM, SIGHUP])?;
+        let mut finder = Finder::for_tracing();
+        let vm = options.pid.map(|pid| finder.require(pid)).transpose()?;
+        let output = Output::open(options.output.as_deref())?;
+        let (collector, vms, notes) = (prepare()?, Vec::new(), Vec::new());
+        let mut session = Self {
+            collector,
+            output,
+            finder,
+            signals,
+            launch: None,
+            vms,
+            period_start: None,
+            notes,
+        };
+        if let Some(vm) = vm {
+            session.attach(vm, false)?;
+        }
+        if let Some((program, arguments)) = options.command.split_first() {
+            session.launch = Some(Launch::start(program, arguments)?);
+        }
+        Ok(session)
+    }
+
+    fn attach(&mut self, vm: Vm, is_starting: bool) -> Result<()> {
+        let vm = Rc::new(vm);
+        let before = Instant::now();
+        self.collector.attach(&vm, is_starting)?;
+        if self.period_start.is_none() {
+            say!(
+                "Tracing {} in pid {} ({}). Ctrl-C ends.",
+                self.collector.subject(),
+                vm.pid,
+                vm.runtime
+            );
+            self.period_start = Some(before);
+        }
+        self.vms.push(vm);
+        Ok(())
+    }
+
+    fn run(&mut self, duration: Option<Duration>) -> Result<()> {
+        let end = duration.map(|duration| Instant::now() + duration);
+        let interval = self.collector.interval();
+        let mut next_report = interval.map(|interval| Instant::now() + interval);
+        loop {
+            let deadlines = [end, next_report].into_iter().flatten();
+            let pause = deadlines
+                .map(|due| due.saturating_duration_since(Instant::now()))
+                .fold(TICK, Duration::min);
+            self.admit(pause)?;
+            self.collector.tick()?;
+            let is_over = self.launch.as_mut().map(|launch| launch.status().is_some());
+            let now = Instant::now();
+            self.detach(|vm| !vm.is_running())?;
+            if self.is_interrupted()
+                || is_over.unwrap_or(self.vms.is_empty())
+                || end.is_some_and(|end| now >= end)
+            {
+                return self.finish(now);
+            }
+            if let Some((due, interval)) = next_report.zip(interval).filter(|(due, _)| now >= *due)
+            {
+                self.report(now, false)?;
+                next_report =
+                    Some(if due + interval > now { due + interval } else { now + interval });
+            }
+        }
+    }
+
+    /// Waits for `pause`, and attaches to the VMs that the command has started meanwhile.
+    fn admit(&mut self, pause: Duration) -> Result<()> {
+        let Some(launch) = &mut self.launch else {
+            std::thread::sleep(pause);
+            return Ok(());
+        };
+        if let Some((pid, _waiting)) = launch.next_at_gate(pause) {
+            return self.adopt(pid, true);
+        }
+        launch.search().into_iter().try_for_each(|pid| self.adopt(pid, false))
+    }
+
+    fn adopt(&mut self, pid: i32, is_at_gate: bool) -> Result<()> {
+        if self.vms.iter().any(|vm| vm.pid == pid && vm.is_running()) {
+            return Ok(());
+        }
+        let vm = match self.finder.find(pid) {
+            Err(error) if is_at_gate => return Err(error),
+            Ok(Some(vm)) if vm.is_running() => vm,
+            _ => return Ok(()),
+        };
+        let has_run = !is_at_gate && vm.reader().is_ok_and(|reader| reader.root.processes != 0);
+        match self.attach(vm, is_at_gate) {
+            Err(error) if error.downcast_ref() != Some(&crate::reader::Error::Gone) => return Err(error),
+            Err(_) => self.notes.push(format!("Pid {pid} ended before it could be traced.")),
+            Ok(()) if has_run => self.notes.push(format!(
+                "Pid {pid} was traced late, as its environment or network namespace had been replaced."
+            )),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn detach(&mut self, is_over: impl Fn(&Vm) -> bool) -> Result<()> {
+        let over: Vec<_> = self.vms.extract_if(.., |vm| is_over(vm)).collect();
+        over.iter().try_for_each(|vm| self.collector.detach(vm))
+    }
+
+    /// A terminal sends its signals to the command too. One sent to this process alone is passed on.
+    fn is_interrupted(&mut self) -> bool {
+        let mut is_interrupted = false;
+        for signal in self.signals.pending() {
+            is_interrupted = true;
+            if let Some(launch) = self.launch.as_ref().filter(|_| signal.si_code != libc::SI_KERNEL)
+            {
+                launch.signal(signal.si_signo);
+            }
+        }
+        is_interrupted
+    }
+
+    fn finish(&mut self, now: Instant) -> Result<()> {
+        self.launch.iter_mut().for_each(Launch::close_gate);
+        self.detach(|_| true)?;
+        ensure!(
+            self.period_start.is_some(),
+            "the command started no VM with probes: run the program with a vmlua that was built \
+             with its default features"
+        );
+        self.report(now, true)
+    }
+
+    fn report(&mut self, now: Instant, is_last: bool) -> Result<()> {
+        let Some(start) = &mut self.period_start else { return Ok(()) };
+        let duration = now.saturating_duration_since(std::mem::replace(start, now));
+        let period = Period { duration, is_last, notes: std::mem::take(&mut self.notes) };
+        self.collector.report(&mut self.output, &period)?;
+        self.output.commit()
+    }
+
+    /// Lets the command run on untraced, and returns its exit status; 0 if there is none.
+    fn await_command(mut self) -> u8 {
+        self.launch.iter_mut().for_each(Launch::close_gate);
+        let _ = self.detach(|_| true);
+        while let Some(launch) = &mut self.launch {
+            if let Some(status) = launch.status() {
+                return status;
+            }
+            std::thread::sleep(TICK);
+            self.is_interrupted();
+        }
+        0
+    }
+}

@@ -1,0 +1,52 @@
+//! The options that every tracing command shares.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+
+#[derive(clap::Args, Debug)]
+#[command(group = clap::ArgGroup::new("target").required(true))]
+pub struct TraceOptions {
+    /// Trace this running VM
+    #[arg(short, long, group = "target", value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+
+    /// Stop after this long, and not only at Ctrl-C or when the target ends
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    pub duration: Option<Duration>,
+
+    /// Write the report to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Run this command, and trace every VM that it starts from its first call
+    #[arg(last = true, group = "target")]
+    pub command: Vec<OsString>,
+}
+
+impl TraceOptions {
+    /// Call it for a format that programs read, which the command's own output would spoil.
+    pub fn require_own_output(&self) {
+        if !self.command.is_empty() && self.output.is_none() {
+            usage_error("this format needs -o FILE, because the command keeps standard output");
+        }
+    }
+}
+
+/// Parses a positive number of seconds.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    const TEN_YEARS: f64 = 3.2e8;
+    match text.parse::<f64>() {
+        Ok(seconds) if (0.001..=TEN_YEARS).contains(&seconds) => {
+            Ok(Duration::from_secs_f64(seconds))
+        }
+        _ => Err("give a number of seconds, at least 0.001, such as 10 or 0.5"),
+    }
+}
+
+/// Exits with status 2.
+pub fn usage_error(message: &str) -> ! {
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
