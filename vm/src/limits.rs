@@ -21,3 +21,21 @@ pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
 /// Bytes in the name of a chunk as messages show it. `lua_Debug.short_src` holds these and a NUL.
 pub const MAX_CHUNK_ID: usize = 59;
+
+/// How many interpreter loops may be on the Rust stack: natives that call back into Lua.
+pub const MAX_NATIVE_NESTING: u32 = MAX_NESTING as u32;
+
+/// How many coroutines may wait for one another. PUC Lua's limit, so that runaway resumes end soon.
+pub const MAX_RESUME_NESTING: u8 = MAX_NESTING as u8 - 2;
+
+/// Values on the stack of one coroutine. It is what ends runaway recursion.
+pub const MAX_STACK_SLOTS: usize = 1_000_000;
+
+/// The room beyond that in which the error of a stack overflow is handled.
+pub const ERROR_STACK_SLOTS: usize = 200;
+
+/// Values that a native may push without asking for room. The C API promises this number.
+pub const NATIVE_SLOTS: usize = 20;
+
+/// Tables in a chain of `__index` or `__newindex`. A longer one is taken for a loop.
+pub const MAX_METATABLE_CHAIN: usize = 2000;

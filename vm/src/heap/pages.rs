@@ -1,0 +1,253 @@
+//! Where objects live: small ones in pages that each hold one size, large ones on their own.
+//!
+//! A page is in exactly one list. It is *young* from when allocation takes it until it is next
+//! swept, so the young pages hold all objects that a minor collection can free. Sweeping puts it
+//! among the *open* pages of its size or the *full* ones, or releases it.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::null_mut;
+
+use super::blocks::{allocate_global, free_global};
+use super::pool::{self, PAGE_SIZE};
+use super::{GRAIN, Heap, MAX_SMALL_OBJECT, OutOfMemory};
+use crate::object::{Gc, Header, Kind};
+
+const CLASSES: usize = MAX_SMALL_OBJECT / GRAIN + 1;
+
+/// The size of a page in a small heap, so that an idle process stays small.
+const SMALL_PAGE_SIZE: usize = 1024;
+
+/// A vacant place in a page.
+#[repr(C)]
+pub struct Vacancy {
+    pub header: Header,
+    pub next: *mut Vacancy,
+}
+
+#[repr(C, align(16))]
+pub struct Page {
+    /// The vacancies, while the page is open.
+    pub vacancies: Cell<*mut Vacancy>,
+    /// The next open page of this size.
+    next: Cell<*const Page>,
+    pub object_size: usize,
+    size: usize,
+}
+
+impl Page {
+    pub fn capacity(&self) -> usize {
+        (self.size - size_of::<Self>()) / self.object_size
+    }
+
+    /// Every place in the page, from the last to the first.
+    #[inline(always)]
+    pub fn places(&self) -> impl Iterator<Item = *mut Vacancy> + use<> {
+        let (first, size) = (std::ptr::from_ref(self).wrapping_add(1).cast_mut(), self.object_size);
+        (0..self.capacity()).rev().map(move |index| first.wrapping_byte_add(index * size).cast())
+    }
+
+    /// # Safety
+    /// The page has no object, and is in no list.
+    pub unsafe fn release(&self) {
+        let memory = std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the size tells where the page came from.
+        unsafe {
+            if self.size == PAGE_SIZE {
+                pool::give_back(memory)
+            } else {
+                free_global(memory, self.size)
+            }
+        }
+    }
+}
+
+/// A place that holds objects, as the lists name it.
+#[derive(Clone, Copy)]
+pub enum Space {
+    Page(&'static Page),
+    Large(Gc<Header>),
+}
+
+pub struct Pages {
+    /// For each size, the vacancies of the page that is being filled.
+    vacancies: [Cell<*mut Vacancy>; CLASSES],
+    open: [Cell<*const Page>; CLASSES],
+    pub young: RefCell<Vec<Space>>,
+    pub full: RefCell<Vec<Space>>,
+    /// What a major collection has yet to sweep.
+    pub unswept: RefCell<Vec<Space>>,
+}
+
+impl Pages {
+    pub fn new() -> Self {
+        Self {
+            vacancies: [const { Cell::new(null_mut()) }; _],
+            open: [const { Cell::new(std::ptr::null()) }; _],
+            young: RefCell::default(),
+            full: RefCell::default(),
+            unswept: RefCell::default(),
+        }
+    }
+
+    pub fn reopen(&self, page: &'static Page) {
+        page.next.set(self.open[page.object_size / GRAIN].replace(page));
+    }
+
+    fn open_pages(&self) -> impl Iterator<Item = Space> {
+        // SAFETY: listed pages are alive.
+        let follow = |link: &Cell<*const Page>| unsafe { link.get().as_ref() };
+        self.open
+            .iter()
+            .flat_map(move |first| {
+                std::iter::successors(follow(first), move |page| follow(&page.next))
+            })
+            .map(Space::Page)
+    }
+
+    /// Stops allocation in the young pages, which are about to be swept.
+    pub fn seal_young(&self) {
+        self.vacancies.iter().for_each(|vacancies| vacancies.set(null_mut()));
+    }
+
+    /// Lists everything as unswept.
+    pub fn start_sweep(&self) {
+        self.seal_young();
+        let mut unswept = self.unswept.borrow_mut();
+        let mut all = self.full.take();
+        all.append(&mut unswept);
+        all.extend(self.open_pages());
+        all.append(&mut self.young.borrow_mut());
+        *unswept = all;
+        self.open.iter().for_each(|first| first.set(std::ptr::null()));
+    }
+
+    /// Every space, in whichever list.
+    pub fn all(&self) -> Vec<Space> {
+        let mut all: Vec<Space> = self.open_pages().collect();
+        for list in [&self.young, &self.full, &self.unswept] {
+            all.extend_from_slice(&list.borrow());
+        }
+        all
+    }
+}
+
+impl Heap {
+    /// Allocates a small object if its page has a vacancy, with no call.
+    #[inline(always)]
+    pub fn try_allocate<T>(&self, size: usize, object: impl FnOnce() -> T) -> Option<Gc<T>> {
+        let class = size.div_ceil(GRAIN);
+        let vacancies = self.pages.vacancies.get(class)?;
+        let place = vacancies.get();
+        if place.is_null() {
+            return None;
+        }
+        self.count_allocated(class * GRAIN);
+        // SAFETY: the place is vacant, and large enough.
+        unsafe {
+            vacancies.set((*place).next);
+            place.cast::<T>().write(object());
+            Some(Gc::from_raw(place.cast()))
+        }
+    }
+
+    /// Allocates `size` bytes, aligned to 16, that start with `object`, which starts with a header.
+    /// Nothing is dropped when it is freed. This never collects.
+    #[inline(always)]
+    pub fn allocate<T>(&self, size: usize, object: T) -> Result<Gc<T>, OutOfMemory> {
+        let class = size.div_ceil(GRAIN);
+        match self.pages.vacancies.get(class) {
+            None => self.allocate_large(0, size, object),
+            Some(vacancies) => {
+                if vacancies.get().is_null() {
+                    self.refill(class)?;
+                }
+                self.try_allocate(size, || object).ok_or(OutOfMemory)
+            }
+        }
+    }
+
+    /// Allocates an object outside the pages. Code and coroutines must be: they are dropped.
+    /// The first `prefix` of the `size` bytes lie in front of the object.
+    #[inline(always)]
+    pub fn allocate_large<T>(
+        &self,
+        prefix: usize,
+        size: usize,
+        object: T,
+    ) -> Result<Gc<T>, OutOfMemory> {
+        let memory = self.large_memory(prefix, size)?.cast::<T>();
+        // SAFETY: the memory is new, and large enough.
+        unsafe {
+            memory.write(object);
+            Ok(Gc::from_raw(memory))
+        }
+    }
+
+    #[inline(never)]
+    fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
+        let mut young = self.pages.young.borrow_mut();
+        young.try_reserve(1).map_err(|_| OutOfMemory)?;
+        let memory = allocate_global(size)?.wrapping_add(prefix);
+        // SAFETY: the caller writes the object before anything looks at the list.
+        young.push(Space::Large(unsafe { Gc::from_raw(memory.cast()) }));
+        self.count_allocated(size);
+        Ok(memory)
+    }
+
+    #[inline(never)]
+    fn refill(&self, class: usize) -> Result<(), OutOfMemory> {
+        let pages = &self.pages;
+        let mut young = pages.young.borrow_mut();
+        young.try_reserve(1).map_err(|_| OutOfMemory)?;
+        // SAFETY: listed pages are alive.
+        let page = match unsafe { pages.open[class].get().as_ref() } {
+            Some(page) => {
+                pages.open[class].set(page.next.get());
+                page
+            }
+            None => self.new_page(class * GRAIN)?,
+        };
+        pages.vacancies[class].set(page.vacancies.get());
+        young.push(Space::Page(page));
+        Ok(())
+    }
+
+    fn new_page(&self, object_size: usize) -> Result<&'static Page, OutOfMemory> {
+        let (memory, size) = match self.is_small() {
+            true => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
+            false => (pool::take_page()?, PAGE_SIZE),
+        };
+        let memory = memory.cast::<Page>();
+        // SAFETY: the header and the places lie within the new memory.
+        unsafe {
+            memory.write(Page {
+                vacancies: Cell::new(null_mut()),
+                next: Cell::new(std::ptr::null()),
+                object_size,
+                size,
+            });
+            let mut next = null_mut();
+            for place in (*memory).places() {
+                place.write(Vacancy { header: Header::new(Kind::Free), next });
+                next = place;
+            }
+            (*memory).vacancies.set(next);
+            Ok(&*memory)
+        }
+    }
+
+    /// Visits every object, dead ones that are not yet swept included.
+    pub fn each_object(&self, mut visit: impl FnMut(Gc<Header>)) {
+        for space in self.pages.all() {
+            match space {
+                Space::Large(object) => visit(object),
+                Space::Page(page) => page
+                    .places()
+                    // SAFETY: every place starts with a header.
+                    .map(|place| unsafe { Gc::from_raw(place.cast::<Header>()) })
+                    .filter(|object| object.kind != Kind::Free)
+                    .for_each(&mut visit),
+            }
+        }
+    }
+}

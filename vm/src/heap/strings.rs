@@ -1,0 +1,146 @@
+//! Making strings, and the table that interns the short ones.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+
+use hashbrown::HashTable;
+
+use super::{Heap, OutOfMemory, Phase};
+use crate::object::{Kind, LuaString, Str};
+
+/// Holds every short string of the heap, weakly: sweeping one removes it.
+#[derive(Default)]
+pub struct Interner(UnsafeCell<HashTable<Str>>);
+
+/// The table wants 64 bits, and uses the highest as well as the lowest.
+#[inline(always)]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+fn rehash(string: &Str) -> u64 {
+    widen(string.short_hash())
+}
+
+impl Interner {
+    #[inline(always)]
+    fn with<T>(&self, action: impl FnOnce(&mut HashTable<Str>) -> T) -> T {
+        // SAFETY: no action in this file comes back here.
+        action(unsafe { &mut *self.0.get() })
+    }
+
+    #[inline]
+    pub fn remove(&self, string: Str) {
+        self.with(|table| {
+            if let Ok(entry) = table.find_entry(rehash(&string), |&other| other == string) {
+                entry.remove();
+            }
+        });
+    }
+
+    pub fn shrink_if_sparse(&self) {
+        self.with(|table| {
+            if table.len() < table.capacity() / 8 {
+                table.shrink_to(table.len() * 2, rehash);
+            }
+        });
+    }
+
+    pub fn clear(&self) {
+        self.with(std::mem::take);
+    }
+}
+
+impl Heap {
+    #[inline]
+    pub fn new_string(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
+        if bytes.len() <= LuaString::MAX_SHORT {
+            self.intern(bytes)
+        } else {
+            self.copy_string(Kind::LongString, 0, bytes)
+        }
+    }
+
+    /// The concatenation of `parts`, copied once.
+    #[inline]
+    pub fn join_strings<'a>(
+        &self,
+        parts: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Result<Str, OutOfMemory> {
+        let length = parts.clone().fold(0usize, |length, part| length.saturating_add(part.len()));
+        // SAFETY: the parts add up to the length.
+        unsafe {
+            self.build_string(length, |mut rest| {
+                for part in parts {
+                    let (now, later) = rest.split_at_mut(part.len());
+                    now.write_copy_of_slice(part);
+                    rest = later;
+                }
+            })
+        }
+    }
+
+    /// A string of `length` bytes that `fill` writes in place.
+    ///
+    /// # Safety
+    /// `fill` initialises every byte.
+    #[inline]
+    pub unsafe fn build_string(
+        &self,
+        length: usize,
+        fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) -> Result<Str, OutOfMemory> {
+        if length <= LuaString::MAX_SHORT {
+            let mut buffer = [MaybeUninit::uninit(); LuaString::MAX_SHORT];
+            fill(&mut buffer[..length]);
+            // SAFETY: the caller's promise.
+            return self.intern(unsafe { buffer[..length].assume_init_ref() });
+        }
+        self.filled_string(Kind::LongString, 0, length, fill)
+    }
+
+    #[inline(always)]
+    fn filled_string(
+        &self,
+        kind: Kind,
+        hash: u32,
+        length: usize,
+        fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) -> Result<Str, OutOfMemory> {
+        let string =
+            self.allocate(LuaString::size_for(length), LuaString::new(kind, hash, length))?;
+        // SAFETY: the allocation has room for the bytes and the NUL.
+        unsafe {
+            let bytes = string.as_ptr().add(1).cast::<u8>();
+            bytes.add(length).write(0);
+            fill(std::slice::from_raw_parts_mut(bytes.cast(), length));
+        }
+        Ok(string)
+    }
+
+    #[inline(always)]
+    fn copy_string(&self, kind: Kind, hash: u32, bytes: &[u8]) -> Result<Str, OutOfMemory> {
+        self.filled_string(kind, hash, bytes.len(), |target| {
+            target.write_copy_of_slice(bytes);
+        })
+    }
+
+    fn intern(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
+        let hash = LuaString::hash_bytes(bytes);
+        let matches = |string: &Str| string.short_hash() == hash && string.bytes() == bytes;
+        if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
+        {
+            if self.phase.get() == Phase::Sweeping {
+                // It may be dead and waiting to be swept.
+                string.erase().color.set(self.color.get());
+            }
+            return Ok(string);
+        }
+        self.interner.with(|table| table.try_reserve(1, rehash)).map_err(|_| OutOfMemory)?;
+        let string = self.copy_string(Kind::ShortString, hash, bytes)?;
+        self.interner.with(|table| {
+            table.insert_unique(widen(hash), string, rehash);
+        });
+        Ok(string)
+    }
+}

@@ -1,0 +1,140 @@
+//! Forward jumps. Each conditional one jumps if its outcome is `EXPECT`.
+
+use super::operands::{Integer, Operand};
+use crate::interpreter::machine::{Dispatch, Machine, Next};
+use crate::object::{Tag, Value};
+use crate::state::{Event, Unwind};
+
+#[inline(always)]
+pub fn jump(m: Machine) -> Unwind {
+    m.at(m.target()).dispatch()
+}
+
+/// The truth of `R[a]`.
+#[inline(always)]
+pub fn test<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
+    m.branch::<N>(m.a().get().is_truthy() == EXPECT, || m.target())
+}
+
+/// The truth of `R[b]`, which goes to `R[a]` if the jump is taken.
+#[inline(always)]
+pub fn test_and_move<const EXPECT: bool>(m: Machine) -> Unwind {
+    let value = m.b().get();
+    m.branch::<Dispatch>(value.is_truthy() == EXPECT, || {
+        m.a().set(value);
+        m.target()
+    })
+}
+
+/// Whether `R[a]` has the tag `b`: is nil, false or true.
+#[inline(always)]
+pub fn tag<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
+    m.branch::<N>((m.a().get().tag() as u8 == m.word().b as u8) == EXPECT, || m.target())
+}
+
+/// Whether `R[a]` is the short string in `k`.
+#[inline(always)]
+pub fn equal_string<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
+    let value = m.a().get();
+    m.branch::<N>((value.bits() == m.k() && value.tag() == Tag::ShortString) == EXPECT, || {
+        Integer::target(m)
+    })
+}
+
+/// `R[a] == R[b]`
+#[inline(always)]
+pub fn equal<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), m.b().get());
+    let lacks_metamethod = |value: Value| {
+        let metatable = value.as_table().and_then(|table| table.metatable());
+        metatable.is_none_or(|metatable| metatable.is_known_to_lack(Event::Equal.bit()))
+    };
+    let is_same = left.bits() == right.bits();
+    let is_equal = match left.tag() {
+        _ if left.tag() != right.tag() => {
+            match left.as_number().is_some() && right.as_number().is_some() {
+                true => return m.generic(),
+                false => false,
+            }
+        }
+        Tag::Integer | Tag::ShortString => is_same,
+        Tag::Table if is_same || lacks_metamethod(left) && lacks_metamethod(right) => is_same,
+        _ => return m.rarely(equal_of_one_type::<EXPECT>),
+    };
+    m.branch::<N>(is_equal == EXPECT, || m.target())
+}
+
+#[inline(always)]
+fn equal_of_one_type<const EXPECT: bool>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), m.b().get());
+    let is_equal = match left.tag() {
+        Tag::Nil | Tag::False | Tag::True => true,
+        Tag::Float => left.as_float() == right.as_float(),
+        Tag::Table | Tag::Userdata | Tag::LongString if left.bits() != right.bits() => {
+            return m.generic();
+        }
+        _ => left.bits() == right.bits(),
+    };
+    m.branch::<Dispatch>(is_equal == EXPECT, || m.target())
+}
+
+pub trait Order {
+    /// Whether a value that is no number just fails the comparison.
+    const IS_EQUALITY: bool;
+    fn holds<T: PartialOrd>(left: T, right: T) -> bool;
+}
+
+pub mod order {
+    macro_rules! orders {
+        ($($name:ident $operator:tt $is_equality:literal)*) => {$(
+            pub struct $name;
+
+            impl super::Order for $name {
+                const IS_EQUALITY: bool = $is_equality;
+
+                #[inline(always)]
+                fn holds<T: PartialOrd>(left: T, right: T) -> bool {
+                    left $operator right
+                }
+            }
+        )*};
+    }
+
+    orders! { Equal == true Less < false AtMost <= false Greater > false AtLeast >= false }
+}
+
+/// A number as a float, if that is exact.
+#[inline(always)]
+fn exact_float(value: Value) -> Option<f64> {
+    const EXACT: i64 = 1 << f64::MANTISSA_DIGITS;
+    value.as_float().or_else(|| {
+        value
+            .as_integer()
+            .filter(|integer| (-EXACT..=EXACT).contains(integer))
+            .map(|integer| integer as f64)
+    })
+}
+
+/// `R[a] order R`, for numbers.
+#[inline(always)]
+pub fn compare<O: Order, R: Operand, const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), R::get(m));
+    if let (Some(left), Some(right)) = (left.as_integer(), right.as_integer()) {
+        return m.branch::<N>(O::holds(left, right) == EXPECT, || R::target(m));
+    }
+    if let (Some(left), Some(right)) = (left.as_float(), right.as_float()) {
+        return m.branch::<Dispatch>(O::holds(left, right) == EXPECT, || R::target(m));
+    }
+    m.apart(compare_mixed::<O, R, EXPECT>)
+}
+
+#[inline(always)]
+fn compare_mixed<O: Order, R: Operand, const EXPECT: bool>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), R::get(m));
+    let holds = match (exact_float(left), exact_float(right)) {
+        (Some(left), Some(right)) => O::holds(left, right),
+        _ if O::IS_EQUALITY && left.as_number().is_none() => false,
+        _ => return m.generic(),
+    };
+    m.branch::<Dispatch>(holds == EXPECT, || R::target(m))
+}

@@ -1,0 +1,68 @@
+//! Calls of Lua functions. The function is in `R[a]`, and the call's shape in `k`.
+
+use crate::interpreter::Code;
+use crate::interpreter::machine::Machine;
+use crate::interpreter::opcodes::Op;
+use crate::state::{Flags, Place, Shape, Unwind};
+
+/// `ALL` says that the arguments reach to the top.
+#[inline(always)]
+pub fn shape<const ALL: bool>(m: Machine) -> Shape {
+    if ALL { Shape(m.k()).with_arguments(m.lua.top.get() - (m.a() + 1)) } else { Shape(m.k()) }
+}
+
+#[inline(always)]
+fn call_native<const ALL: bool>(m: Machine) -> Unwind {
+    m.run_as(if ALL { Op::CallNativeAll } else { Op::CallNative })
+}
+
+#[inline(always)]
+pub fn call<const ALL: bool>(m: Machine) -> Unwind {
+    let Some(closure) = m.a().get().as_closure() else { return call_native::<ALL>(m) };
+    let (lua, code, base) = (m.lua, closure.code, m.a() + 1);
+    if base.add_bytes(code.frame_bytes()) > lua.stack_end.get() || !lua.has_room_for_frame() {
+        return m.generic();
+    }
+    let (caller, shape) = (lua.frame(), shape::<ALL>(m));
+    caller.pc.set(m.pc.wrapping_add(1));
+    lua.push_frame(caller, code.erase().as_ptr(), base, shape);
+    start(m, &code, base, shape.arguments())
+}
+
+#[inline(always)]
+pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
+    let Some(closure) = m.a().get().as_closure() else { return call_native::<ALL>(m) };
+    let (lua, code, frame) = (m.lua, closure.code, m.lua.frame());
+    if m.base.add_bytes(code.frame_bytes()) > lua.stack_end.get() || frame.has(Flags::TRACED) {
+        return m.generic();
+    }
+    if lua.has_upvalues_from(m.base) {
+        return m.rarely(|m| {
+            m.lua.close_upvalues(m.base);
+            m.run_as(if ALL { Op::TailCallAll } else { Op::TailCall })
+        });
+    }
+    let arguments = shape::<ALL>(m).arguments();
+    let base = frame.reuse(code, m.a(), arguments);
+    start(m, &code, base, arguments)
+}
+
+/// Starts `code`, whose frame is the innermost.
+#[inline(always)]
+fn start(m: Machine, code: &Code, base: Place, arguments: usize) -> Unwind {
+    if arguments < code.parameters() {
+        std::hint::cold_path();
+        (base + arguments).clear_to(base + code.parameters());
+    }
+    let m = Machine { pc: code.entry(), base, ..m };
+    if !m.lua.tick() {
+        return m.dispatch();
+    }
+    m.rarely(|m| {
+        m.lua.frame().pc.set(m.pc);
+        let outcome = m.lua.poll();
+        // The poll may have found a tracer that wants this very call.
+        m.lua.frame().pc.set(m.code().entry());
+        outcome.err().unwrap_or(Unwind::Transfer)
+    })
+}

@@ -1,0 +1,136 @@
+//! The instructions that make objects: tables, closures and strings.
+
+use smallvec::SmallVec;
+
+use crate::bytecode::{Instruction, Source};
+use crate::heap::OutOfMemory;
+use crate::interpreter::machine::{Dispatch, Machine};
+use crate::interpreter::{Code, generic};
+use crate::object::{Gc, Str, Template};
+use crate::state::{Lua, Unwind};
+
+/// How far past a constructor its fields are looked for, and how many are taken.
+const LOOKAHEAD: usize = 160;
+const MOST_KEYS: usize = 16;
+
+/// `R[a] = {}`, from the template in `k`. `c` counts the first runs, and the second makes the
+/// template: code that runs once gets none.
+#[inline(always)]
+pub fn new_table(m: Machine) -> Unwind {
+    // SAFETY: `k` is null, or a template that the code keeps.
+    let template = unsafe { (m.k() as *const Template).as_ref() };
+    let Some(table) = template.and_then(|template| template.try_instantiate(m.heap())) else {
+        return m.rarely(|m| {
+            // SAFETY: as above.
+            let Some(template) = (unsafe { (m.k() as *const Template).as_ref() }) else {
+                m.save();
+                if m.word().c.replace(m.word().c.get().saturating_add(1)) == 1 {
+                    m.word()
+                        .k
+                        .set(make_template(m.lua, m.code()).unwrap_or(std::ptr::null()) as u64);
+                }
+                return m.generic();
+            };
+            let Ok(table) = template.instantiate(m.heap()) else { return m.generic() };
+            m.a().set(table.into());
+            m.next_after_allocating(m.a())
+        });
+    };
+    m.a().set(table.into());
+    m.next_after_allocating(m.a())
+}
+
+/// A template for the current instruction, with the fields that the code goes on to store: in the
+/// constructor, or in plain assignments after it. A wrong guess only wastes a node.
+#[inline(never)]
+fn make_template(lua: &Lua, code: &Code) -> Result<*const Template, OutOfMemory> {
+    let following = &code.prototype.code[code.position(lua.frame())..];
+    let Instruction::NewTable { to, array, hash } = following[0] else {
+        return Ok(std::ptr::null());
+    };
+    let (mut keys, mut stores): (SmallVec<[Str; MOST_KEYS]>, u32) = Default::default();
+    for &instruction in following[1..].iter().take(LOOKAHEAD) {
+        match instruction {
+            Instruction::Set { table, key, .. } if table == to => {
+                stores += 1;
+                if let Source::Constant(index) = key.source()
+                    && let Some(key) = code.constant(index as usize).as_short_string()
+                    && keys.len() < MOST_KEYS
+                    && !keys.contains(&key)
+                {
+                    keys.push(key);
+                }
+            }
+            _ if stores >= hash && ends_guess(instruction, to) => break,
+            _ => {}
+        }
+    }
+    let template = Template::new(lua.heap(), array as usize, hash as usize, &keys)?;
+    Ok(template.map_or(std::ptr::null(), |template| code.keep(template)))
+}
+
+/// Whether what follows `instruction` may not run, or may find something else in `register`.
+fn ends_guess(instruction: Instruction, register: u8) -> bool {
+    use Instruction as I;
+    match instruction {
+        I::Move { to, .. }
+        | I::GetUpvalue { to, .. }
+        | I::GetUpvalueField { to, .. }
+        | I::Get { to, .. }
+        | I::NewTable { to, .. }
+        | I::Call { function: to, .. } => to <= register,
+        I::Jump { .. }
+        | I::Compare { .. }
+        | I::Return { .. }
+        | I::ForLoop { .. }
+        | I::IterateLoop { .. } => true,
+        _ => false,
+    }
+}
+
+/// Stores the `b` registers after `R[a]` in its array part, after the first `k` items.
+#[inline(always)]
+pub fn set_list(m: Machine) -> Unwind {
+    let Some(table) = m.a().get().as_table().filter(|table| !table.erase().watched.get()) else {
+        return m.generic();
+    };
+    let Some(slots) = table.array().get(m.k() as usize..m.k() as usize + usize::from(m.word().b))
+    else {
+        return m.generic();
+    };
+    for (index, slot) in slots.iter().enumerate() {
+        slot.set((m.a() + 1 + index).get());
+        std::hint::black_box(());
+    }
+    m.next::<Dispatch>()
+}
+
+/// `R[a]` = a closure of the code in `k`, which the first run puts there.
+#[inline(always)]
+pub fn closure(m: Machine) -> Unwind {
+    if m.k() == 0 {
+        return m.rarely(|m| {
+            m.save();
+            if let Instruction::Closure { child, .. } = m.code().instruction(m.lua.frame())
+                && let Ok(code) = m.closure().code.child(m.heap(), child as usize)
+            {
+                m.word().k.set(code.as_ptr() as u64);
+            }
+            m.generic()
+        });
+    }
+    // SAFETY: the code keeps its children.
+    let code = unsafe { Gc::from_raw(m.k() as *const Code) };
+    let Ok(closure) = generic::new_closure(m.lua, code, m.closure(), m.base) else {
+        return m.generic();
+    };
+    m.a().set(closure.into());
+    m.next_after_allocating(m.a())
+}
+
+/// Concatenates the `b` registers from `R[a]` on.
+#[inline(always)]
+pub fn concat(m: Machine) -> Unwind {
+    m.save();
+    generic::concat(m.lua, m.a(), m.word().b.into()).err().unwrap_or(Unwind::Transfer)
+}

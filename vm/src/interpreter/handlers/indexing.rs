@@ -1,0 +1,96 @@
+//! Table access by a register or an integer constant, and the length operator.
+
+use super::fields::takes_new_keys;
+use super::operands::Operand;
+use crate::interpreter::machine::{Dispatch, Machine, Next};
+use crate::object::Value;
+use crate::state::{Event, Unwind};
+
+/// `R[a] = R[b][K]`
+#[inline(always)]
+pub fn get<K: Operand, N: Next>(m: Machine) -> Unwind {
+    let Some(table) = m.b().get().as_table() else { return m.generic() };
+    if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
+        && (!slot.is_nil() || table.metatable().is_none())
+    {
+        m.a().set(slot.get());
+        return m.next::<N>();
+    }
+    m.rarely(get_hashed::<K>)
+}
+
+#[inline(always)]
+fn get_hashed<K: Operand>(m: Machine) -> Unwind {
+    let Some(table) = m.b().get().as_table() else { return m.generic() };
+    let key = K::get(m);
+    let value = match (key.as_short_string(), key.as_integer()) {
+        (Some(key), _) => table.get_short(key),
+        (_, Some(key)) => table.get_integer(key),
+        _ => {
+            return m.apart(|m| {
+                let value = m.b().get().as_table().map_or(Value::NIL, |table| table.get(K::get(m)));
+                give(m, value)
+            });
+        }
+    };
+    give(m, value)
+}
+
+/// Ends a lookup in `R[b]` that found `value`.
+#[inline(always)]
+fn give(m: Machine, value: Value) -> Unwind {
+    let metatable = || m.b().get().as_table()?.metatable();
+    if value.is_nil()
+        && metatable().is_some_and(|metatable| !metatable.is_known_to_lack(Event::Index.bit()))
+    {
+        return m.generic();
+    }
+    m.a().set(value);
+    m.next::<Dispatch>()
+}
+
+/// `R[a][K] = V`
+#[inline(always)]
+pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
+    let Some(table) = m.a().get().as_table() else { return m.generic() };
+    let value = V::get(m);
+    if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
+        && (table.metatable().is_none() || !slot.is_nil())
+        && !m.heap().needs_barrier(table, value)
+    {
+        slot.set(value);
+        return m.next::<N>();
+    }
+    m.rarely(set_anywhere::<K, V>)
+}
+
+#[inline(always)]
+fn set_anywhere<K: Operand, V: Operand>(m: Machine) -> Unwind {
+    let (Some(table), key) = (m.a().get().as_table(), K::get(m)) else { return m.generic() };
+    if (takes_new_keys(table) || !table.get(key).is_nil())
+        && table.set(m.heap(), key, V::get(m)).is_ok()
+    {
+        return m.next::<Dispatch>();
+    }
+    m.generic()
+}
+
+/// `R[a] = #R[b]`
+#[inline(always)]
+pub fn length<N: Next>(m: Machine) -> Unwind {
+    let value = m.b().get();
+    let length = match value.as_table() {
+        Some(table)
+            if table
+                .metatable()
+                .is_none_or(|metatable| metatable.is_known_to_lack(Event::Length.bit())) =>
+        {
+            table.nearby_border()
+        }
+        Some(_) => None,
+        None => value.as_string().map(|string| string.len() as i64),
+    };
+    let Some(length) = length else { return m.generic() };
+    m.a().set(length.into());
+    m.next::<N>()
+}

@@ -1,0 +1,112 @@
+//! The generic `for`, with `next` and the iterator of `ipairs` run inline.
+//!
+//! `R[a]` is the first variable of the loop. The four registers below it hold the function, the
+//! state, the control value and the closing value. The last is nil in an inline loop, and its
+//! payload keeps the position in the table, which saves looking the key up again.
+
+use super::calls;
+use crate::interpreter::machine::{Dispatch, Machine};
+use crate::object::{Native, Tag, Value};
+use crate::state::{Lua, Result, Unwind};
+use crate::trace;
+
+pub static NEXT: Native = Native::new("next", next).quick(|_, arguments| {
+    // Only the first result is asked for here; `next(t)`, to test for emptiness, is the usual case.
+    let [table] = arguments else { return None };
+    table.get().as_table()?.entry_from(0).is_none().then_some(Value::NIL)
+});
+
+pub static IPAIRS_STEP: Native = Native::new("ipairs.next", ipairs_step);
+
+fn next(lua: &Lua) -> Result<usize> {
+    let Some((key, value)) = lua.next_entry(lua.check_table(1)?, lua.arg(2))? else {
+        return lua.give(Value::NIL);
+    };
+    lua.push(key);
+    lua.push(value);
+    Ok(2)
+}
+
+fn ipairs_step(lua: &Lua) -> Result<usize> {
+    let index = lua.check_integer(2)?.wrapping_add(1);
+    let value = lua.get(lua.arg(1), index)?;
+    lua.push(index);
+    lua.push(value);
+    Ok(if value.is_nil() { 1 } else { 2 })
+}
+
+#[inline(always)]
+fn keep_position(m: Machine, position: usize) {
+    // SAFETY: a nil takes any payload.
+    (m.a() - 1).set(unsafe { Value::from_parts(Tag::Nil, position as u64) });
+}
+
+/// Here `R[a]` is the function, and `k` the address of the loop's call.
+#[inline(always)]
+pub fn prepare(m: Machine) -> Unwind {
+    if !(m.a() + 3).is_nil() {
+        return m.generic();
+    }
+    (m.a() + 3).set(Value::NIL);
+    m.at(m.target()).dispatch()
+}
+
+/// The call and the step of a loop with one or two variables.
+#[inline(always)]
+pub fn iterate<const WATCHED: bool>(m: Machine) -> Unwind {
+    let (function, control) = ((m.a() - 4).get(), (m.a() - 2).get());
+    let is = |native: &'static Native| {
+        function.bits() == Value::from(native).bits()
+            && function.tag() == Tag::Native
+            && !(WATCHED && trace::wants_native(m.lua, native))
+    };
+    let Some(table) = (m.a() - 3).get().as_table() else { return m.apart(call) };
+    if is(&IPAIRS_STEP)
+        && let Some(index) = control.as_integer().map(|index| index.wrapping_add(1))
+    {
+        return match table.array_slot(index).filter(|slot| !slot.is_nil()) {
+            Some(slot) => enter_body(m, index.into(), slot.get()),
+            None if table.metatable().is_none() && !table.has_nodes() => m.advanced(2).dispatch(),
+            None => m.apart(call),
+        };
+    }
+    if is(&NEXT) && (m.a() - 1).is_nil() { m.apart(traverse) } else { m.apart(call) }
+}
+
+#[inline(always)]
+fn traverse(m: Machine) -> Unwind {
+    let Some(table) = (m.a() - 3).get().as_table() else { return m.generic() };
+    let position = (m.a() - 1).get().bits() as usize;
+    if !table.is_position_after(position, (m.a() - 2).get()) {
+        return m.apart(call);
+    }
+    let Some((key, value, position)) = table.entry_from(position) else {
+        return m.advanced(2).dispatch();
+    };
+    keep_position(m, position);
+    enter_body(m, key, value)
+}
+
+#[inline(always)]
+fn enter_body(m: Machine, key: Value, value: Value) -> Unwind {
+    (m.a() - 2).set(key);
+    m.a().set(key);
+    (m.a() + 1).set(value);
+    m.advanced(1).repeat()
+}
+
+/// Calls the function, with the shape in `k`.
+#[inline(always)]
+pub fn call(m: Machine) -> Unwind {
+    (0..3).for_each(|index| (m.a() + index).set((m.a() - 4 + index).get()));
+    calls::call::<false>(m)
+}
+
+#[inline(always)]
+pub fn step(m: Machine) -> Unwind {
+    if m.a().is_nil() {
+        return m.next::<Dispatch>();
+    }
+    (m.a() - 2).set(m.a().get());
+    m.repeat()
+}

@@ -1,0 +1,121 @@
+//! Running native functions and their continuations.
+//!
+//! The forms with `WATCHED` are for a coroutine that is traced or has a hook.
+
+use super::{calls, returns};
+use crate::interpreter::machine::{self, Dispatch, Machine};
+use crate::limits::NATIVE_SLOTS;
+use crate::object::{Native, View};
+use crate::state::{Flags, Lua, Result, Unwind};
+use crate::trace;
+
+#[inline(always)]
+fn callee(m: Machine) -> Option<&'static Native> {
+    match m.a().get().view() {
+        View::Native(native) => Some(native),
+        View::NativeClosure(closure) => Some(closure.native),
+        _ => None,
+    }
+}
+
+/// A call instruction whose function is not a Lua function.
+#[inline(always)]
+pub fn call<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
+    let Some(native) = callee(m).filter(|native| !(WATCHED && trace::wants_native(m.lua, native)))
+    else {
+        return m.generic();
+    };
+    if native.quick.is_some() && !calls::shape::<ALL>(m).has(Flags::EXACT) {
+        return m.apart(call_quick::<WATCHED, ALL>);
+    }
+    call_framed::<WATCHED, ALL>(m, native)
+}
+
+#[inline(always)]
+fn call_quick<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
+    // SAFETY: `call` has just found both.
+    let (native, quick) =
+        unsafe { callee(m).and_then(|native| Some((native, native.quick?))).unwrap_unchecked() };
+    let Some(result) = quick(m.lua, (m.a() + 1).slots(calls::shape::<ALL>(m).arguments())) else {
+        return call_framed::<WATCHED, ALL>(m, native);
+    };
+    m.a().set(result);
+    m.lua.top.set(m.a() + native.quick_results);
+    if m.heap().is_due() {
+        std::hint::cold_path();
+        m.save();
+        return machine::collect(m.lua);
+    }
+    m.next::<Dispatch>()
+}
+
+#[inline(always)]
+fn call_framed<const WATCHED: bool, const ALL: bool>(
+    m: Machine,
+    native: &'static Native,
+) -> Unwind {
+    let (lua, shape, base) = (m.lua, calls::shape::<ALL>(m), m.a() + 1);
+    let top = base + shape.arguments();
+    if top + NATIVE_SLOTS > lua.stack_end.get() || !lua.has_room_for_frame() {
+        return m.generic();
+    }
+    lua.top.set(top);
+    m.save();
+    lua.push_frame(lua.frame(), std::ptr::from_ref(native).cast(), base, shape);
+    finish::<WATCHED>(lua, (native.function)(lua))
+}
+
+/// Goes on after a native, or its continuation, has run in the innermost frame of `lua`.
+#[inline(always)]
+fn finish<const WATCHED: bool>(lua: &Lua, outcome: Result<usize>) -> Unwind {
+    match outcome {
+        Ok(count) if lua.heap().is_due() || WATCHED && lua.is_hooked() => finish_slowly(lua, count),
+        Ok(count) => returns::values(lua, lua.top.get() - count, count),
+        Err(Unwind::Transfer) => {
+            let current = lua.global().current().borrow();
+            if WATCHED && !std::ptr::eq(current, lua) {
+                trace::switched(lua, current);
+            }
+            Machine::at_innermost(current).dispatch()
+        }
+        Err(unwind) => unwind,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn finish_slowly(lua: &Lua, count: usize) -> Unwind {
+    lua.safepoint().err().unwrap_or_else(|| lua.end_call(count))
+}
+
+/// Starts the native whose frame was pushed by a slow path.
+#[inline(always)]
+pub fn invoke<const WATCHED: bool>(m: Machine) -> Unwind {
+    let lua = m.lua;
+    // SAFETY: only a native's frame starts here.
+    let native = unsafe { lua.frame().native().unwrap_unchecked() };
+    if WATCHED {
+        if lua.is_traced() && trace::wants_native(lua, native) {
+            trace::enter(lua);
+        }
+        if let Err(unwind) = lua.run_call_hook() {
+            return unwind;
+        }
+    }
+    finish::<WATCHED>(lua, (native.function)(lua))
+}
+
+/// Runs the continuation of a native's frame.
+#[inline(always)]
+pub fn resume<const WATCHED: bool>(m: Machine) -> Unwind {
+    let frame = m.lua.frame();
+    frame.clear(Flags::PROTECTED);
+    // SAFETY: a frame is sent here only with its continuation.
+    let continuation = unsafe { frame.continuation.get().unwrap_unchecked() };
+    finish::<WATCHED>(m.lua, continuation(m.lua))
+}
+
+#[inline(always)]
+pub fn recover(m: Machine) -> Unwind {
+    m.lua.recover(m.lua.peek())
+}

@@ -1,0 +1,61 @@
+//! The places where a word can keep an operand. A handler is generic over them.
+
+use crate::interpreter::Word;
+use crate::interpreter::machine::Machine;
+use crate::object::{Tag, Value};
+
+pub trait Operand {
+    fn get(m: Machine) -> Value;
+
+    /// Where a comparison with this operand jumps to. A constant takes up `k`.
+    #[inline(always)]
+    fn target(m: Machine) -> *const Word {
+        m.pc.wrapping_byte_offset(m.word().distance())
+    }
+}
+
+macro_rules! operands {
+    ($($(#[$doc:meta])* $name:ident($m:ident) = $value:expr $(, target $target:expr)?;)*) => {$(
+        $(#[$doc])*
+        pub struct $name;
+
+        impl Operand for $name {
+            #[inline(always)]
+            fn get($m: Machine) -> Value {
+                $value
+            }
+
+            $(#[inline(always)]
+            fn target($m: Machine) -> *const Word {
+                $target
+            })?
+        }
+    )*};
+}
+
+operands! {
+    /// The register `a`.
+    A(m) = m.a().get();
+    /// The register `b`.
+    B(m) = m.b().get(), target m.target();
+    /// The register `c`.
+    C(m) = m.c().get();
+    /// The upvalue numbered `a`.
+    UpvalueA(m) = m.upvalue(m.word().a).get();
+    /// The upvalue numbered `b`.
+    UpvalueB(m) = m.upvalue(m.word().b).get();
+    /// The integer in `k`.
+    Integer(m) = (m.k() as i64).into();
+    /// The float in `k`.
+    Float(m) = f64::from_bits(m.k()).into();
+    /// The constant numbered `b`.
+    Pooled(m) = m.code().constant(m.word().b.into());
+    /// The constant whose tag is `b` and whose payload is `k`.
+    Embedded(m) = embedded(m);
+}
+
+#[inline(always)]
+fn embedded(m: Machine) -> Value {
+    // SAFETY: lowering took both from one constant of the code.
+    unsafe { Value::from_parts(std::mem::transmute::<u8, Tag>(m.word().b as u8), m.k()) }
+}

@@ -1,0 +1,78 @@
+//! Returns from Lua functions. The first result is in `R[a]`.
+
+use crate::interpreter::machine::{Machine, Next};
+use crate::state::{Flags, Frame, Lua, Place, Unwind};
+
+/// Goes on in the caller of `frame`, which is the innermost.
+#[inline(always)]
+fn leave(m: Machine, frame: &Frame) -> Unwind {
+    let caller = m.lua.pop_frame(frame);
+    Machine { pc: caller.pc.get(), base: caller.base.get(), ..m }.dispatch()
+}
+
+#[inline(always)]
+pub fn none(m: Machine) -> Unwind {
+    let frame = m.lua.frame();
+    if frame.has(Flags::UNUSUAL_RETURN) {
+        return m.rarely(many);
+    }
+    (m.base - 1).clear();
+    m.lua.top.set(m.base - 1);
+    leave(m, frame)
+}
+
+#[inline(always)]
+pub fn one(m: Machine) -> Unwind {
+    let frame = m.lua.frame();
+    if frame.has(Flags::UNUSUAL_RETURN) {
+        return m.rarely(many);
+    }
+    (m.base - 1).set(m.a().get());
+    m.lua.top.set(m.base);
+    leave(m, frame)
+}
+
+/// Returns `b` values.
+#[inline(always)]
+pub fn many(m: Machine) -> Unwind {
+    m.save();
+    values(m.lua, m.a(), m.word().b.into())
+}
+
+#[inline(always)]
+pub fn all(m: Machine) -> Unwind {
+    m.save();
+    values(m.lua, m.a(), m.lua.top.get() - m.a())
+}
+
+/// Returns from the innermost frame, Lua or native.
+#[inline(always)]
+pub fn values(lua: &Lua, first: Place, count: usize) -> Unwind {
+    let shape = lua.frame().shape.get();
+    if shape.has(Flags::FINISH | Flags::TRACED | Flags::HOOKED) {
+        std::hint::cold_path();
+        lua.top.set(first + count);
+        return lua.end_call(count);
+    }
+    lua.deliver_results(first, count);
+    if shape.has(Flags::BOUNDARY) {
+        Unwind::Returned
+    } else {
+        Machine::at_innermost(lua).dispatch()
+    }
+}
+
+/// Closes the frame's upvalues, and then does the return `R`.
+#[inline(always)]
+pub fn closing<R: Next>(m: Machine) -> Unwind {
+    if m.lua.must_close_from(m.base) {
+        return m.generic();
+    }
+    if !m.lua.has_upvalues_from(m.base) {
+        return R::go(m);
+    }
+    m.apart(|m| {
+        m.lua.close_upvalues(m.base);
+        R::go(m)
+    })
+}

@@ -1,0 +1,61 @@
+//! The form of an instruction that handlers run.
+
+use std::cell::Cell;
+
+use super::opcodes::Op;
+
+/// Sixteen bytes, laid out so that each operand is one load. A register is its offset in bytes from
+/// the frame's base. Each handler's comment says what the fields mean to it.
+#[repr(C, align(16))]
+pub struct Word {
+    pub(super) op: Cell<Op>,
+    pub(super) a: u16,
+    pub(super) b: u16,
+    /// A register, or a hint that the handler keeps up to date.
+    pub(super) c: Cell<u16>,
+    /// A constant's payload, an address, or a call's shape.
+    pub(super) k: Cell<u64>,
+}
+
+impl Word {
+    pub(super) const fn new(op: Op, a: u16, b: u16, c: u16, k: u64) -> Self {
+        Self { op: Cell::new(op), a, b, c: Cell::new(c), k: Cell::new(k) }
+    }
+
+    pub(super) const fn bare(op: Op) -> Self {
+        Self::new(op, 0, 0, 0, 0)
+    }
+
+    /// `b` and `c` together: the distance in bytes to a jump's target.
+    #[inline(always)]
+    pub(super) fn distance(&self) -> isize {
+        (u32::from(self.b) | u32::from(self.c.get()) << 16) as isize
+    }
+}
+
+struct SharedWord(Word);
+
+// SAFETY: the handlers of these words write to no field.
+unsafe impl Sync for SharedWord {}
+
+macro_rules! shared_words {
+    ($($(#[$doc:meta])* $name:ident $op:ident)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name() -> *const Word {
+            static WORD: SharedWord = SharedWord(Word::bare(Op::$op));
+            &raw const WORD.0
+        }
+    )*};
+}
+
+shared_words! {
+    /// The entry of code that has not run yet.
+    lower_word Lower
+    /// Where a native's frame starts.
+    invoke_word Invoke
+    /// Where a native's frame goes on with its continuation.
+    continue_word Continue
+    /// Where a protected frame goes on unwinding after a `__close`.
+    recover_word Recover
+}

@@ -1,0 +1,127 @@
+//! `load`, `loadfile` and `dofile`.
+
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::library::stdio;
+use crate::object::{Closure, Gc, Value};
+use crate::state::{Lua, Result, Unwind, Wanted};
+
+type Loaded = Result<Gc<Closure>, Vec<u8>>;
+
+/// Leaves out a byte-order mark and a first line that starts with `#`. Line numbers stay right.
+fn without_preamble(file: &[u8]) -> &[u8] {
+    let file = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file);
+    if !file.starts_with(b"#") {
+        return file;
+    }
+    let rest = &file[file.iter().position(|&byte| byte == b'\n').unwrap_or(file.len())..];
+    if rest.starts_with(b"\n\x1b") { &rest[1..] } else { rest }
+}
+
+impl Lua {
+    /// As [`Lua::load`], from a file or from standard input.
+    pub fn load_file(&self, path: Option<&[u8]>, mode: &[u8]) -> Result<Loaded> {
+        let mut contents = Vec::new();
+        let outcome: Result<(), (&str, io::Error)> = match path {
+            None => stdio::read_input(&mut contents).map_err(|error| ("read", error)),
+            Some(path) => std::fs::File::open(OsStr::from_bytes(path))
+                .map_err(|error| ("open", error))
+                .and_then(|mut file| {
+                    file.read_to_end(&mut contents).map(drop).map_err(|error| ("read", error))
+                }),
+        };
+        self.after_blocking();
+        match outcome {
+            Ok(()) => self.load(
+                without_preamble(&contents),
+                &path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat()),
+                mode,
+            ),
+            Err((_, error)) if error.kind() == io::ErrorKind::OutOfMemory => Err(Unwind::Memory),
+            Err((action, error)) => {
+                let reason = stdio::describe(&error);
+                Ok(Err([
+                    b"cannot ",
+                    action.as_bytes(),
+                    b" ",
+                    path.unwrap_or(b"stdin"),
+                    b": ",
+                    reason.as_bytes(),
+                ]
+                .concat()))
+            }
+        }
+    }
+}
+
+fn give_loaded(lua: &Lua, loaded: Loaded, environment: Option<Value>) -> Result<usize> {
+    match loaded {
+        Ok(closure) => {
+            if let Some((upvalue, environment)) = closure.upvalues().first().zip(environment) {
+                upvalue.get().set(lua.heap(), environment);
+            }
+            lua.give(closure)
+        }
+        Err(message) => fail(lua, lua.string(message)?.into()),
+    }
+}
+
+fn fail(lua: &Lua, error: Value) -> Result<usize> {
+    lua.push(Value::NIL);
+    lua.push(error);
+    Ok(2)
+}
+
+pub fn load(lua: &Lua) -> Result<usize> {
+    let (mode, environment) = (lua.bytes_or(3, b"bt")?, lua.try_arg(4));
+    let loaded = if lua.arg(1).as_string().is_some() || lua.arg(1).as_number().is_some() {
+        let chunk = lua.check_bytes(1)?;
+        lua.load(chunk, lua.bytes_or(2, chunk)?, mode)?
+    } else {
+        let name = lua.bytes_or(2, b"=(load)")?;
+        let reader = lua.check_function(1)?;
+        match lua.protect(|| read_pieces(lua, reader))? {
+            Ok(chunk) => lua.load(&chunk, name, mode)?,
+            Err(_) => return fail(lua, lua.pop()),
+        }
+    };
+    give_loaded(lua, loaded, environment)
+}
+
+fn read_pieces(lua: &Lua, reader: Value) -> Result<Vec<u8>> {
+    let mut chunk = Vec::new();
+    loop {
+        let piece = lua.call_one(reader, &[])?;
+        let piece = match lua.coerce_to_string(piece)? {
+            Some(piece) => piece.bytes(),
+            None if piece.is_nil() => &[],
+            None => return Err(lua.error("reader function must return a string")),
+        };
+        if piece.is_empty() {
+            return Ok(chunk);
+        }
+        chunk.try_reserve(piece.len()).map_err(|_| Unwind::Memory)?;
+        chunk.extend_from_slice(piece);
+    }
+}
+
+pub fn loadfile(lua: &Lua) -> Result<usize> {
+    let loaded = lua.load_file(
+        lua.optional(1, Lua::check_string)?.map(|path| path.bytes()),
+        lua.bytes_or(2, b"bt")?,
+    )?;
+    give_loaded(lua, loaded, lua.try_arg(3))
+}
+
+pub fn dofile(lua: &Lua) -> Result<usize> {
+    match lua.load_file(lua.optional(1, Lua::check_string)?.map(|path| path.bytes()), b"bt")? {
+        Ok(closure) => {
+            lua.set_count(0);
+            lua.push(closure);
+            lua.call_then(0, Wanted::All, |lua| Ok(lua.count()))
+        }
+        Err(message) => Err(lua.throw(lua.string(message)?)),
+    }
+}

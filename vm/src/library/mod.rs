@@ -1,0 +1,21 @@
+//! The standard libraries. They use only the safe methods of [`Lua`], and C's `stdio`.
+
+mod base;
+mod coroutine;
+mod stdio;
+
+use crate::object::{Gc, Table};
+use crate::state::{Lua, Result};
+
+type Opener = fn(&Lua) -> Result<Gc<Table>>;
+
+const STANDARD: &[(&str, Opener)] = &[("_G", base::open), ("coroutine", coroutine::open)];
+
+/// Opens every standard library, as a global and in `package.loaded`.
+pub fn open_all(lua: &Lua) -> Result<()> {
+    STANDARD.iter().try_for_each(|&(name, open)| {
+        let library = open(lua)?;
+        lua.set_raw_field(lua.loaded()?, name, library)?;
+        lua.set_field(lua.globals(), name, library)
+    })
+}

@@ -1,0 +1,5 @@
+//! The `vmlua` program.
+
+fn main() -> std::process::ExitCode {
+    vmlua::main()
+}

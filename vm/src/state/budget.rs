@@ -1,0 +1,58 @@
+//! The budget: the one countdown by which a running process notices the world outside.
+//!
+//! Calls and backward jumps each spend a unit. When none is left the process polls: for tracers
+//! that have attached, for an interrupt, and for other processes that wait for its thread.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Lua, Result};
+use crate::trace;
+
+/// Some 20 µs of a tight loop, and under 10 ms of a loop whose turn takes 2 µs. Whatever takes
+/// longer than that charges for itself.
+const BUDGET: i32 = 4096;
+
+/// Set by a signal handler to raise "interrupted!" in the main process.
+pub static INTERRUPT: AtomicBool = AtomicBool::new(false);
+
+impl Lua {
+    /// Spends one unit, and tells whether it is time to poll.
+    #[inline(always)]
+    pub(crate) fn tick(&self) -> bool {
+        let budget = self.budget.get().wrapping_sub(1);
+        self.budget.set(budget);
+        budget < 0
+    }
+
+    /// Spends for work in proportion to `size`: the bytes or items that a native goes through.
+    #[inline]
+    pub fn charge(&self, size: usize) {
+        self.budget.set((self.budget.get() - (size / 32).min(BUDGET as usize) as i32).max(-1));
+    }
+
+    /// Must follow anything that may have blocked, or taken long: tracers may have come since.
+    pub fn after_blocking(&self) {
+        trace::poll(self);
+        if INTERRUPT.load(Ordering::Relaxed) {
+            self.budget.set(0);
+        }
+    }
+
+    /// Renews the budget. The innermost frame is a Lua function's, between two instructions.
+    #[inline(never)]
+    pub(crate) fn poll(&self) -> Result<()> {
+        self.budget.set(BUDGET);
+        trace::poll(self);
+        if INTERRUPT.load(Ordering::Relaxed) && self.global().process_id == 1 {
+            INTERRUPT.store(false, Ordering::Relaxed);
+            let frame = self.frame();
+            self.top.set(
+                self.frame_end(frame)
+                    .max(frame.base.get() + frame.shape.get().arguments())
+                    .min(self.stack_end.get()),
+            );
+            return Err(self.error("interrupted!"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,233 @@
+//! Starting and ending calls. The interpreter has quicker forms of the usual cases.
+
+use super::{Event, Flags, Lua, Origin, Place, Result, Shape, Unwind};
+use crate::interpreter;
+use crate::limits::{MAX_NATIVE_NESTING, NATIVE_SLOTS};
+use crate::object::{Header, Native, NativeFn, Value, View};
+use crate::trace;
+
+/// How many results a caller takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    All,
+    Exactly(u16),
+}
+
+impl Wanted {
+    pub const NONE: Self = Self::Exactly(0);
+    pub const ONE: Self = Self::Exactly(1);
+}
+
+impl Lua {
+    /// Pushes the frame for a call of the function below the top `arguments` values. The
+    /// interpreter runs it when it next continues this coroutine.
+    #[inline(always)]
+    pub(crate) fn begin_call(
+        &self,
+        arguments: usize,
+        wanted: Wanted,
+        mut flags: u16,
+    ) -> Result<()> {
+        if wanted != Wanted::All {
+            flags |= Flags::EXACT;
+        }
+        let base = self.top.get() - arguments;
+        let shape = Shape::new(flags, wanted, arguments);
+        if let Some(closure) = (base - 1).get().as_closure()
+            && base.add_bytes(closure.code.frame_bytes()) <= self.stack_end.get()
+            && self.has_room_for_frame()
+            && self.attention.get() == 0
+        {
+            let code = closure.code;
+            self.top.get().clear_to(base + code.parameters());
+            self.push_frame(self.frame(), code.erase().as_ptr(), base, shape).pc.set(code.entry());
+            return Ok(());
+        }
+        self.begin_any_call(shape)
+    }
+
+    #[inline(never)]
+    fn begin_any_call(&self, shape: Shape) -> Result<()> {
+        let arguments = self.resolve_callee(shape.arguments())?;
+        let native = |native: &Native| {
+            (
+                std::ptr::from_ref(native).cast::<Header>(),
+                interpreter::invoke_word(),
+                NATIVE_SLOTS,
+                0,
+            )
+        };
+        let (code, entry, room, parameters) = match (self.top.get() - arguments - 1).get().view() {
+            View::Closure(closure) => {
+                let code = closure.code;
+                let room = usize::from(code.prototype.frame_size).saturating_sub(arguments);
+                (code.erase().as_ptr().cast_const(), code.entry(), room, code.parameters())
+            }
+            View::Native(function) => native(function),
+            View::NativeClosure(closure) => native(closure.native),
+            _ => unreachable!("the callee was resolved"),
+        };
+        self.ensure_room(room)?;
+        if !self.has_room_for_frame() {
+            self.resize_frames(self.frame_capacity() * 2)?;
+        }
+        let base = self.top.get() - arguments;
+        self.top.get().clear_to(base + parameters);
+        let frame = self.push_frame(self.frame(), code, base, shape.with_arguments(arguments));
+        frame.pc.set(entry);
+        if self.is_hooked() {
+            frame.set(Flags::FRESH);
+        }
+        Ok(())
+    }
+
+    /// Puts `__call` metamethods in front of a callee until it is a function. Returns the new
+    /// number of arguments.
+    pub(crate) fn resolve_callee(&self, mut arguments: usize) -> Result<usize> {
+        loop {
+            let callee = (self.top.get() - arguments - 1).get();
+            if callee.is_function() {
+                return Ok(arguments);
+            }
+            let handler = self.metamethod(callee, Event::Call);
+            if handler.is_nil() {
+                return Err(self.operand_error(callee, "call", Origin::Callee));
+            }
+            self.ensure_room(1)?;
+            let top = self.top.replace(self.top.get() + 1);
+            (0..=arguments).for_each(|index| (top - index).set((top - index - 1).get()));
+            arguments += 1;
+            (top - arguments).set(handler);
+        }
+    }
+
+    /// Moves the results of the innermost call to its destination, sets the top after them, and
+    /// pops its frame.
+    #[inline(always)]
+    pub(crate) fn deliver_results(&self, first: Place, count: usize) {
+        let frame = self.frame();
+        let destination = frame.destination();
+        let wanted = match frame.shape.get().wanted() {
+            Wanted::All => count,
+            Wanted::Exactly(wanted) => wanted.into(),
+        };
+        destination.copy_from(first, count.min(wanted));
+        (destination + count).clear_to(destination + wanted);
+        self.top.set(destination + wanted);
+        self.pop_frame(frame);
+    }
+
+    /// Ends the innermost call, with the top `count` values as its results. Returns what the
+    /// interpreter does next.
+    #[inline(never)]
+    pub(crate) fn end_call(&self, count: usize) -> Unwind {
+        if self.is_hooked()
+            && let Err(unwind) = self.run_return_hook(count)
+        {
+            return unwind;
+        }
+        let shape = self.frame().shape.get();
+        if shape.has(Flags::TRACED) {
+            trace::leave(self, trace::Ending::Returned);
+        }
+        self.deliver_results(self.top.get() - count, count);
+        if shape.has(Flags::BOUNDARY) {
+            Unwind::Returned
+        } else if shape.has(Flags::FINISH) {
+            interpreter::finish_instruction(self, shape)
+        } else {
+            Unwind::Transfer
+        }
+    }
+
+    /// Calls the function below the top `arguments` values, and replaces them all with its results.
+    /// On an error the callee's frames stay, for a traceback, until something catches it.
+    #[inline]
+    pub fn call(&self, arguments: usize, wanted: Wanted) -> Result<()> {
+        let (global, depth) = (self.global(), self.depth());
+        if global.loops.get() >= MAX_NATIVE_NESTING {
+            self.check_nesting()?;
+        }
+        self.begin_call(arguments, wanted, Flags::BOUNDARY)?;
+        let previous = global.current();
+        global.set_current(self);
+        self.recursions.set(self.recursions.get() + 1);
+        let result = interpreter::run(self, depth);
+        self.recursions.set(self.recursions.get() - 1);
+        global.set_current(&previous);
+        result
+    }
+
+    /// Raises the overflow at the limit, and leaves a message handler a few levels beyond it.
+    #[cold]
+    fn check_nesting(&self) -> Result<()> {
+        let loops = self.global().loops.get();
+        if loops >= MAX_NATIVE_NESTING + MAX_NATIVE_NESTING / 10 {
+            Err(Unwind::Handler)
+        } else if loops == MAX_NATIVE_NESTING {
+            Err(self.runtime_error("C stack overflow"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Calls `function` with a few arguments, and returns its first result.
+    #[inline]
+    pub fn call_one(&self, function: Value, arguments: &[Value]) -> Result<Value> {
+        self.push(function);
+        arguments.iter().for_each(|&argument| self.push(argument));
+        self.call(arguments.len(), Wanted::ONE)?;
+        Ok(self.pop())
+    }
+
+    /// As [`call`](Self::call), but the callee may yield or be suspended. The native must return
+    /// what this returns; `then` takes its place, in the same frame, when the results are there.
+    #[inline]
+    pub fn call_then(&self, arguments: usize, wanted: Wanted, then: NativeFn) -> Result<usize> {
+        self.continue_with(then);
+        self.begin_call(arguments, wanted, 0)?;
+        Err(Unwind::Transfer)
+    }
+
+    /// Makes `then` what runs when the interpreter next continues the current native's frame.
+    #[inline(always)]
+    pub fn continue_with(&self, then: NativeFn) {
+        let frame = self.frame();
+        frame.continuation.set(Some(then));
+        frame.pc.set(interpreter::continue_word());
+    }
+
+    /// Prepares the call that is a process's whole life: the main coroutine's function below the
+    /// top `arguments` values. [`run_process`](Self::run_process) runs it.
+    pub fn start_process(&self, arguments: usize) -> Result<()> {
+        self.begin_call(arguments, Wanted::All, Flags::BOUNDARY)
+    }
+
+    /// Runs the process of this main coroutine until its call returns or fails. After
+    /// [`Unwind::Suspend`] it can be run again, on any thread.
+    pub fn run_process(&self) -> Result<()> {
+        interpreter::run(self, 0)
+    }
+
+    /// Whether the process has no state on the Rust stack, so that [`Unwind::Suspend`] may be used.
+    #[inline]
+    pub fn can_suspend(&self) -> bool {
+        self.global().loops.get() == 1 && self.global().main().recursions.get() == 1
+    }
+
+    /// The value at `index`, from 0, of the native closure that is running.
+    #[inline]
+    pub fn closure_value(&self, index: usize) -> Value {
+        self.frame()
+            .function()
+            .as_native_closure()
+            .map_or(Value::NIL, |closure| closure.values()[index].get())
+    }
+
+    #[inline]
+    pub fn set_closure_value(&self, index: usize, value: impl Into<Value>) {
+        if let Some(closure) = self.frame().function().as_native_closure() {
+            closure.set_value(self.heap(), index, value.into());
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Open upvalues and to-be-closed variables: what must be dealt with when a scope ends.
+
+use super::{Event, Lua, Place, Result, Wanted};
+use crate::heap::OutOfMemory;
+use crate::object::{Gc, Upvalue, Value};
+
+impl Lua {
+    pub fn open_upvalues(&self) -> impl Iterator<Item = Gc<Upvalue>> + use<> {
+        std::iter::successors(self.open_upvalues.get(), |upvalue| upvalue.next_open())
+    }
+
+    /// The upvalue that is open on `place`; a new one if there is none.
+    #[inline(always)]
+    pub(crate) fn capture(&self, place: Place) -> Result<Gc<Upvalue>, OutOfMemory> {
+        let (mut above, mut next) = (None::<Gc<Upvalue>>, self.open_upvalues.get());
+        while let Some(upvalue) = next.filter(|upvalue| upvalue.location() >= place.as_ptr()) {
+            if upvalue.location() == place.as_ptr() {
+                return Ok(upvalue);
+            }
+            (above, next) = (next, upvalue.next_open());
+        }
+        let upvalue = Upvalue::open(self.heap(), place.as_ptr(), next)?;
+        match above {
+            Some(above) => above.set_next_open(Some(upvalue)),
+            None => self.open_upvalues.set(Some(upvalue)),
+        }
+        Ok(upvalue)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_upvalues_from(&self, level: Place) -> bool {
+        self.open_upvalues.get().is_some_and(|upvalue| upvalue.location() >= level.as_ptr())
+    }
+
+    #[inline(always)]
+    pub(crate) fn close_upvalues(&self, level: Place) {
+        while let Some(upvalue) =
+            self.open_upvalues.get().filter(|upvalue| upvalue.location() >= level.as_ptr())
+        {
+            self.open_upvalues.set(upvalue.next_open());
+            upvalue.close_unwatched();
+            self.heap().barrier(upvalue, upvalue.get());
+        }
+    }
+
+    /// Makes `place` a to-be-closed variable. It lies above all others.
+    pub(crate) fn mark_to_close(&self, place: Place) -> Result<()> {
+        if !place.get().is_truthy() {
+            return Ok(());
+        }
+        if self.metamethod(place.get(), Event::Close).is_nil() {
+            let frame = self.frame();
+            let name = frame.code().and_then(|code| {
+                code.borrow()
+                    .prototype
+                    .local_name((place - frame.base.get()) as u8, code.position(frame))
+            });
+            return Err(self.runtime_error(
+                [b"variable '", name.unwrap_or(b"?"), b"' got a non-closable value"].concat(),
+            ));
+        }
+        let earlier = self.last_to_close.replace(self.offset_of(place) as u32);
+        if earlier != 0 {
+            self.earlier_to_close.borrow_mut().push(earlier);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn must_close_from(&self, level: Place) -> bool {
+        self.last_to_close.get() != 0 && self.place_at(self.last_to_close.get() as usize) >= level
+    }
+
+    /// Unlists the last to-be-closed variable, if it is at stack offset `level` or above.
+    pub(crate) fn take_to_close(&self, level: usize) -> Option<Place> {
+        self.must_close_from(self.place_at(level)).then(|| {
+            let earlier = self.earlier_to_close.borrow_mut().pop().unwrap_or(0);
+            self.place_at(self.last_to_close.replace(earlier) as usize)
+        })
+    }
+
+    /// Pushes the `__close` of `value` and its two arguments.
+    pub(crate) fn push_close_call(&self, value: Value, error: Value) {
+        self.push(self.metamethod(value, Event::Close));
+        self.push(value);
+        self.push(error);
+    }
+
+    /// Makes the value at `position` of the current native's frame a to-be-closed variable. The
+    /// native must call [`close_from`](Self::close_from) before it drops it, or returns.
+    pub fn close_later(&self, position: usize) -> Result<()> {
+        self.mark_to_close(self.frame().base.get() + (position - 1))
+    }
+
+    /// Closes the variables at `position` of the current native's frame and above.
+    #[inline]
+    pub fn close_from(&self, position: usize) -> Result<()> {
+        if self.last_to_close.get() == 0 {
+            return Ok(());
+        }
+        let level = self.offset_of(self.frame().base.get()) + position - 1;
+        while let Some(variable) = self.take_to_close(level) {
+            self.push_close_call(variable.get(), Value::NIL);
+            self.call(2, Wanted::NONE)?;
+        }
+        Ok(())
+    }
+}

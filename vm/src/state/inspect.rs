@@ -1,0 +1,72 @@
+//! Positions and names of the calls under way, for messages and the debug interface.
+
+use super::{Flags, Frame, Lua};
+use crate::object::Value;
+
+/// The key in the registry of the table of loaded modules.
+pub const LOADED: &str = "_LOADED";
+
+impl Frame {
+    /// The line that a Lua function is at, unless its code is stripped.
+    pub fn line(&self) -> Option<u32> {
+        let code = self.code()?;
+        code.prototype.lines.get(code.position(self)).copied()
+    }
+}
+
+impl Lua {
+    /// The call `level` steps out from the innermost, which is 0.
+    pub fn level(&self, level: usize) -> Option<&Frame> {
+        self.frames()[1..].iter().nth_back(level)
+    }
+
+    /// "file:line: " for the call at `level`; nothing if it is not in Lua code.
+    pub fn location(&self, level: usize) -> Vec<u8> {
+        let position = self.level(level).and_then(|frame| Some((frame.code()?, frame.line()?)));
+        position.map_or_else(Vec::new, |(code, line)| {
+            let mut location = code.short_source();
+            location.push(b':');
+            location.extend_from_slice(&crate::number::NumberText::integer(line.into()));
+            location.extend_from_slice(b": ");
+            location
+        })
+    }
+
+    /// The kind and name of what `caller` is calling, such as "local" and "f".
+    pub(super) fn callee_name(&self, caller: &Frame) -> Option<(&'static str, Vec<u8>)> {
+        if caller.has(Flags::IN_HOOK) {
+            Some(("hook", b"?".to_vec()))
+        } else if caller.has(Flags::IN_FINALIZER) {
+            Some(("metamethod", b"__gc".to_vec()))
+        } else {
+            let code = caller.code()?;
+            code.prototype.describe_callee(code.position(caller))
+        }
+    }
+
+    /// The kind and name by which the function at `level` was called.
+    pub fn function_name(&self, level: usize) -> Option<(&'static str, Vec<u8>)> {
+        self.level(level).filter(|frame| !frame.has(Flags::TAIL))?;
+        self.callee_name(&self.frames()[self.depth() - level - 1])
+    }
+
+    /// The name of `function` in a loaded module, such as `string.rep` or `print`.
+    pub fn module_name_of(&self, function: Value) -> Option<Vec<u8>> {
+        let loaded = self.raw_field(self.global().registry(), LOADED).ok()?.as_table()?;
+        loaded.entries().find_map(|(module, contents)| {
+            let module = module.as_string()?.bytes();
+            if contents.raw_equals(function) {
+                return Some(module.to_vec());
+            }
+            let key = contents
+                .as_table()?
+                .entries()
+                .find_map(|(key, value)| key.as_string().filter(|_| value.raw_equals(function)))?;
+            Some(if module == b"_G" {
+                key.bytes().to_vec()
+            } else {
+                [module, b".", key.bytes()].concat()
+            })
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! Turning source or a binary chunk into a function.
+
+use std::sync::Arc;
+
+use super::{Lua, Result};
+use crate::bytecode::{self, Prototype};
+use crate::interpreter::Code;
+use crate::object::{Closure, Gc, Upvalue, Value};
+use crate::{compile, trace};
+
+/// The first byte of a binary chunk.
+const BINARY_MARK: u8 = 0x1b;
+
+impl Lua {
+    /// Compiles or undumps `chunk`, as `mode` ("t", "b" or "bt") allows. Its first upvalue is the
+    /// globals table. The inner error is the message of a syntax error.
+    pub fn load(
+        &self,
+        chunk: &[u8],
+        name: &[u8],
+        mode: &[u8],
+    ) -> Result<Result<Gc<Closure>, Vec<u8>>> {
+        let is_binary = chunk.first() == Some(&BINARY_MARK);
+        let kind: &[u8] = if is_binary { b"binary" } else { b"text" };
+        if !mode.contains(&kind[0]) {
+            return Ok(Err(
+                [b"attempt to load a ", kind, b" chunk (mode is '", mode, b"')"].concat()
+            ));
+        }
+        self.charge(chunk.len().saturating_mul(8));
+        let prototype = trace::loading(name, chunk.len(), || match is_binary {
+            true => bytecode::undump(chunk, name),
+            false => compile::compile(chunk, name, self.global().loops.get() as usize),
+        });
+        let closure = match prototype {
+            Ok(prototype) => self.instantiate(prototype)?,
+            Err(message) => return Ok(Err(message)),
+        };
+        if let Some(environment) = closure.upvalues().first() {
+            environment.get().set(self.heap(), self.globals());
+        }
+        Ok(Ok(closure))
+    }
+
+    /// A closure of `prototype` whose upvalues are new, and nil.
+    pub fn instantiate(&self, prototype: Arc<Prototype>) -> Result<Gc<Closure>> {
+        let heap = self.heap();
+        Ok(Closure::new(heap, Code::new(heap, prototype)?, |_| Upvalue::holding(heap, Value::NIL))?)
+    }
+}
