@@ -3,7 +3,7 @@
  *
  * Usage: dtrace -s vm_syscalls.d -p PID
  * Cost:  two probes for each call, and a check at every system call of the
- *        machine. Starting and ending take seconds: each kind has its own probe.
+ *        machine. Each kind has its own probe, so ending takes a while.
  *
  * A system call belongs to the innermost Lua function, not to the native that
  * it called. Those of a call that began before the trace did are left out.
