@@ -9,6 +9,8 @@ pub mod compile;
 pub mod limits;
 #[path = "../../vm/src/number/mod.rs"]
 pub mod number;
+#[path = "../../vm/src/pattern/mod.rs"]
+pub mod pattern;
 
 /// Asks for the names that error messages would, which must not panic on any verified code.
 pub fn describe_all(function: &bytecode::Prototype) {

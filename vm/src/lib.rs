@@ -9,6 +9,7 @@ mod limits;
 mod locale;
 mod number;
 mod object;
+mod pattern;
 mod state;
 mod trace;
 

@@ -1,14 +1,16 @@
-//! String order under a locale. Until a script sets one, strings compare as bytes, with no call to C.
+//! String order and character classes under a locale. Until a script sets one, there is no call to C.
 
 use std::cmp::Ordering;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use crate::object::Str;
 
 static MAY_COLLATE: AtomicBool = AtomicBool::new(false);
+static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// Must follow `setlocale`.
 pub fn changed() {
+    GENERATION.fetch_add(1, Relaxed);
     // SAFETY: a null locale only asks, and the answer is a C string.
     let name = unsafe {
         libc::setlocale(libc::LC_COLLATE, std::ptr::null())
@@ -34,4 +36,45 @@ pub fn collate(left: Str, right: Str) -> Ordering {
         })
         .find(|order| order.is_ne())
         .unwrap_or_else(|| pieces(left).count().cmp(&pieces(right).count()))
+}
+
+/// How often the locale has been set. At 0 it is the C locale.
+#[inline(always)]
+pub fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
+/// Whether `byte` is in the class that patterns name by `letter`.
+pub fn is_in_class(letter: u8, byte: u8) -> bool {
+    let test = match letter {
+        b'a' => libc::isalpha,
+        b'c' => libc::iscntrl,
+        b'd' => libc::isdigit,
+        b'g' => libc::isgraph,
+        b'l' => libc::islower,
+        b'p' => libc::ispunct,
+        b's' => libc::isspace,
+        b'u' => libc::isupper,
+        b'w' => libc::isalnum,
+        b'x' => libc::isxdigit,
+        _ => return letter == b'z' && byte == 0,
+    };
+    // SAFETY: these take any unsigned char.
+    unsafe { test(byte.into()) != 0 }
+}
+
+pub fn make_lowercase(bytes: &mut [u8]) {
+    if generation() == 0 {
+        return bytes.make_ascii_lowercase();
+    }
+    // SAFETY: it takes any unsigned char.
+    bytes.iter_mut().for_each(|byte| *byte = unsafe { libc::tolower((*byte).into()) } as u8);
+}
+
+pub fn make_uppercase(bytes: &mut [u8]) {
+    if generation() == 0 {
+        return bytes.make_ascii_uppercase();
+    }
+    // SAFETY: it takes any unsigned char.
+    bytes.iter_mut().for_each(|byte| *byte = unsafe { libc::toupper((*byte).into()) } as u8);
 }

@@ -15,6 +15,7 @@
 //! Allocation never collects. It spends credit, and the next safepoint sees that none is left.
 
 mod blocks;
+mod compose;
 mod cycle;
 mod mark;
 mod pages;

@@ -1,15 +1,27 @@
 //! The standard libraries. They use only the safe methods of [`Lua`], and C's `stdio`.
 
 mod base;
+mod buffer;
 mod coroutine;
+mod math;
 mod stdio;
+mod string;
+mod table;
+mod utf8;
 
 use crate::object::{Gc, Table};
 use crate::state::{Lua, Result};
 
 type Opener = fn(&Lua) -> Result<Gc<Table>>;
 
-const STANDARD: &[(&str, Opener)] = &[("_G", base::open), ("coroutine", coroutine::open)];
+const STANDARD: &[(&str, Opener)] = &[
+    ("_G", base::open),
+    ("coroutine", coroutine::open),
+    ("table", table::open),
+    ("string", string::open),
+    ("math", math::open),
+    ("utf8", utf8::open),
+];
 
 /// Opens every standard library, as a global and in `package.loaded`.
 pub fn open_all(lua: &Lua) -> Result<()> {

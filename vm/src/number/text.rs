@@ -103,19 +103,40 @@ fn scaled_digits(magnitude: f64) -> Option<(u64, i32)> {
     if !(1e-13..1e13).contains(&magnitude) {
         return None;
     }
+    let digits_for = |exponent: i32| scale_by_ten(magnitude, (PRECISION - 1 - exponent) as u32);
+    let exponent = estimate_exponent(magnitude);
+    match digits_for(exponent)? {
+        digits @ ..LIMIT => Some((digits, exponent)),
+        _ => Some((digits_for(exponent + 1)?, exponent + 1)),
+    }
+}
+
+/// The decimal exponent of a positive, normal float; or one less.
+#[inline]
+pub fn estimate_exponent(magnitude: f64) -> i32 {
+    // 78913 / 2^18 is log10(2).
+    (((magnitude.to_bits() >> 52) as i32 - 1023) * 78913) >> 18
+}
+
+/// `magnitude * 10^scale`, exactly rounded to an integer with ties to even. `None` where 128 bits
+/// are too few for that, or the result is not well inside 64.
+#[inline]
+pub fn scale_by_ten(magnitude: f64, scale: u32) -> Option<u64> {
+    const POWERS_OF_FIVE: [u64; 28] = {
+        let (mut powers, mut index) = ([1; _], 1);
+        while index < powers.len() {
+            powers[index] = powers[index - 1] * 5;
+            index += 1;
+        }
+        powers
+    };
     let bits = magnitude.to_bits();
     let mantissa = u128::from(bits & ((1 << 52) - 1) | 1 << 52);
-    let leading_bit = (bits >> 52) as i32 - 1023;
-    let digits_for = |exponent: i32| {
-        let scale = PRECISION - 1 - exponent;
-        let scaled = mantissa * u128::from(5u64.pow(scale as u32));
-        shift_rounding(scaled, (52 - leading_bit - scale) as u32)
-    };
-    // 78913 / 2^18 is log10(2). The estimate is exact or one too low.
-    let exponent = (leading_bit * 78913) >> 18;
-    match digits_for(exponent) {
-        digits @ ..LIMIT => Some((digits, exponent)),
-        _ => Some((digits_for(exponent + 1), exponent + 1)),
+    let scaled = mantissa * u128::from(*POWERS_OF_FIVE.get(scale as usize)?);
+    match 1075 - (bits >> 52) as i32 - scale as i32 {
+        128.. => Some(0),
+        shift @ 1.. if scaled >> shift >> 63 == 0 => Some(shift_rounding(scaled, shift as u32)),
+        _ => None,
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Global {
     pub(super) is_finalizing: Cell<bool>,
     pub(super) is_closing: Cell<bool>,
     warning: RefCell<Option<WarningFn>>,
+    /// The state of `math.random`.
+    pub random: Cell<[u64; 4]>,
     pub process_id: u64,
     pub(crate) trace: trace::ProcessTrace,
 }
@@ -155,6 +157,7 @@ impl Process {
             is_finalizing: Cell::new(false),
             is_closing: Cell::new(false),
             warning: RefCell::new(None),
+            random: Cell::default(),
             process_id,
             trace: trace::ProcessTrace::default(),
         }))));

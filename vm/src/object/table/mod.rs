@@ -240,6 +240,15 @@ impl Gc<Table> {
         heap.barrier(self, metatable.into());
     }
 
+    /// Copies `items` into the array part from `offset` on. They may overlap their destination.
+    #[inline]
+    pub fn copy_into_array(self, heap: &Heap, offset: usize, items: &[Slot]) {
+        let target = &self.array()[offset..][..items.len()];
+        // SAFETY: both are as long, and slots change through shared references.
+        unsafe { items.as_ptr().copy_to(target.as_ptr().cast_mut(), items.len()) };
+        self.rearranged(heap);
+    }
+
     /// The barrier for any number of direct stores into [`Table::array`].
     #[inline]
     pub fn rearranged(self, heap: &Heap) {

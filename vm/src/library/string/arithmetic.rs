@@ -1,0 +1,45 @@
+//! The metamethods through which strings that spell numbers take part in arithmetic.
+
+use crate::bytecode::{BinaryOp, UnaryOp};
+use crate::object::Native;
+use crate::state::{Event, Lua, Result};
+
+pub static METAMETHODS: [Native; 8] = [
+    Native::new("string.__add", |lua| binary(lua, BinaryOp::Add)),
+    Native::new("string.__sub", |lua| binary(lua, BinaryOp::Subtract)),
+    Native::new("string.__mul", |lua| binary(lua, BinaryOp::Multiply)),
+    Native::new("string.__mod", |lua| binary(lua, BinaryOp::Modulo)),
+    Native::new("string.__pow", |lua| binary(lua, BinaryOp::Power)),
+    Native::new("string.__div", |lua| binary(lua, BinaryOp::Divide)),
+    Native::new("string.__idiv", |lua| binary(lua, BinaryOp::FloorDivide)),
+    Native::new("string.__unm", negate),
+];
+
+fn binary(lua: &Lua, op: BinaryOp) -> Result<usize> {
+    match (lua.arg(1).to_number(), lua.arg(2).to_number()) {
+        (Some(left), Some(right)) => lua.give(lua.binary(op, left.into(), right.into())?),
+        _ => defer_to_right(lua, op.into()),
+    }
+}
+
+fn negate(lua: &Lua) -> Result<usize> {
+    match lua.arg(1).to_number() {
+        Some(number) => lua.give(lua.unary(UnaryOp::Negate, number.into())?),
+        None => defer_to_right(lua, Event::Negate),
+    }
+}
+
+/// The left operand has had its turn, but the right one may have a metamethod of its own.
+fn defer_to_right(lua: &Lua, event: Event) -> Result<usize> {
+    let (left, right) = (lua.arg(1), lua.arg(2));
+    let handler = lua.metamethod(right, event);
+    if right.as_string().is_some() || handler.is_nil() {
+        let action = Event::NAMES[event as usize].trim_start_matches('_');
+        return Err(lua.error(format!(
+            "attempt to {action} a '{}' with a '{}'",
+            left.type_name(),
+            right.type_name()
+        )));
+    }
+    lua.give(lua.call_one(handler, &[left, right])?)
+}
