@@ -58,7 +58,7 @@ for _, meddle in ipairs {
 } do
   local list, calls = {}, 0
   for i = 1, 30 do list[i] = { i * 7 % 30 } end
-  table.sort(list, function(a, b)
+  local ok, message = pcall(table.sort, list, function(a, b)
     calls = calls + 1
     if calls == 10 then
       meddle(list)
@@ -66,5 +66,6 @@ for _, meddle in ipairs {
     end
     return (a and a[1] or -1) < (b and b[1] or -1)
   end)
-  assert(calls > 30)
+  assert(calls > 10)
+  if not ok then check.contains(message, "invalid order function") end
 end

@@ -107,7 +107,7 @@ impl Lua {
         match numbers.map(|(left, right)| number::binary(op, left, right)) {
             Some(Ok(number)) => return Ok(Resolution::Value(number.into())),
             Some(Err(ArithmeticError::DivideByZero)) => {
-                return Err(self.runtime_error("attempt to perform 'n//0'"));
+                return Err(self.runtime_error("attempt to divide by zero"));
             }
             Some(Err(ArithmeticError::ModuloByZero)) => {
                 return Err(self.runtime_error("attempt to perform 'n%0'"));
