@@ -1,5 +1,6 @@
 //! What `vmlua` does with Lua programs. These tests need no privilege.
 
+mod command;
 mod differential;
 mod harness_checks;
 mod lua_libraries;

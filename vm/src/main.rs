@@ -1,5 +1,18 @@
 //! The `vmlua` program.
+//!
+//! It has C's entry point and not Rust's, which would ignore `SIGPIPE` in this program and in every
+//! command that a script starts.
 
-fn main() -> std::process::ExitCode {
-    vmlua::main()
+#![no_main]
+
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+
+#[unsafe(no_mangle)]
+extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
+    // SAFETY: C passes that many strings.
+    let word = |index: usize| unsafe { CStr::from_ptr(*words.add(index)) };
+    vmlua::run(
+        (0..count as usize).map(|index| OsStr::from_bytes(word(index).to_bytes()).to_owned()),
+    )
 }

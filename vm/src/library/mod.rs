@@ -3,11 +3,17 @@
 mod base;
 mod buffer;
 mod coroutine;
+mod debug;
+mod io;
 mod math;
-mod stdio;
+mod os;
+pub mod package;
+pub mod stdio;
 mod string;
+pub mod system;
 mod table;
 mod utf8;
+pub mod warnings;
 
 use crate::object::{Gc, Table};
 use crate::state::{Lua, Result};
@@ -16,11 +22,15 @@ type Opener = fn(&Lua) -> Result<Gc<Table>>;
 
 const STANDARD: &[(&str, Opener)] = &[
     ("_G", base::open),
+    ("package", package::open),
     ("coroutine", coroutine::open),
     ("table", table::open),
+    ("io", io::open),
+    ("os", os::open),
     ("string", string::open),
     ("math", math::open),
     ("utf8", utf8::open),
+    ("debug", debug::open),
 ];
 
 /// Opens every standard library, as a global and in `package.loaded`.

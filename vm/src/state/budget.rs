@@ -30,6 +30,22 @@ impl Lua {
         self.budget.set((self.budget.get() - (size / 32).min(BUDGET as usize) as i32).max(-1));
     }
 
+    /// Runs `wait`, which may block, and must not touch the heap or the stack except to read them.
+    #[inline]
+    pub fn blocking<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let result = wait();
+        self.after_blocking();
+        result
+    }
+
+    /// Raises the interrupt, if one has come. It is for a native whose system call has failed.
+    pub fn check_interrupt(&self) -> Result<()> {
+        if self.global().process_id == 1 && INTERRUPT.swap(false, Ordering::Relaxed) {
+            return Err(self.error("interrupted!"));
+        }
+        Ok(())
+    }
+
     /// Must follow anything that may have blocked, or taken long: tracers may have come since.
     pub fn after_blocking(&self) {
         trace::poll(self);

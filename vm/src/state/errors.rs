@@ -49,6 +49,12 @@ impl From<OutOfMemory> for Unwind {
     }
 }
 
+impl From<std::collections::TryReserveError> for Unwind {
+    fn from(_: std::collections::TryReserveError) -> Self {
+        Self::Memory
+    }
+}
+
 /// Where the current instruction got a bad value from, so that the message can name it.
 #[derive(Clone, Copy)]
 pub enum Origin {

@@ -1,10 +1,9 @@
 //! `load`, `loadfile` and `dofile`.
 
-use std::ffi::OsStr;
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CString;
 
-use crate::library::stdio;
+use crate::library::stdio::File;
+use crate::library::system::{Errno, before_nul};
 use crate::object::{Closure, Gc, Value};
 use crate::state::{Lua, Result, Unwind, Wanted};
 
@@ -23,37 +22,40 @@ fn without_preamble(file: &[u8]) -> &[u8] {
 impl Lua {
     /// As [`Lua::load`], from a file or from standard input.
     pub fn load_file(&self, path: Option<&[u8]>, mode: &[u8]) -> Result<Loaded> {
-        let mut contents = Vec::new();
-        let outcome: Result<(), (&str, io::Error)> = match path {
-            None => stdio::read_input(&mut contents).map_err(|error| ("read", error)),
-            Some(path) => std::fs::File::open(OsStr::from_bytes(path))
-                .map_err(|error| ("open", error))
-                .and_then(|mut file| {
-                    file.read_to_end(&mut contents).map(drop).map_err(|error| ("read", error))
-                }),
-        };
-        self.after_blocking();
-        match outcome {
-            Ok(()) => self.load(
-                without_preamble(&contents),
-                &path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat()),
-                mode,
-            ),
-            Err((_, error)) if error.kind() == io::ErrorKind::OutOfMemory => Err(Unwind::Memory),
-            Err((action, error)) => {
-                let reason = stdio::describe(&error);
-                Ok(Err([
-                    b"cannot ",
-                    action.as_bytes(),
-                    b" ",
-                    path.unwrap_or(b"stdin"),
-                    b": ",
-                    reason.as_bytes(),
-                ]
-                .concat()))
+        let path = path.map(before_nul);
+        match self.blocking(|| read_file(path))? {
+            Ok(contents) => {
+                let name = path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat());
+                self.load(without_preamble(&contents), &name, mode)
             }
+            Err((action, errno)) => Ok(Err([
+                b"cannot ",
+                action.as_bytes(),
+                b" ",
+                path.unwrap_or(b"stdin"),
+                b": ",
+                &errno.text(),
+            ]
+            .concat())),
         }
     }
+}
+
+/// The inner error tells what could not be done, and why.
+fn read_file(path: Option<&[u8]>) -> Result<std::result::Result<Vec<u8>, (&'static str, Errno)>> {
+    let open = |path: &[u8]| File::open(&CString::new(path).unwrap_or_default(), c"r");
+    let file = match path.map_or(Ok(File::input()), open) {
+        Ok(file) => file,
+        Err(errno) => return Ok(Err(("open", errno))),
+    };
+    let contents = file.lock().read_up_to(usize::MAX);
+    let outcome = file.lock().outcome();
+    if path.is_some() {
+        // SAFETY: the stream was opened here. Closing one that was only read loses nothing.
+        let _ = unsafe { file.close() };
+    }
+    let contents = contents?;
+    Ok(outcome.map(|()| contents).map_err(|errno| ("read", errno)))
 }
 
 fn give_loaded(lua: &Lua, loaded: Loaded, environment: Option<Value>) -> Result<usize> {

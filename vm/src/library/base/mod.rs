@@ -4,7 +4,7 @@ mod chunks;
 mod collector;
 
 use crate::interpreter::{IPAIRS_STEP, NEXT};
-use crate::library::stdio;
+use crate::library::stdio::File;
 use crate::object::{Gc, Native, Slot, Table, Type, Value};
 use crate::state::{Event, Lua, Result, Status, Unwind, Wanted};
 
@@ -153,7 +153,7 @@ fn print(lua: &Lua) -> Result<usize> {
     for position in 1..=lua.count() {
         // A `__tostring` may print too, and what came before it must come out first.
         if !lua.metamethod(lua.arg(position), Event::ToString).is_nil() {
-            stdio::write_out(lua, &std::mem::take(&mut line), false);
+            lua.blocking(|| File::output().show(&std::mem::take(&mut line)));
         }
         let text = lua.display(lua.arg(position))?.bytes();
         line.try_reserve(text.len() + 2).map_err(|_| Unwind::Memory)?;
@@ -161,7 +161,7 @@ fn print(lua: &Lua) -> Result<usize> {
         line.extend_from_slice(text);
     }
     line.push(b'\n');
-    stdio::write_out(lua, &line, true);
+    lua.blocking(|| File::output().show(&line));
     Ok(0)
 }
 

@@ -1,0 +1,54 @@
+//! The `vmlua` command. Its options, messages and exit statuses are those of `lua5.4`.
+
+mod editor;
+mod interrupt;
+mod options;
+mod repl;
+mod session;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStringExt;
+
+use options::{Options, USAGE};
+use session::Session;
+
+use crate::library::stdio::File;
+use crate::state::Process;
+
+/// The id of the process that runs the command line.
+const MAIN_PROCESS: u64 = 1;
+
+/// Runs the `vmlua` command, and returns its exit status. `arguments` starts with the program's name.
+///
+/// It is meant to be all that a program does: it takes over `SIGINT`, a script may exit, and the
+/// memory of the VM is left for the end of the program to free.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
+    let words: Vec<Vec<u8>> = arguments.into_iter().map(OsString::into_vec).collect();
+    let options = match Options::parse(&words, || std::io::stdin().is_terminal()) {
+        Ok(options) => options,
+        Err(problem) => {
+            complain(
+                &words,
+                &[&problem[..], b"\nusage: ", program_name(&words), USAGE.as_bytes()].concat(),
+            );
+            return 1;
+        }
+    };
+    let Ok(process) = Process::new(MAIN_PROCESS) else {
+        complain(&words, b"cannot create state: not enough memory");
+        return 1;
+    };
+    let succeeded = Session::new(words, options).run(process.main());
+    let is_closed = process.main().shut_down().is_ok();
+    std::mem::forget(process);
+    i32::from(!(succeeded && is_closed))
+}
+
+fn program_name(words: &[Vec<u8>]) -> &[u8] {
+    words.first().filter(|name| !name.is_empty()).map_or(b"vmlua", |name| name)
+}
+
+fn complain(words: &[Vec<u8>], message: &[u8]) {
+    File::errors().show(&[program_name(words), b": ", message, b"\n"].concat());
+}

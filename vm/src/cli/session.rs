@@ -1,0 +1,205 @@
+//! The main process's outermost function, a native that takes the steps of the command line.
+//!
+//! Each step is a stackless protected call, so the main process can wait and be preempted like any
+//! other. The native's result tells whether every step succeeded.
+
+use std::cell::{Cell, RefCell};
+
+use super::editor::Editor;
+use super::options::{Options, Step};
+use super::{interrupt, repl};
+use crate::library::stdio::File;
+use crate::library::system::c_text;
+use crate::library::{self, package, warnings};
+use crate::object::{Closure, Gc, Native, NativeFn, Value};
+use crate::state::{Event, Lua, Result, Status, Wanted};
+
+/// Programs read the language's version from the start of this line.
+const VERSION: &str =
+    concat!("Lua 5.4.8 (vmlua ", env!("CARGO_PKG_VERSION"), "), a language by Lua.org, PUC-Rio\n");
+
+/// The position of the message handler in the native's frame. Each step starts with only that.
+pub const HANDLER: usize = 1;
+
+static MAIN: Native = Native::new("vmlua", begin);
+static MESSAGE_HANDLER: Native = Native::new("message handler", add_traceback);
+
+pub struct Session {
+    words: Vec<Vec<u8>>,
+    options: Options,
+    steps_begun: Cell<usize>,
+    pub editor: RefCell<Option<Editor>>,
+}
+
+impl Session {
+    pub fn new(words: Vec<Vec<u8>>, options: Options) -> Self {
+        Self { words, options, steps_begun: Cell::new(0), editor: RefCell::new(None) }
+    }
+
+    /// Runs the steps in the new process of `lua`, and tells whether they succeeded.
+    pub fn run(&self, lua: &Lua) -> bool {
+        lua.declare(&MAIN);
+        lua.declare(&MESSAGE_HANDLER);
+        lua.push(&MAIN);
+        let outcome = lua.start_process(0).and_then(|()| {
+            lua.frame().foreign.set(std::ptr::from_ref(self).expose_provenance());
+            lua.run_process()
+        });
+        let Err(unwind) = outcome else { return lua.peek().is_truthy() };
+        if let Ok(message) = lua.take_error(unwind).and_then(|(_, error)| error_text(lua, error)) {
+            super::complain(&self.words, &message);
+        }
+        false
+    }
+
+    /// The session, in the frame of its native.
+    pub fn of(lua: &Lua) -> &Self {
+        // SAFETY: `run` put it there, and outlasts the frame's use.
+        unsafe { &*std::ptr::with_exposed_provenance(lua.frame().foreign.get()) }
+    }
+}
+
+fn begin(lua: &Lua) -> Result<usize> {
+    let Session { words, options, .. } = Session::of(lua);
+    if options.ignores_environment {
+        lua.set_raw_field(lua.global().registry(), package::IGNORE_ENVIRONMENT, true)?;
+    }
+    warnings::install(lua.global());
+    library::open_all(lua)?;
+    let arguments =
+        lua.new_table(words.len().saturating_sub(options.script + 1), options.script + 1)?;
+    for (index, word) in (-(options.script as i64)..).zip(words) {
+        lua.raw_set(arguments, index, lua.string(word)?)?;
+    }
+    lua.set_field(lua.globals(), "arg", arguments)?;
+    lua.push(&MESSAGE_HANDLER);
+    next_step(lua)
+}
+
+fn next_step(lua: &Lua) -> Result<usize> {
+    let session = Session::of(lua);
+    lua.set_count(HANDLER);
+    for step in &session.options.steps[session.steps_begun.get()..] {
+        session.steps_begun.update(|count| count + 1);
+        match step {
+            Step::ShowVersion => File::output().show(VERSION.as_bytes()),
+            Step::EnableWarnings => lua.global().warn(b"@on", false),
+            Step::Initialise => match package::versioned_variable("LUA_INIT") {
+                Some((_, value)) if value.starts_with(b"@") => {
+                    return run(lua, lua.load_file(Some(&value[1..]), b"bt")?, false);
+                }
+                Some((name, source)) => {
+                    return run(
+                        lua,
+                        lua.load(&source, format!("={name}").as_bytes(), b"bt")?,
+                        false,
+                    );
+                }
+                None => {}
+            },
+            Step::Execute(source) => {
+                return run(lua, lua.load(source, b"=(command line)", b"bt")?, false);
+            }
+            Step::Script(path) => return run(lua, lua.load_file(path.as_deref(), b"bt")?, true),
+            Step::Input => return run(lua, lua.load_file(None, b"bt")?, false),
+            Step::Require { module, .. } => {
+                lua.push(lua.field(lua.globals(), "require")?);
+                lua.push(lua.string(module)?);
+                return call(lua, 1, Wanted::ONE, end_step);
+            }
+            Step::Interact => return repl::turn(lua),
+        }
+    }
+    lua.give(true)
+}
+
+fn current_step(lua: &Lua) -> &Step {
+    let session = Session::of(lua);
+    &session.options.steps[session.steps_begun.get() - 1]
+}
+
+fn run(
+    lua: &Lua,
+    chunk: std::result::Result<Gc<Closure>, Vec<u8>>,
+    takes_arguments: bool,
+) -> Result<usize> {
+    match chunk {
+        Ok(function) => lua.push(function),
+        Err(message) => return fail(lua, &message),
+    }
+    let arguments = if takes_arguments { push_arguments(lua)? } else { 0 };
+    call(lua, arguments, Wanted::NONE, end_step)
+}
+
+/// The script's arguments are what `arg` holds by now.
+fn push_arguments(lua: &Lua) -> Result<usize> {
+    let table = lua
+        .field(lua.globals(), "arg")?
+        .as_table()
+        .ok_or_else(|| lua.error("'arg' is not a table"))?;
+    lua.push(table);
+    let count = usize::try_from(lua.length(table.into())?).unwrap_or(0);
+    lua.pop();
+    lua.reserve(count, "too many arguments to script")?;
+    (1..=count).for_each(|index| lua.push(table.get_integer(index as i64)));
+    Ok(count)
+}
+
+fn end_step(lua: &Lua) -> Result<usize> {
+    if let Some(message) = failure(lua)? {
+        return fail(lua, &message);
+    }
+    if let Step::Require { global, .. } = current_step(lua) {
+        lua.set_field(lua.globals(), global, lua.peek())?;
+    }
+    next_step(lua)
+}
+
+fn fail(lua: &Lua, message: &[u8]) -> Result<usize> {
+    super::complain(&Session::of(lua).words, message);
+    // `lua5.4 < script` exits with 0 whatever the script does; `lua5.4 - < script` does not.
+    lua.give(*current_step(lua) == Step::Input)
+}
+
+/// Calls the function below the top `arguments` values. `then` must ask for the [`failure`].
+pub fn call(lua: &Lua, arguments: usize, wanted: Wanted, then: NativeFn) -> Result<usize> {
+    interrupt::catch();
+    lua.pcall_then(arguments, wanted, Some(HANDLER), then)
+}
+
+/// The message of the [`call`] that has just ended, if it failed.
+pub fn failure(lua: &Lua) -> Result<Option<Vec<u8>>> {
+    let was_interrupted = interrupt::release();
+
+    if lua.call_status() != Status::Ok {
+        return error_text(lua, lua.peek()).map(Some);
+    }
+    Ok(was_interrupted.then(|| b"interrupted!".to_vec()))
+}
+
+pub fn error_text(lua: &Lua, error: Value) -> Result<Vec<u8>> {
+    Ok(lua
+        .coerce_to_string(error)?
+        .map_or(&b"(error message not a string)"[..], |text| c_text(text).to_bytes())
+        .to_vec())
+}
+
+/// An error that can describe itself gets no traceback.
+fn add_traceback(lua: &Lua) -> Result<usize> {
+    let error = lua.arg(1);
+    if let Some(message) = lua.coerce_to_string(error)? {
+        return lua.give(lua.with_traceback(c_text(message).to_bytes(), 1)?);
+    }
+    let describe = lua.metamethod(error, Event::ToString);
+    if !describe.is_nil()
+        && let Some(description) = lua.call_one(describe, &[error])?.as_string()
+    {
+        return lua.give(description);
+    }
+    lua.give(
+        lua.with_traceback(
+            format!("(error object is a {} value)", error.type_name()).as_bytes(),
+            1,
+        )?,
+    )
+}

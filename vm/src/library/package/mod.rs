@@ -1,0 +1,84 @@
+//! The `package` library, and `require`.
+
+pub mod native;
+mod path;
+mod require;
+mod searchers;
+
+pub use path::versioned_variable;
+
+use super::system::{before_nul, c_text};
+use crate::object::{Gc, Native, Table, Value};
+use crate::state::{Lua, Result};
+
+/// The key in the registry that, when true, keeps the environment out of the search paths.
+pub const IGNORE_ENVIRONMENT: &str = "LUA_NOENV";
+
+/// The keys in the registry of `package.preload`, and of the library itself. Its functions find it
+/// there and not in an upvalue, so that they mean the same in every process.
+pub const PRELOAD: &str = "_PRELOAD";
+const PACKAGE: &str = "_PACKAGE";
+
+static FUNCTIONS: [Native; 2] =
+    [Native::new("package.loadlib", load_library), Native::new("package.searchpath", search_path)];
+
+pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    let registry = lua.global().registry();
+    let library = lua.new_library(&FUNCTIONS, 6)?;
+    lua.set_raw_field(registry, PACKAGE, library)?;
+
+    let searchers = lua.new_table(searchers::SEARCHERS.len(), 0)?;
+    for (index, searcher) in (1i64..).zip(&searchers::SEARCHERS) {
+        lua.declare(searcher);
+        lua.raw_set(searchers, index, searcher)?;
+    }
+    lua.set_raw_field(library, "searchers", searchers)?;
+
+    let ignores_environment = lua.raw_field(registry, IGNORE_ENVIRONMENT)?.is_truthy();
+    for (field, variable, default) in
+        [("path", "LUA_PATH", path::DEFAULT_LUA), ("cpath", "LUA_CPATH", &path::default_c())]
+    {
+        let path = match versioned_variable(variable).filter(|_| !ignores_environment) {
+            Some((_, path)) => lua.string(path::with_default(&path, default.as_bytes()))?,
+            None => lua.string(default)?,
+        };
+        lua.set_raw_field(library, field, path)?;
+    }
+    lua.set_raw_field(library, "config", lua.string("/\n;\n?\n!\n-\n")?)?;
+    lua.set_raw_field(library, "loaded", lua.loaded()?)?;
+    lua.set_raw_field(library, "preload", lua.subtable(registry, PRELOAD)?)?;
+    if let Some(globals) = lua.globals().as_table() {
+        lua.add_natives(globals, &require::REQUIRE)?;
+    }
+    Ok(library)
+}
+
+fn package_field(lua: &Lua, name: &str) -> Result<Value> {
+    lua.field(lua.raw_field(lua.global().registry(), PACKAGE)?, name)
+}
+
+fn load_library(lua: &Lua) -> Result<usize> {
+    match native::load(lua, lua.check_c_text(1)?, lua.check_c_text(2)?.to_bytes())? {
+        Ok(function) => lua.give(function),
+        Err(failure) => {
+            lua.push(Value::NIL);
+            lua.push(lua.string(failure.message)?);
+            lua.push(lua.string(if failure.is_opened { "init" } else { "open" })?);
+            Ok(3)
+        }
+    }
+}
+
+fn search_path(lua: &Lua) -> Result<usize> {
+    let (name, path) = (c_text(lua.check_string(1)?).to_bytes(), lua.check_c_text(2)?.to_bytes());
+    let name =
+        path::replace(name, before_nul(lua.bytes_or(3, b".")?), before_nul(lua.bytes_or(4, b"/")?));
+    match path::search(lua, &name, path) {
+        Ok(file) => lua.give(lua.string(file.to_bytes())?),
+        Err(tried) => {
+            lua.push(Value::NIL);
+            lua.push(lua.string(tried)?);
+            Ok(2)
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `require`. Searchers and loaders are stackless calls, so a process can wait inside a module.
+
+use super::package_field;
+use crate::library::system::c_text;
+use crate::limits::MAX_NESTING;
+use crate::object::{Native, Value};
+use crate::state::{Lua, Result, Wanted};
+
+pub static REQUIRE: [Native; 1] = [Native::new("require", require)];
+
+// What the frame holds between the steps. Its context is the number of searchers asked so far.
+const NAME: usize = 1;
+const LOADED: usize = 2;
+const SEARCHERS: usize = 3;
+/// Where the searchers have looked, as a string.
+const TRIED: usize = 4;
+const LOADER: usize = 5;
+const LOADER_DATA: usize = 6;
+
+fn name(lua: &Lua) -> Result<&[u8]> {
+    Ok(lua.check_c_text(NAME)?.to_bytes())
+}
+
+fn require(lua: &Lua) -> Result<usize> {
+    let name = name(lua)?;
+    lua.set_count(NAME);
+    lua.push(lua.loaded()?);
+    let module = lua.field(lua.arg(LOADED), name)?;
+    if module.is_truthy() {
+        return lua.give(module);
+    }
+    // Modules that require each other would otherwise be compiled again until the stack is full.
+    let is_require = |native: &Native| std::ptr::eq(native, &REQUIRE[0]);
+    if lua.frames().iter().filter(|frame| frame.native().is_some_and(is_require)).count()
+        > MAX_NESTING
+    {
+        return Err(lua.error(
+            [b"C stack overflow (is module '", name, b"' in a cycle of requires?)"].concat(),
+        ));
+    }
+    lua.push(package_field(lua, "searchers")?);
+    lua.push(lua.string("")?);
+    lua.frame().context.set(0);
+    ask_next_searcher(lua)
+}
+
+fn ask_next_searcher(lua: &Lua) -> Result<usize> {
+    let searchers = lua
+        .arg(SEARCHERS)
+        .as_table()
+        .ok_or_else(|| lua.error("'package.searchers' must be a table"))?;
+    let index = lua.frame().context.get() + 1;
+    lua.frame().context.set(index);
+    let searcher = searchers.get_integer(index as i64);
+    if searcher.is_nil() {
+        let tried = c_text(lua.check_string(TRIED)?).to_bytes();
+        return Err(lua.error([b"module '", name(lua)?, b"' not found:", tried].concat()));
+    }
+    lua.push(searcher);
+    lua.push(lua.string(name(lua)?)?);
+    lua.call_then(1, Wanted::Exactly(2), after_searcher)
+}
+
+fn after_searcher(lua: &Lua) -> Result<usize> {
+    if lua.arg(LOADER).is_function() {
+        [LOADER, NAME, LOADER_DATA].into_iter().for_each(|position| lua.push(lua.arg(position)));
+        return lua.call_then(2, Wanted::ONE, after_loader);
+    }
+    if let Some(report) = lua.coerce_to_string(lua.arg(LOADER))? {
+        let pieces = [lua.check_bytes(TRIED)?, b"\n\t", report.bytes()];
+        lua.set_arg(TRIED, lua.heap().join_strings(pieces.into_iter())?);
+    }
+    lua.set_count(TRIED);
+    ask_next_searcher(lua)
+}
+
+fn after_loader(lua: &Lua) -> Result<usize> {
+    let (name, loaded) = (name(lua)?, lua.arg(LOADED));
+    if !lua.peek().is_nil() {
+        lua.set_field(loaded, name, lua.peek())?;
+    }
+    let mut module = lua.field(loaded, name)?;
+    if module.is_nil() {
+        module = Value::from(true);
+        lua.set_field(loaded, name, module)?;
+    }
+    lua.push(module);
+    lua.push(lua.arg(LOADER_DATA));
+    Ok(2)
+}
