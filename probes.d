@@ -77,7 +77,7 @@ provider vm {
 	/*
 	 * Control passed from one coroutine to another.
 	 * Arguments: from, to, why.
-	 * why: 0 resume, 1 yield, 2 finished, 3 error, 4 close.
+	 * why: 0 resume, 1 yield, 2 finished, 3 error, 4 close (there, and back again).
 	 */
 	probe coroutine__switch(uint64_t, uint64_t, uint64_t);
 

@@ -5,21 +5,28 @@
  * Every record is counted once: in a row, or as lost. Whoever moves a batch's cursor past a record
  * owns it, be that this program or the loader, which takes the batches of threads that block.
  *
+ * This runs on the VM's own threads, so each nanosecond here is added to a call. Each thread has
+ * rows of its own, which need no atomic operations. A batch is copied in one piece, and its records
+ * are chained by subject, so that a row is looked up once a batch and not once a record.
+ *
  * Rows belong to one of two epochs. The loader switches epoch, waits until no program is busy in
  * the old one, and can then remove its rows without losing an update.
  */
 #include "common.h"
 
 #define BUCKETS 336
-/* Records are copied to the stack, because a uprobe can be preempted while it uses per-CPU memory. */
-#define RECORDS_PER_STEP 4
+#define CHAINS 64
+/* Where returns are guarded against speculation, a callback costs more than a record. */
+#define RECORDS_PER_CALLBACK 16
+#define DESKS_TRIED 64
 #define TRIES 4
 
 struct row_key {
 	__u64 id;
 	__u32 vm;
-	__u16 kind;
-	__u16 epoch;
+	__u32 thread;
+	__u32 kind;
+	__u32 epoch;
 };
 
 struct row {
@@ -53,6 +60,34 @@ struct counters {
 	__u64 rows_created;
 	__u64 spent_ns;
 };
+
+/* Room to work on one batch. It cannot be per CPU, because a uprobe's program can be preempted. */
+struct desk {
+	__u64 is_taken;
+	struct row_key key;
+	__u32 clock;
+	__u32 first;
+	__u32 end;
+	__u32 kept;
+	__u32 chains;
+	/* The record to add next. */
+	__u32 current;
+	struct vm_record records[VM_BATCH_RECORDS];
+	/* The first record of each chain, and the record after each record, or 0. */
+	__u8 heads[VM_BATCH_RECORDS];
+	__u8 next[VM_BATCH_RECORDS];
+	/* By a hash of the id, the latest record. What an earlier batch left here never matches. */
+	__u8 tails[CHAINS];
+};
+
+_Static_assert(VM_BATCH_RECORDS == 256, "an index of a record is one byte");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, DESKS_TRIED); /* The loader adds one for each CPU. */
+	__type(key, __u32);
+	__type(value, struct desk);
+} desks SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -111,19 +146,21 @@ static __always_inline __s64 advance(__u64 vm, __u64 batch, __u64 end)
 	return 0;
 }
 
-/*
- * Eight buckets for each power of two; the same function as in src/histogram.rs. It has no branch,
- * so that the verifier has one path to follow.
- */
+/* Eight buckets for each power of two; the same function as in src/histogram.rs. */
 static __always_inline __u64 bucket_of(__u64 value)
 {
 	__u64 rest = value >> 3, shift = 0;
 
+	/* Times under two microseconds, where speed matters, are done after three steps. */
+	while (rest >> 8 && shift < 56) {
+		rest >>= 8;
+		shift += 8;
+	}
 #pragma unroll
-	for (int step = 5; step >= 0; step--) {
-		__u64 high = rest >> (1 << step), bits;
+	for (int step = 2; step >= 0; step--) {
+		/* No branch, as it would be mispredicted: the sign tells if the high half is 0. */
+		__u64 high = -(rest >> (1 << step)), bits;
 
-		high = -high;
 		barrier_var(high);
 		bits = high >> 63 << step;
 		rest >>= bits;
@@ -132,41 +169,66 @@ static __always_inline __u64 bucket_of(__u64 value)
 	return shift * 8 + (value >> shift);
 }
 
-static __always_inline void raise_to(__u64 *most, __u64 value)
+static __always_inline struct row *find_row(struct row_key *key, unsigned long function)
 {
-	for (int try = 0; try < TRIES; try++) {
-		__u64 seen = *(volatile __u64 *)most;
-
-		if (value <= seen || __sync_val_compare_and_swap(most, seen, value) == seen)
-			return;
-	}
-}
-
-static __noinline void create_row(struct row_key *key, unsigned long function)
-{
-	struct counters *totals = single(&counters);
-	struct row *row = single(&empty_row);
+	struct row *row = bpf_map_lookup_elem(&rows, key);
+	struct counters *totals;
 	long error = -1;
 
+	if (row)
+		return row;
+	totals = single(&counters);
+	row = single(&empty_row);
 	if (!totals || !row)
-		return;
+		return NULL;
 	/* The allocator refills itself in the background, so a second try can succeed. */
 	for (int try = 0; try < TRIES && error; try++)
 		error = bpf_map_update_elem(&rows, key, row, BPF_NOEXIST);
 	row = bpf_map_lookup_elem(&rows, key);
-	if (error || !row)
-		return;
+	if (!row)
+		return NULL;
 	__sync_fetch_and_add(&totals->rows_created, 1);
 	if (function)
 		row->is_named = !read_names(function, key->id, row->name, row->file, &row->line);
+	return row;
 }
 
-static __always_inline void add(struct row *row, const struct vm_record *record, __u32 clock)
+/* What the callbacks below share. They change only the desk and the row, never this. */
+struct work {
+	struct desk *desk;
+	struct row *row;
+};
+
+static long chain_records(__u32 step, struct work *work)
+{
+	struct desk *desk = work->desk;
+	__u32 first = desk->first, start = first + step * RECORDS_PER_CALLBACK;
+
+	for (int offset = 0; offset < RECORDS_PER_CALLBACK; offset++) {
+		__u8 index = start + offset, tail;
+		struct vm_record *record = &desk->records[index], *last;
+
+		if (start + offset >= desk->end)
+			return 1;
+		tail = desk->tails[record->id % CHAINS];
+		last = &desk->records[tail];
+		if (tail >= first && tail < index && last->id == record->id &&
+		    last->kind == record->kind)
+			desk->next[tail] = index;
+		else
+			desk->heads[(__u8)desk->chains++] = index;
+		desk->next[index] = 0;
+		desk->tails[record->id % CHAINS] = index;
+	}
+	return 0;
+}
+
+static __always_inline void add_record(struct row *row, struct vm_record *record, __u32 clock)
 {
 	__u64 value = record->values[0], bucket;
 
 	if (record->flags & VM_RECORD_BEFORE_ATTACH) {
-		__sync_fetch_and_add(&row->before_attach, 1);
+		row->before_attach++;
 		return;
 	}
 	if (clock && (record->kind == VM_RECORD_KIND_CALL || record->kind == VM_RECORD_KIND_RESUME))
@@ -175,54 +237,86 @@ static __always_inline void add(struct row *row, const struct vm_record *record,
 	barrier_var(bucket);
 	if (bucket >= BUCKETS)
 		bucket = BUCKETS - 1;
-	__sync_fetch_and_add(&row->buckets[bucket], 1);
-	for (int index = 0; index < 3; index++)
-		__sync_fetch_and_add(&row->sums[index], record->values[index]);
+	row->buckets[bucket]++;
+	row->sums[0] += record->values[0];
+	row->sums[1] += record->values[1];
+	row->sums[2] += record->values[2];
 	if (record->flags & VM_RECORD_OUTERMOST)
-		__sync_fetch_and_add(&row->outermost, value);
-	raise_to(&row->max, value);
-	raise_to(&row->peak, record->values[2]);
+		row->outermost += value;
+	if (value > row->max)
+		row->max = value;
+	if (record->values[2] > row->peak)
+		row->peak = record->values[2];
 }
 
-struct walk {
-	unsigned long records;
-	__u64 count;
-	__u64 kept;
-	__u32 clock;
-	struct row_key key;
-};
-
-static long fold_step(__u32 step, struct walk *walk)
+static long add_records(__u32 step, struct work *work)
 {
-	struct vm_record records[RECORDS_PER_STEP];
-	__u64 first = (__u64)step * RECORDS_PER_STEP, count = walk->count - first;
-	struct row_key key = walk->key;
-	struct row *row = NULL;
+	struct desk *desk = work->desk;
+	__u8 index = desk->current;
 
-	barrier_var(count);
-	if (count > RECORDS_PER_STEP)
-		count = RECORDS_PER_STEP;
-	if (bpf_probe_read_user(records, count * sizeof(*records),
-				(void *)(walk->records + first * sizeof(*records))))
-		return 0;
-	for (int index = 0; index < RECORDS_PER_STEP && index < count; index++) {
-		const struct vm_record *record = &records[index];
-
-		if (!row || record->id != key.id || record->kind != key.kind) {
-			key.id = record->id;
-			key.kind = record->kind;
-			row = bpf_map_lookup_elem(&rows, &key);
-		}
-		if (!row) {
-			create_row(&key, record->function);
-			row = bpf_map_lookup_elem(&rows, &key);
-		}
-		if (row) {
-			add(row, record, walk->clock);
-			walk->kept++;
-		}
+	for (int count = 0; count < RECORDS_PER_CALLBACK; count++) {
+		add_record(work->row, &desk->records[index], desk->clock);
+		desk->kept++;
+		index = desk->next[index];
+		if (!index)
+			return 1;
 	}
+	desk->current = index;
 	return 0;
+}
+
+static long add_chain(__u32 chain, struct work *outer)
+{
+	struct desk *desk = outer->desk;
+	__u8 index = desk->heads[(__u8)chain];
+	struct vm_record *record = &desk->records[index];
+	struct work work = { desk };
+
+	desk->key.id = record->id;
+	desk->key.kind = record->kind;
+	desk->current = index;
+	work.row = find_row(&desk->key, record->function);
+	if (work.row)
+		bpf_loop(VM_BATCH_RECORDS / RECORDS_PER_CALLBACK, add_records, &work, 0);
+	return 0;
+}
+
+static __always_inline struct desk *take_desk(void)
+{
+	__u32 first = bpf_get_smp_processor_id();
+
+	for (__u32 offset = 0; offset < DESKS_TRIED; offset++) {
+		__u32 index = first + offset;
+		struct desk *desk = bpf_map_lookup_elem(&desks, &index);
+
+		if (desk && !__sync_lock_test_and_set(&desk->is_taken, 1))
+			return desk;
+	}
+	return NULL;
+}
+
+/* Adds the unclaimed records of a batch, and returns how many are lost. */
+static __always_inline __u64 add_batch(struct desk *desk, unsigned long batch, __u64 written)
+{
+	__u64 held = (written - 1) % VM_BATCH_RECORDS + 1;
+	struct work work = { desk };
+	__s64 claimed;
+	long error;
+
+	/* Read first and claim second: a record that is still unclaimed was not overwritten. */
+	error = bpf_probe_read_user(desk->records, held * sizeof(struct vm_record),
+				    (void *)batch + __builtin_offsetof(struct vm_batch, records));
+	claimed = advance(desk->key.vm, batch, written);
+	if (claimed < 0)
+		return held;
+	if (error)
+		return claimed;
+	desk->first = claimed < held ? held - claimed : 0;
+	desk->end = held;
+	desk->kept = desk->chains = 0;
+	bpf_loop(VM_BATCH_RECORDS / RECORDS_PER_CALLBACK, chain_records, &work, 0);
+	bpf_loop(desk->chains, add_chain, &work, 0);
+	return claimed - desk->kept;
 }
 
 SEC("uprobe")
@@ -230,38 +324,37 @@ int on_packet(void *registers)
 {
 	volatile struct settings *chosen = single(&settings);
 	struct counters *totals = single(&counters);
-	__u64 started = bpf_ktime_get_ns(), header[2], held, *busy;
-	struct walk walk = {};
+	__u64 started = bpf_ktime_get_ns(), header[2], *busy;
 	struct vm_packet packet;
-	__s64 claimed;
+	struct desk *desk;
+	__u32 vm, epoch;
 
-	if (!chosen || !totals || read_packet(registers, &packet, &walk.key.vm))
+	if (!chosen || !totals || read_packet(registers, &packet, &vm))
 		return 0;
 	if (packet.kind == VM_PACKET_KIND_EXIT)
-		advance(walk.key.vm, 0, 1);
+		advance(vm, 0, 1);
 	if (packet.kind != VM_PACKET_KIND_BATCH || read_user(&header, packet.address))
 		return 0;
 	if (header[0] != packet.token || !header[1])
+		return 0;
+	/* Whoever claims next counts a batch that is skipped here as lost. */
+	desk = take_desk();
+	if (!desk)
 		return 0;
 
 	/* Busy in both epochs while it chooses one, so that a switch cannot pass unseen. */
 	__sync_fetch_and_add(&totals->busy[0], 1);
 	__sync_fetch_and_add(&totals->busy[1], 1);
-	walk.key.epoch = chosen->epoch & 1;
-	busy = walk.key.epoch ? &totals->busy[1] : &totals->busy[0];
-	__sync_fetch_and_add(walk.key.epoch ? &totals->busy[0] : &totals->busy[1], -1);
+	epoch = chosen->epoch & 1;
+	busy = epoch ? &totals->busy[1] : &totals->busy[0];
+	__sync_fetch_and_add(epoch ? &totals->busy[0] : &totals->busy[1], -1);
 
-	held = (header[1] - 1) % VM_BATCH_RECORDS + 1;
-	claimed = advance(walk.key.vm, packet.address, header[1]);
-	walk.count = claimed < 0 ? 0 : claimed < held ? claimed : held;
-	walk.records = packet.address + __builtin_offsetof(struct vm_batch, records) +
-		       (held - walk.count) * sizeof(struct vm_record);
-	walk.clock = chosen->clock;
-	bpf_loop((walk.count + RECORDS_PER_STEP - 1) / RECORDS_PER_STEP, fold_step, &walk, 0);
-
-	__sync_fetch_and_add(&totals->lost, (claimed < 0 ? held : claimed) - walk.kept);
+	desk->key = (struct row_key){ .vm = vm, .thread = bpf_get_current_pid_tgid(), .epoch = epoch };
+	desk->clock = chosen->clock;
+	__sync_fetch_and_add(&totals->lost, add_batch(desk, packet.address, header[1]));
 	__sync_fetch_and_add(&totals->spent_ns, bpf_ktime_get_ns() - started);
 	__sync_fetch_and_add(busy, -1);
+	__sync_lock_test_and_set(&desk->is_taken, 0);
 	return 0;
 }
 

@@ -33,8 +33,10 @@ pub enum Switch {
     Finished = 2,
     /// Back to the resumer, because of an error.
     Error = 3,
-    /// Back to the closer, because the coroutine has been closed.
+    /// To a coroutine that is to be closed.
     Close = 4,
+    /// Back to the closer. The probe shows it as a close too.
+    Closed,
 }
 
 /// Why a process gives up its worker.
@@ -173,11 +175,11 @@ impl Process {
     ///
     /// `body` names the one that is resumed or returns to its resumer, if that is still known.
     pub fn coroutine_switch(&mut self, from: u64, to: u64, why: Switch, body: Option<&Function>) {
-        probes::coroutine_switch(from, to, why as u64);
+        probes::coroutine_switch(from, to, (why as u64).min(Switch::Close as u64));
         let now = self.stops.now();
         let left = self.timeline(from);
         left.pause(now);
-        if why != Switch::Resume {
+        if matches!(why, Switch::Yield | Switch::Finished | Switch::Error) {
             left.yielded_at = Some(now);
             let began = left.resumed_at.take().unwrap_or_default();
             let values =
@@ -185,7 +187,7 @@ impl Process {
             let subject = Function::subject(left.body.as_ref().or(body));
             worker::publish(RecordKind::Resume, subject, began.wall, values);
         }
-        if !matches!(why, Switch::Resume | Switch::Yield) {
+        if matches!(why, Switch::Finished | Switch::Error | Switch::Closed) {
             let how = if why == Switch::Error { Ending::Error } else { Ending::Closed };
             self.end_timeline(from, how);
         }

@@ -22,8 +22,8 @@ use crate::target::Vm;
 
 /// A row takes 4 KB of the kernel's memory from when it is first used.
 const MOST_KERNEL_ROWS: u32 = 65536;
-/// Rows are moved out once this many have been made.
-const ROWS_BETWEEN_MOVES: u64 = 2048;
+/// The places at which the program can work on a batch, besides one for each CPU.
+const SPARE_DESKS: u32 = 64;
 /// The most that a killed VM's report lacks, and how long a name must outlive its code.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
 const QUIET_PATIENCE: Duration = Duration::from_secs(2);
@@ -79,8 +79,9 @@ pub struct Harvest {
 struct RowKey {
     id: u64,
     vm: u32,
-    kind: u16,
-    epoch: u16,
+    thread: u32,
+    kind: u32,
+    epoch: u32,
 }
 
 #[repr(C)]
@@ -126,8 +127,9 @@ pub struct Aggregator {
 impl Aggregator {
     /// Records of more than `most_rows` subjects between two harvests are counted as lost.
     pub fn new(request: Request, clock: Clock, most_rows: u32) -> Result<Self> {
-        let loaded =
-            Loaded::new(object_code!("aggregate"), &[("rows", most_rows.min(MOST_KERNEL_ROWS))])?;
+        let desks = SPARE_DESKS + libbpf_rs::num_possible_cpus().unwrap_or(1024) as u32;
+        let sizes = [("rows", most_rows.min(MOST_KERNEL_ROWS)), ("desks", desks)];
+        let loaded = Loaded::new(object_code!("aggregate"), &sizes)?;
         ensure!(
             loaded.map("rows")?.value_size() as usize == size_of::<Row>(),
             "BPF rows differ from ours"
@@ -178,7 +180,7 @@ impl Aggregator {
         if self.drained_at.elapsed() >= DRAIN_INTERVAL {
             self.drain_all();
         }
-        let due = ROWS_BETWEEN_MOVES.min(self.most_rows as u64);
+        let due = (self.most_rows as u64).min(MOST_KERNEL_ROWS.into()).div_ceil(4);
         if self.counters()?.rows_created - self.counted.rows_created >= due {
             self.move_rows()?;
         }
@@ -261,7 +263,7 @@ impl Aggregator {
             .keys()
             .map(|key| bytemuck::pod_read_unaligned(&key))
             .collect::<Vec<RowKey>>();
-        for key in keys.iter().filter(|key| u32::from(key.epoch) == old) {
+        for key in keys.iter().filter(|key| key.epoch == old) {
             let Some(row) = self.loaded.map("rows")?.lookup_and_delete(bytes_of(key))? else {
                 continue;
             };
@@ -269,7 +271,7 @@ impl Aggregator {
             let (name, file) = (Text::until_nul(&row.name), Text::until_nul(&row.file));
             let identity = (row.is_named != 0).then_some(Identity { name, file, line: row.line });
             let pid = self.pids.get(&key.vm).copied().unwrap_or(0);
-            self.keep(pid, key.kind.into(), key.id, identity, &Statistics::from(&row));
+            self.keep(pid, key.kind, key.id, identity, &Statistics::from(&row));
         }
         self.pids.retain(|number, _| self.leases.contains_key(number));
         Ok(())

@@ -63,7 +63,7 @@ pub struct Lease {
     pub slot: usize,
     pub token: u64,
     slot_address: usize,
-    _link: Link,
+    link: Option<Link>,
 }
 
 impl Lease {
@@ -86,7 +86,7 @@ impl Lease {
         drop(lock);
 
         let lease =
-            Self { vm: vm.clone(), slot, token: random_token()?, slot_address, _link: link };
+            Self { vm: vm.clone(), slot, token: random_token()?, slot_address, link: Some(link) };
         let used = offset_of!(Slot, payload) + request.payload_length as usize;
         vm.memory.write(slot_address, &bytemuck::bytes_of(&request)[..used])?;
         vm.memory.write(token_address(vm, slot), &lease.token.to_ne_bytes())?;
@@ -110,9 +110,12 @@ impl Lease {
 }
 
 impl Drop for Lease {
-    /// Detaching takes the kernel a while, and a VM that lingers need not wait for that.
+    /// Detaching takes the kernel a tenth of a second, for which neither a VM that lingers nor one
+    /// that is starting should wait.
     fn drop(&mut self) {
         let _ = self.vm.memory.write(token_address(&self.vm, self.slot), &[0; 8]);
+        let link = self.link.take();
+        let _ = std::thread::Builder::new().spawn(move || drop(link));
     }
 }
 

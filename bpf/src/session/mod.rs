@@ -129,7 +129,6 @@ impl<C: Collector> Session<C> {
 
     fn attach(&mut self, vm: Vm, is_starting: bool) -> Result<()> {
         let vm = Rc::new(vm);
-        let before = Instant::now();
         self.collector.attach(&vm, is_starting)?;
         if self.period_start.is_none() {
             say!(
@@ -138,7 +137,7 @@ impl<C: Collector> Session<C> {
                 vm.pid,
                 vm.runtime
             );
-            self.period_start = Some(before);
+            self.period_start = Some(Instant::now());
         }
         self.vms.push(vm);
         Ok(())

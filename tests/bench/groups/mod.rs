@@ -7,6 +7,7 @@ mod micro;
 mod probes_off;
 mod real;
 mod startup;
+mod tracing_cost;
 
 use crate::Bench;
 
@@ -24,4 +25,5 @@ pub const GROUPS: &[Group] = &[
     Group { name: "gc-pause", about: "the longest pause with 1 GB live", run: gc_pause::run },
     Group { name: "compile", about: "compiling 1 MB and 10 MB of source", run: compile::run },
     Group { name: "probes-off", about: "against the build without probes", run: probes_off::run },
+    Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
 ];
