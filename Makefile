@@ -17,6 +17,7 @@ demo: build
 # `make test ONLY=coroutine` runs the tests whose names contain that word.
 test: build
 	@tools/setup test
+	cargo build --release --locked --examples
 	cargo $(AS_ROOT) test --locked --workspace --no-fail-fast -- $(ONLY)
 
 # `make bench ONLY="awfy startup"` runs those groups; ONLY=--list names them all.

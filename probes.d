@@ -18,7 +18,8 @@ provider vm {
 	/*
 	 * A function, Lua or native, was called.
 	 * Arguments: file, name, line, coroutine, depth, process.
-	 * The outermost call of a coroutine has depth 1. A tail call keeps the depth.
+	 * The outermost call of a coroutine has depth 1. A tail call keeps the depth, unless it is
+	 * of a native function: that is an ordinary call.
 	 */
 	probe function__entry(uintptr_t, uintptr_t, int64_t, uint64_t, uint64_t, uint64_t);
 

@@ -1,4 +1,4 @@
-//! Compiles each `programs/NAME.bpf.c` to `NAME.bpf.o`, which the program embeds.
+//! Compiles each `programs/NAME.bpf.c` to `NAME.bpf.o`, and lists `scripts/`, for the program to embed.
 //!
 //! It needs clang alone: the headers are libbpf's, ours, and one generated from the layout.
 
@@ -25,7 +25,22 @@ fn build() -> Result<()> {
             compile(name, &output)?;
         }
     }
-    Ok(())
+    list_scripts(&output)
+}
+
+/// Writes an array of each script's file name and text.
+fn list_scripts(output: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed=scripts");
+    let mut entries = Vec::new();
+    for entry in fs::read_dir("scripts")? {
+        let path = fs::canonicalize(entry?.path())?;
+        if path.extension().is_some_and(|extension| extension == "d" || extension == "bt") {
+            let name = path.file_name().unwrap_or_default();
+            entries.push(format!("({name:?}, include_str!({path:?})),"));
+        }
+    }
+    entries.sort();
+    Ok(fs::write(output.join("scripts.rs"), format!("&[{}]", entries.join("\n")))?)
 }
 
 fn compile(name: &str, output: &Path) -> Result<()> {

@@ -105,6 +105,7 @@ pub fn requests() -> Vec<Arc<Request>> {
     lock(&ACCEPTED).iter().flatten().cloned().collect()
 }
 
+/// What the last [`poll`] on any thread returned. One load.
 #[inline(always)]
 pub fn generation() -> u32 {
     GENERATION.get()

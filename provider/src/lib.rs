@@ -63,7 +63,7 @@ mod worker;
 
 with_probes! {
     pub use clock::now;
-    pub use control::{Interest, Request, enabled, poll, requests};
+    pub use control::{Interest, Request, enabled, generation, poll, requests};
     pub use events::{code_load, error_raise, user_event};
     pub use function::Function;
     pub use process::{Exit, Process, Switch, Unscheduled, Words};

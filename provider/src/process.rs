@@ -18,6 +18,8 @@ pub struct Words {
     pub coroutines: *const usize,
     /// The size of the heap.
     pub heap_bytes: *const usize,
+    /// A number to subtract from that size, in a VM that counts down to a collection.
+    pub heap_credit: *const isize,
     /// The number of queued messages.
     pub mailbox: *const usize,
 }
@@ -213,6 +215,14 @@ impl Process {
         self.current.is_some() || !self.parked.is_empty()
     }
 
+    /// Frees what was kept for tracers that have gone. Call it when [`poll`](crate::poll) changes.
+    pub fn tidy(&mut self) {
+        if !enabled(Interest::ANYTHING) {
+            self.current.take_if(|timeline| timeline.is_empty());
+            self.parked.retain(|_, timeline| !timeline.is_empty());
+        }
+    }
+
     /// A coroutine is freed or reset. Its open calls end as [`Ending::Closed`].
     pub fn coroutine_drop(&mut self, coroutine: u64) {
         self.end_timeline(coroutine, Ending::Closed);
@@ -225,7 +235,7 @@ impl Process {
         }
     }
 
-    /// The collector pauses the process. No call may begin or end until [`gc_done`](Self::gc_done).
+    /// The collector pauses the process. No code may run until [`gc_done`](Self::gc_done).
     #[inline]
     pub fn gc_start(&mut self, kind: GcKind, heap_bytes: usize) {
         if enabled(Interest::GC) {

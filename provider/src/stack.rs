@@ -94,6 +94,7 @@ impl Stack {
         if self.budget == 0 {
             self.budget = POLL_INTERVAL;
             poll();
+            self.process.tidy();
         }
     }
 

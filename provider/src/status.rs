@@ -69,6 +69,7 @@ impl Status {
         field!(self.shared, Process.current_at).set(words.current as usize);
         field!(self.shared, Process.coroutines_at).set(words.coroutines as usize);
         field!(self.shared, Process.heap_bytes_at).set(words.heap_bytes as usize);
+        field!(self.shared, Process.heap_credit_at).set(words.heap_credit as usize);
         field!(self.shared, Process.mailbox_at).set(words.mailbox as usize);
     }
 

@@ -23,7 +23,8 @@ fn the_text_report_fits_eighty_columns() {
         coroutine.wrap(function() coroutine.yield() end)()
         collectgarbage()"#;
     let report = Vmtrace::report(&["latency"], source);
-    for part in ["CALLS", "SELF", "MEAN", "P50", "P99", "MAX", "1,009", "|@", "Tracing cost about"] {
+    for part in ["CALLS", "SELF", "MEAN", "P50", "P99", "MAX", "1,009", "|@", "Tracing cost about"]
+    {
         assert!(report.contains(part), "no {part} in\n{report}");
     }
     for of in ["calls", "gc", "coroutines", "messages", "sched"] {
@@ -41,7 +42,8 @@ fn open_calls_are_listed_and_a_blocked_thread_loses_nothing() {
         local function stuck(n) if n > 1 then stuck(n - 1) else quick() gate() end end
         gate() stuck(3)",
     );
-    let (json, text) = (Vmtrace::attach(JSON, target.pid()), Vmtrace::attach(&["latency"], target.pid()));
+    let (json, text) =
+        (Vmtrace::attach(JSON, target.pid()), Vmtrace::attach(&["latency"], target.pid()));
     target.advance();
     let report = json.interrupt().json();
     assert_eq!(row(&report, "quick")["count"], 1);
@@ -55,7 +57,8 @@ fn open_calls_are_listed_and_a_blocked_thread_loses_nothing() {
 #[test]
 fn intervals_add_up_to_the_whole() {
     require!(Need::Bpf);
-    let mut target = Target::start("local function f() end gate() for _ = 1, 2000003 do f() end gate()");
+    let mut target =
+        Target::start("local function f() end gate() for _ = 1, 2000003 do f() end gate()");
     let mut tracer = Vmtrace::attach(&[JSON, &["-i", "0.005"]].concat(), target.pid());
     target.advance();
     tracer.wait_until("three reports", |tracer| tracer.stdout().lines().count() >= 3);
@@ -99,7 +102,10 @@ fn tracers_neither_disturb_nor_inherit_from_each_other() {
     target.advance();
     for (tracer, count) in [(survivor, 6054), (heir, 2018)] {
         let report = tracer.interrupt().json();
-        assert_eq!((report["rows"].as_array().unwrap().len(), &row(&report, "b")["count"]), (1, &count.into()));
+        assert_eq!(
+            (report["rows"].as_array().unwrap().len(), &row(&report, "b")["count"]),
+            (1, &count.into())
+        );
     }
     let list = vmtrace().args(["list", "--format", "json", "-p", &target.pid().to_string()]).run();
     assert_eq!(list.success().json()["vms"][0]["tracers"], 0);
@@ -135,8 +141,13 @@ fn a_failed_run_leaves_an_existing_file_whole() {
     require!(Need::Bpf);
     let scratch = Scratch::new();
     let report = scratch.write("report", "precious");
-    run_command(&["-o", report.to_str().unwrap()], "true").code(125).stderr_has("started no VM with probes");
-    assert_eq!((scratch.read("report").as_str(), scratch.path().read_dir().unwrap().count()), ("precious", 1));
+    run_command(&["-o", report.to_str().unwrap()], "true")
+        .code(125)
+        .stderr_has("started no VM with probes");
+    assert_eq!(
+        (scratch.read("report").as_str(), scratch.path().read_dir().unwrap().count()),
+        ("precious", 1)
+    );
     let missing = scratch.path().join("missing/report");
     let output = run_command(&["-o", missing.to_str().unwrap()], "echo started").code(125);
     assert_eq!(output.stderr_has("cannot write").stdout, "");
@@ -156,7 +167,9 @@ fn missing_privilege_names_the_cure() {
     let target = Target::start("gate()");
     let without = |capabilities: &str, arguments: &[&str]| {
         let mut command = Command::new("setpriv");
-        command.args(["--inh-caps=-all", "--bounding-set", capabilities]).arg(paths::binary("vmtrace"));
+        command
+            .args(["--inh-caps=-all", "--bounding-set", capabilities])
+            .arg(paths::binary("vmtrace"));
         command.args(arguments).run().code(1)
     };
     let latency = ["latency", "-p", &target.pid().to_string()];
@@ -181,8 +194,13 @@ fn a_kernel_without_uprobes_names_the_cure() {
 fn a_glob_that_matches_nothing_is_an_error() {
     require!(Need::Bpf);
     let script = r#""$VMLUA" -e 'M = {} function M.encode() end M.encode()'"#;
-    run_command(&["-f", "encode"], script).code(125).stderr_has("matched no function").stderr_has("-f 'M.encode'");
-    run_command(&["-f", "M.*", "-f", "absent"], script).success().stdout_has("-f 'absent' matched no");
+    run_command(&["-f", "encode"], script)
+        .code(125)
+        .stderr_has("matched no function")
+        .stderr_has("-f 'M.encode'");
+    run_command(&["-f", "M.*", "-f", "absent"], script)
+        .success()
+        .stdout_has("-f 'absent' matched no");
 }
 
 #[test]

@@ -1,1 +1,5 @@
 //! What tracers see of `vmlua`, on the real kernel. These tests need root and BPF.
+
+mod latency_command;
+mod public_probes;
+mod right_answers;

@@ -6,14 +6,21 @@ use std::process::Command;
 use harness::{Need, Program, Run, Target, Tracer, paths, require, run_lua};
 
 fn readelf(option: &str) -> String {
-    Command::new("readelf").args([option, "--wide"]).arg(paths::binary("vmlua")).run().success().stdout
+    Command::new("readelf")
+        .args([option, "--wide"])
+        .arg(paths::binary("vmlua"))
+        .run()
+        .success()
+        .stdout
 }
 
 #[test]
 fn the_notes_in_the_binary_are_those_of_probes_d() {
     require!(Need::Program("readelf"));
     let definition = std::fs::read_to_string(paths::root().join("probes.d")).unwrap();
-    let declared = definition.lines().filter_map(|line| line.trim().strip_prefix("probe ")?.strip_suffix(");"));
+    let declared = definition
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("probe ")?.strip_suffix(");"));
     let mut expected: Vec<_> = declared
         .map(|probe| {
             let (name, types) = probe.split_once('(').unwrap();
@@ -26,7 +33,8 @@ fn the_notes_in_the_binary_are_those_of_probes_d() {
     for note in notes.split("Provider: vm\n").skip(1) {
         let field = |label| note.split_once(label).unwrap().1.lines().next().unwrap();
         assert!(!field("Location:").contains("0x0000000000000000"), "{note}");
-        let sizes = field("Arguments: ").split(' ').map(|argument| argument.split_once('@').unwrap().0);
+        let sizes =
+            field("Arguments: ").split(' ').map(|argument| argument.split_once('@').unwrap().0);
         found.push((field("Name: ").to_owned(), sizes.collect::<Vec<_>>()));
     }
     expected.sort();
@@ -56,7 +64,8 @@ fn events(definitions: &str, source: &str, clauses: &[(&str, &str, &str)]) -> Ve
     target.succeed();
     let output = tracing.stop().stdout;
     let lines = output.lines().filter_map(|line| line.strip_prefix("= ")?.split_once(' '));
-    let ordered: BTreeMap<u32, _> = lines.map(|(number, line)| (number.parse().unwrap(), line.to_owned())).collect();
+    let ordered: BTreeMap<u32, _> =
+        lines.map(|(number, line)| (number.parse().unwrap(), line.to_owned())).collect();
     assert!(ordered.keys().copied().eq(1..=ordered.len() as u32), "events were dropped:\n{output}");
     ordered.into_values().collect()
 }
@@ -109,10 +118,15 @@ fn entries_and_returns_pair() {
     let (mut stacks, mut endings) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, String>::new());
     let events = events(definitions, source, &clauses);
     for event in &events {
-        let [coroutine, depth, name, how] = event.split(' ').collect::<Vec<_>>()[..] else { panic!("{event}") };
+        let [coroutine, depth, name, how] = event.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{event}")
+        };
         let (stack, depth) = (stacks.entry(coroutine).or_default(), depth.parse::<u32>().unwrap());
         if how == "entry" {
-            assert!(stack.last().is_none_or(|(outer, _)| outer + 1 == depth), "{event} in {events:#?}");
+            assert!(
+                stack.last().is_none_or(|(outer, _)| outer + 1 == depth),
+                "{event} in {events:#?}"
+            );
             stack.push((depth, name));
         } else {
             assert_eq!(stack.pop(), Some((depth, name)), "{events:#?}");
@@ -128,7 +142,7 @@ fn entries_and_returns_pair() {
         ("handler", "0"),
         ("tail", "22"),
         ("tail_vararg", "2"),
-        ("tail_native", "2"),
+        ("tail_native", "0"),
         ("callee", "00"),
         ("yields", "0"),
         ("meta.__index", "0"),
@@ -151,10 +165,17 @@ fn context_comes_before_each_time() {
     require!(Need::Tracer(Tracer::Bpftrace));
     let clauses = [
         ("function-context", "process %d outermost %d", "arg1, arg3"),
-        ("function-time", "%s %s:%d %d", "str(arg1), str(arg0), arg2, arg3 >= arg4 && arg4 >= arg5"),
+        (
+            "function-time",
+            "%s %s:%d %d",
+            "str(arg1), str(arg0), arg2, arg3 >= arg4 && arg4 >= arg5",
+        ),
     ];
     let events = events("local function f(n) if n > 0 then f(n - 1) end end", "f(1)", &clauses);
-    assert_eq!(events, ["process 1 outermost 0", "f main.lua:1 1", "process 1 outermost 1", "f main.lua:1 1"]);
+    assert_eq!(
+        events,
+        ["process 1 outermost 0", "f main.lua:1 1", "process 1 outermost 1", "f main.lua:1 1"]
+    );
 }
 
 #[test]
@@ -173,7 +194,10 @@ fn an_error_is_placed_at_the_line_that_raises_it() {
     ];
     let events = events(definitions, source, &[clause]);
     assert_eq!(events.len(), expected.len(), "{events:#?}");
-    assert!(events.iter().zip(expected).all(|(event, start)| event.starts_with(start)), "{events:#?}");
+    assert!(
+        events.iter().zip(expected).all(|(event, start)| event.starts_with(start)),
+        "{events:#?}"
+    );
 }
 
 #[test]
@@ -189,7 +213,10 @@ fn coroutines_announce_each_switch() {
     let expected = "2 from 1 runs body:1 in 1, 1>2 0, 2>1 1, 1>2 0, 2>1 2, \
         3 from 1 runs error:0 in 1, 1>3 0, 3>1 3, \
         4 from 1 runs body:1 in 1, 1>4 0, 4>1 1, 1>4 4, 4>1 4";
-    assert_eq!(events("local function body() coroutine.yield() end", source, &clauses).join(", "), expected);
+    assert_eq!(
+        events("local function body() coroutine.yield() end", source, &clauses).join(", "),
+        expected
+    );
 }
 
 #[test]
@@ -201,11 +228,17 @@ fn collections_loads_and_user_events_fire() {
         ("code-load", "load %s %d %d", "str(arg0), arg1, arg2 > 0"),
         ("user-event", "%s %s %ld %d", "str(arg0), str(arg1), arg2, arg3"),
     ];
-    let definitions = "local trace = require 'trace' collectgarbage('stop') local big = ('x'):rep(1000000)";
+    let definitions =
+        "local trace = require 'trace' collectgarbage('stop') local big = ('x'):rep(1000000)";
     let source = "big = nil collectgarbage() load('return 1', '@made.lua')
         trace.event('order', 'placed', math.mininteger) trace.event(tostring(trace.enabled()))";
-    let expected =
-        ["start 1 2 1", "done 2 1 1 1", "load made.lua 8 1", "order placed -9223372036854775808 1", "true  0 1"];
+    let expected = [
+        "start 1 2 1",
+        "done 2 1 1 1",
+        "load made.lua 8 1",
+        "order placed -9223372036854775808 1",
+        "true  0 1",
+    ];
     assert_eq!(events(definitions, source, &clauses), expected);
 }
 
@@ -222,7 +255,8 @@ fn probes_start_in_a_hot_loop() {
     require!(Need::Tracer(Tracer::Bpftrace));
     let mut target = Target::start("local function hot() end gate() while true do hot() end");
     target.open_gate();
-    let program = r#"usdt:*:vm:function-entry /!@seen/ { @seen = 1; printf("saw %s\n", str(arg1)); }"#;
+    let program =
+        r#"usdt:*:vm:function-entry /!@seen/ { @seen = 1; printf("saw %s\n", str(arg1)); }"#;
     let mut tracing = Tracer::Bpftrace.attach(Program::Text(program), target.pid());
     tracing.wait_for_stdout("saw hot");
     assert!(target.is_running());
@@ -246,7 +280,8 @@ fn firing_neither_allocates_nor_changes_the_program() {
         print(collectgarbage('count') - before)";
     let untraced = Target::start(source).succeed().stdout;
     let mut target = Target::start(source);
-    let tracing = Tracer::Bpftrace.attach(Program::Text("usdt:*:vm:* { @fired = count(); }"), target.pid());
+    let tracing =
+        Tracer::Bpftrace.attach(Program::Text("usdt:*:vm:* { @fired = count(); }"), target.pid());
     assert_eq!(target.succeed().stdout, untraced);
     tracing.stop().stdout_has("@fired");
 }

@@ -6,7 +6,8 @@
 use harness::{Need, Program, Target, Tracer, Vmtrace, require, row};
 use serde_json::Value;
 
-const FIB: &str = "local function fib(n) if n < 2 then return n end return fib(n - 1) + fib(n - 2) end\n";
+const FIB: &str =
+    "local function fib(n) if n < 2 then return n end return fib(n - 1) + fib(n - 2) end\n";
 const MS: u64 = 1_000_000;
 
 fn number(row: &Value, field: &str) -> u64 {
@@ -22,7 +23,10 @@ fn fib_counts_under_vmtrace() {
     require!(Need::Bpf);
     let report = Vmtrace::json(&["latency"], &format!("{FIB} print(fib(20))"));
     let fib = row(&report, "fib");
-    assert_eq!((&fib["count"], &fib["file"], &fib["line"]), (&21891.into(), &"main.lua".into(), &1.into()));
+    assert_eq!(
+        (&fib["count"], &fib["file"], &fib["line"]),
+        (&21891.into(), &"main.lua".into(), &1.into())
+    );
     let buckets = fib["buckets"].as_array().unwrap();
     assert_eq!(buckets.iter().map(|bucket| number(bucket, "count")).sum::<u64>(), 21891);
     let last = buckets.last().unwrap();
@@ -42,7 +46,9 @@ fn count_fib(tracer: Tracer, program: &str) -> String {
 #[test]
 fn fib_counts_under_bpftrace() {
     require!(Need::Tracer(Tracer::Bpftrace));
-    let clause = |probe| format!(r#"usdt:*:vm:function-{probe} /str(arg1) == "fib"/ {{ @{probe}s = count(); }}"#);
+    let clause = |probe| {
+        format!(r#"usdt:*:vm:function-{probe} /str(arg1) == "fib"/ {{ @{probe}s = count(); }}"#)
+    };
     let counts = count_fib(Tracer::Bpftrace, &["entry", "return", "time"].map(clause).join("\n"));
     assert!(counts.ends_with("@entrys: 21891 @returns: 21891 @times: 21891"), "{counts}");
 }
@@ -100,14 +106,18 @@ fn interleaved_coroutines_each_get_their_own_times() {
     target.advance();
     let output = tracing.stop().stdout;
     let times = output.lines().filter_map(|line| line.strip_prefix("= ")?.split_once(' '));
-    let mut times: Vec<(u64, u64)> = times.map(|(wall, run)| (wall.parse().unwrap(), run.parse().unwrap())).collect();
+    let mut times: Vec<(u64, u64)> =
+        times.map(|(wall, run)| (wall.parse().unwrap(), run.parse().unwrap())).collect();
     assert_eq!(times.len(), 11, "{output}");
     // Lines from different CPUs may be out of order, but a later call has less to wait for.
     times.sort_by_key(|(wall, _)| std::cmp::Reverse(*wall));
     let (whole, _) = times.remove(0);
     for (index, (wall, run)) in times.iter().enumerate() {
         assert!(*run >= (index as u64 + 1) * 5 * MS, "{output}");
-        assert!(*wall >= times[index..].iter().map(|(_, run)| run).sum::<u64>() * 9 / 10, "{output}");
+        assert!(
+            *wall >= times[index..].iter().map(|(_, run)| run).sum::<u64>() * 9 / 10,
+            "{output}"
+        );
     }
     assert!(times.iter().map(|(_, run)| run).sum::<u64>() <= whole, "{output}");
 }
@@ -121,10 +131,15 @@ fn coroutines_report_each_resume_and_each_suspension() {
         local next_value = coroutine.wrap(body)
         for _ = 1, 8 do next_value() os.execute('sleep 0.01') end",
     );
-    let state = |state| rows(&report).iter().find(|row| row["state"] == state && row["name"] == "body").unwrap();
+    let state = |state| {
+        rows(&report).iter().find(|row| row["state"] == state && row["name"] == "body").unwrap()
+    };
     assert_eq!((number(state("running"), "count"), number(state("suspended"), "count")), (8, 7));
     assert!(number(state("suspended"), "wall_ns") >= 70 * MS, "{report:#}");
-    assert!(number(state("running"), "p50_ns") < number(state("suspended"), "p50_ns"), "{report:#}");
+    assert!(
+        number(state("running"), "p50_ns") < number(state("suspended"), "p50_ns"),
+        "{report:#}"
+    );
 }
 
 #[test]
@@ -136,7 +151,10 @@ fn attaching_fifty_frames_deep_gives_no_absurd_duration() {
         local function climb(n) if n > 1 then climb(n - 1) end end
         climb(3)",
     );
-    let tracer = Vmtrace::attach(&["latency", "--format", "json", "-f", "descend", "-f", "climb"], target.pid());
+    let tracer = Vmtrace::attach(
+        &["latency", "--format", "json", "-f", "descend", "-f", "climb"],
+        target.pid(),
+    );
     target.succeed();
     let report = tracer.finish().json();
     assert_eq!((rows(&report).len(), number(&report, "before_attach")), (1, 50), "{report:#}");
@@ -147,7 +165,8 @@ fn attaching_fifty_frames_deep_gives_no_absurd_duration() {
 #[test]
 fn a_slow_native_is_charged_to_that_native() {
     require!(Need::Bpf);
-    let report = Vmtrace::json(&["latency"], "local function caller() os.execute('sleep 0.4') end caller()");
+    let report =
+        Vmtrace::json(&["latency"], "local function caller() os.execute('sleep 0.4') end caller()");
     let (native, caller) = (row(&report, "os.execute"), row(&report, "caller"));
     assert_eq!(native["file"], "[C]");
     assert!(number(native, "self_ns") >= 400 * MS && number(caller, "wall_ns") >= 400 * MS);
@@ -188,13 +207,21 @@ fn a_tail_caller_is_timed_until_its_callee_returns() {
         local function to_native() return os.execute('sleep 0.05') end
         local function serve(n) if n == 0 then return nap() end return serve(n - 1) end
         forward() to_native() serve(999)";
-    let report = Vmtrace::json(&["latency", "-f", "forward", "-f", "to_native", "-f", "serve"], source);
+    let report =
+        Vmtrace::json(&["latency", "-f", "forward", "-f", "to_native", "-f", "serve"], source);
     for name in ["forward", "to_native"] {
         assert!(number(row(&report, name), "wall_ns") >= 50 * MS, "{report:#}");
     }
     let serve = row(&report, "serve");
-    let slow = serve["buckets"].as_array().unwrap().iter().filter(|bucket| number(bucket, "high_ns") > 50 * MS);
-    assert_eq!((number(serve, "count"), slow.map(|bucket| number(bucket, "count")).sum::<u64>()), (1000, 32));
+    let slow = serve["buckets"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|bucket| number(bucket, "high_ns") > 50 * MS);
+    assert_eq!(
+        (number(serve, "count"), slow.map(|bucket| number(bucket, "count")).sum::<u64>()),
+        (1000, 32)
+    );
 }
 
 #[test]
@@ -223,7 +250,13 @@ fn names_are_those_of_the_definitions() {
         for _ = 1, 11 do local _ = string.rep('x', 2), math.floor(1.5), type(M) end
         for _ in pairs(M) do end",
     );
-    let lines = [("M.encode", 2), ("Account:withdraw", 3), ("on_close", 4), ("<anonymous>", 6), ("<main>", 0)];
+    let lines = [
+        ("M.encode", 2),
+        ("Account:withdraw", 3),
+        ("on_close", 4),
+        ("<anonymous>", 6),
+        ("<main>", 0),
+    ];
     for (name, line) in lines {
         assert_eq!(row(&report, name)["line"], line, "{name}");
     }

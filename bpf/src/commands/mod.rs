@@ -3,6 +3,7 @@
 mod doctor;
 mod latency;
 mod list;
+mod script;
 
 use std::process::ExitCode;
 
@@ -14,6 +15,8 @@ pub enum Command {
     Latency(latency::Options),
     /// Show the running VMs and their probes
     List(list::Options),
+    /// Print a bundled DTrace or bpftrace script, or list them
+    Script(script::Options),
     /// Check that this machine can trace, and say why if it cannot
     Doctor,
 }
@@ -23,6 +26,7 @@ impl Command {
         match self {
             Self::Latency(options) => Ok(latency::run(&options)),
             Self::List(options) => list::run(&options),
+            Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),
         }
     }

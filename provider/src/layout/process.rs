@@ -83,6 +83,8 @@ pub struct Process {
     pub coroutines_at: usize,
     /// Where the size of the heap in bytes is.
     pub heap_bytes_at: usize,
+    /// Where a number to subtract from that size is, in a VM that counts down to a collection.
+    pub heap_credit_at: usize,
     /// Where the number of queued messages is.
     pub mailbox_at: usize,
     /// The address of the [`Function`](super::Function) that the process was started with, or 0.
@@ -145,6 +147,7 @@ plain!(Process {
     current_at,
     coroutines_at,
     heap_bytes_at,
+    heap_credit_at,
     mailbox_at,
     entry,
     name,

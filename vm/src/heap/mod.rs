@@ -108,6 +108,12 @@ impl Heap {
         self.threshold.get().wrapping_sub(self.credit.get() as usize)
     }
 
+    /// The two words whose difference is the size.
+    #[cfg(feature = "probes")]
+    pub fn size_words(&self) -> (*const usize, *const isize) {
+        (self.threshold.as_ptr(), self.credit.as_ptr())
+    }
+
     /// Whether the next safepoint should run the collector.
     #[inline(always)]
     pub fn is_due(&self) -> bool {

@@ -12,6 +12,7 @@ pub mod stdio;
 mod string;
 pub mod system;
 mod table;
+mod trace;
 mod utf8;
 pub mod warnings;
 
@@ -35,6 +36,7 @@ const STANDARD: &[(&str, Opener)] = &[
 
 /// Opens every standard library, as a global and in `package.loaded`.
 pub fn open_all(lua: &Lua) -> Result<()> {
+    trace::offer(lua)?;
     STANDARD.iter().try_for_each(|&(name, open)| {
         let library = open(lua)?;
         lua.set_raw_field(lua.loaded()?, name, library)?;

@@ -87,7 +87,6 @@ impl Lua {
             earlier_to_close: RefCell::default(),
             transferred: Cell::new(0),
             hooks: Default::default(),
-            trace: Default::default(),
         };
         let lua =
             heap.allocate_large(PREFIX, PREFIX + size_of::<Self>(), lua).inspect_err(|error| {

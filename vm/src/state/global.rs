@@ -72,6 +72,21 @@ impl Global {
         self.current.set(Some(coroutine.as_gc()));
     }
 
+    /// The words that tracers read in place.
+    #[cfg(feature = "probes")]
+    pub(crate) fn words(&self) -> vmtrace_provider::Words {
+        let (heap_bytes, heap_credit) = self.heap.size_words();
+        let (current, coroutines) =
+            (self.current.as_ptr().cast(), self.first_coroutine.as_ptr().cast());
+        vmtrace_provider::Words {
+            current,
+            coroutines,
+            heap_bytes,
+            heap_credit,
+            ..Default::default()
+        }
+    }
+
     #[inline(always)]
     pub fn registry(&self) -> Gc<Table> {
         self.essentials().registry
@@ -116,6 +131,7 @@ impl Global {
     pub fn retire_coroutines(&self, is_dead: impl Fn(Gc<Lua>) -> bool) {
         for coroutine in self.coroutines().filter(|&coroutine| is_dead(coroutine)) {
             coroutine.pop_frames(0, trace::Ending::Closed);
+            trace::coroutine_freed(&coroutine);
             while let Some(upvalue) = coroutine.open_upvalues.get() {
                 coroutine.open_upvalues.set(upvalue.next_open());
                 upvalue.close_unwatched();
@@ -159,7 +175,7 @@ impl Process {
             warning: RefCell::new(None),
             random: Cell::default(),
             process_id,
-            trace: trace::ProcessTrace::default(),
+            trace: trace::ProcessTrace::new(process_id),
         }))));
         let (global, heap) = (process.global(), &process.global().heap);
         let main = Lua::allocate(global)?;

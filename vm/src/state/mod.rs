@@ -88,7 +88,6 @@ pub struct Lua {
     /// How many values the last switch to or from this coroutine carried.
     transferred: Cell<usize>,
     hooks: hooks::Hooks,
-    pub(crate) trace: crate::trace::CoroutineTrace,
 }
 
 const _: () = {
