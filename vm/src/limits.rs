@@ -28,6 +28,10 @@ pub const MAX_NATIVE_NESTING: u32 = MAX_NESTING as u32;
 /// How many coroutines may wait for one another. PUC Lua's limit, so that runaway resumes end soon.
 pub const MAX_RESUME_NESTING: u8 = MAX_NESTING as u8 - 2;
 
+/// How many protected calls may nest in one coroutine. Runaway recursion through `pcall` passes an
+/// ever longer message up through each, which at the depth of a full stack would take minutes.
+pub const MAX_PROTECTED_NESTING: u16 = MAX_NESTING as u16;
+
 /// Values on the stack of one coroutine. It is what ends runaway recursion.
 pub const MAX_STACK_SLOTS: usize = 1_000_000;
 

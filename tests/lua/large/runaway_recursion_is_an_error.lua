@@ -24,3 +24,14 @@ local function count(n) if n == 0 then return 0 end return 1 + count(n - 1) end
 check.equal(count(150000), 150000)
 local function loop(n) if n == 0 then return "done" end return loop(n - 1) end
 check.equal(loop(3000000), "done")
+
+local levels = 0
+local function protect() levels = levels + 1 assert(pcall(protect)) end
+for _ = 1, 300 do
+  levels = 0
+  raises("stack overflow", protect)
+  assert(levels > 150 and levels < 250, levels)
+end
+check.values(xpcall(protect, protect))(false, "error in error handling")
+package.preload.cycle = function() return (require "cycle") end
+raises("stack overflow", require, "cycle")

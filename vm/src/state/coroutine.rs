@@ -81,6 +81,7 @@ impl Lua {
             failure: Cell::new(Status::Ok),
             is_resumed_natively: Cell::new(false),
             resume_depth: Cell::new(0),
+            protections: Cell::new(0),
             stack: Cell::new(Place(stack)),
             open_upvalues: Cell::new(None),
             last_to_close: Cell::new(0),

@@ -275,6 +275,7 @@ impl Lua {
             if self.frame().has(Flags::TRACED) {
                 trace::leave(self, ending);
             }
+            self.unprotect(self.frame());
             self.pop_frame(self.frame());
         }
     }

@@ -79,6 +79,8 @@ pub struct Lua {
     is_resumed_natively: Cell<bool>,
     /// How many coroutines wait for this one.
     resume_depth: Cell<u8>,
+    /// How many of its frames are protected.
+    protections: Cell<u16>,
     stack: Cell<Place>,
     /// Highest on the stack first.
     open_upvalues: Cell<Option<Gc<Upvalue>>>,

@@ -1,8 +1,8 @@
 //! Catching errors: message handlers, unwinding, and closing variables on the way.
 
-use super::{Flags, Lua, Result, Status, Unwind, Wanted};
+use super::{Flags, Frame, Lua, Result, Status, Unwind, Wanted};
 use crate::interpreter;
-use crate::limits::{MAX_NATIVE_NESTING, MAX_STACK_SLOTS};
+use crate::limits::{MAX_NATIVE_NESTING, MAX_PROTECTED_NESTING, MAX_STACK_SLOTS};
 use crate::object::{NativeFn, Value};
 use crate::trace::Ending;
 
@@ -65,7 +65,20 @@ impl Lua {
         frame.handler.set(checkpoint.handler as u32);
         frame.status.set(Status::Ok);
         frame.set(Flags::PROTECTED);
+        if self.protections.replace(self.protections.get() + 1) >= MAX_PROTECTED_NESTING {
+            self.continue_with(then);
+            return Err(self.runtime_error("C stack overflow"));
+        }
         self.call_then(arguments, wanted, then)
+    }
+
+    /// Ends the protection of `frame`, if it has any. Nothing else may clear that flag.
+    #[inline(always)]
+    pub(crate) fn unprotect(&self, frame: &Frame) {
+        if frame.has(Flags::PROTECTED) {
+            frame.clear(Flags::PROTECTED);
+            self.protections.set(self.protections.get() - 1);
+        }
     }
 
     #[inline]

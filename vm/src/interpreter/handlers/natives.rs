@@ -109,7 +109,7 @@ pub fn invoke<const WATCHED: bool>(m: Machine) -> Unwind {
 #[inline(always)]
 pub fn resume<const WATCHED: bool>(m: Machine) -> Unwind {
     let frame = m.lua.frame();
-    frame.clear(Flags::PROTECTED);
+    m.lua.unprotect(frame);
     // SAFETY: a frame is sent here only with its continuation.
     let continuation = unsafe { frame.continuation.get().unwrap_unchecked() };
     finish::<WATCHED>(m.lua, continuation(m.lua))
