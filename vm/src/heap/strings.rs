@@ -1,6 +1,6 @@
 //! Making strings, and the table that interns the short ones.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::mem::MaybeUninit;
 
 use hashbrown::HashTable;
@@ -10,7 +10,11 @@ use crate::object::{Kind, LuaString, Str};
 
 /// Holds every short string of the heap, weakly: sweeping one removes it.
 #[derive(Default)]
-pub struct Interner(UnsafeCell<HashTable<Str>>);
+pub struct Interner {
+    table: UnsafeCell<HashTable<Str>>,
+    /// Some of the strings of one byte, by that byte. Only a process that takes text apart has it.
+    single_bytes: OnceCell<Box<[Cell<Option<Str>>; 256]>>,
+}
 
 /// The table wants 64 bits, and uses the highest as well as the lowest.
 #[inline(always)]
@@ -26,11 +30,14 @@ impl Interner {
     #[inline(always)]
     fn with<T>(&self, action: impl FnOnce(&mut HashTable<Str>) -> T) -> T {
         // SAFETY: no action in this file comes back here.
-        action(unsafe { &mut *self.0.get() })
+        action(unsafe { &mut *self.table.get() })
     }
 
     #[inline]
     pub fn remove(&self, string: Str) {
+        if let (&[byte], Some(single_bytes)) = (string.bytes(), self.single_bytes.get()) {
+            single_bytes[usize::from(byte)].set(None);
+        }
         self.with(|table| {
             if let Ok(entry) = table.find_entry(rehash(&string), |&other| other == string) {
                 entry.remove();
@@ -59,6 +66,33 @@ impl Heap {
         } else {
             self.copy_string(Kind::LongString, 0, bytes)
         }
+    }
+
+    /// As [`new_string`](Self::new_string), for a piece of a text: that is often a single byte.
+    #[inline(always)]
+    pub fn new_piece(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
+        let &[byte] = bytes else { return self.new_string(bytes) };
+        match self.interner.single_bytes.get().and_then(|strings| strings[usize::from(byte)].get()) {
+            Some(string) => Ok(self.revive(string)),
+            None => self.intern_single_byte(byte),
+        }
+    }
+
+    #[cold]
+    fn intern_single_byte(&self, byte: u8) -> Result<Str, OutOfMemory> {
+        let string = self.intern(&[byte])?;
+        let strings = self.interner.single_bytes.get_or_init(|| Box::new([const { Cell::new(None) }; _]));
+        strings[usize::from(byte)].set(Some(string));
+        Ok(string)
+    }
+
+    /// An interned string that is found may be dead, and waiting to be swept.
+    #[inline(always)]
+    fn revive(&self, string: Str) -> Str {
+        if self.phase.get() == Phase::Sweeping {
+            string.erase().color.set(self.color.get());
+        }
+        string
     }
 
     /// The concatenation of `parts`, copied once.
@@ -130,11 +164,7 @@ impl Heap {
         let matches = |string: &Str| string.short_hash() == hash && string.bytes() == bytes;
         if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
         {
-            if self.phase.get() == Phase::Sweeping {
-                // It may be dead and waiting to be swept.
-                string.erase().color.set(self.color.get());
-            }
-            return Ok(string);
+            return Ok(self.revive(string));
         }
         self.interner.with(|table| table.try_reserve(1, rehash)).map_err(|_| OutOfMemory)?;
         let string = self.copy_string(Kind::ShortString, hash, bytes)?;

@@ -21,7 +21,7 @@ pub fn sub(lua: &Lua) -> Result<usize> {
     let string = lua.check_string(1)?;
     let part = slice(string.bytes(), lua.check_integer(2)?, lua.integer_or(3, -1)?);
     lua.charge(part.len());
-    lua.give(lua.string(part)?)
+    lua.give(lua.heap().new_piece(part)?)
 }
 
 pub fn quick_sub(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
@@ -34,7 +34,7 @@ pub fn quick_sub(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
     if part.len() > MAX_QUICK_BYTES {
         return None;
     }
-    Some(lua.string(part).ok()?.into())
+    Some(lua.heap().new_piece(part).ok()?.into())
 }
 
 pub fn byte(lua: &Lua) -> Result<usize> {
@@ -79,7 +79,7 @@ pub fn quick_char(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
     for (byte, code) in bytes.iter_mut().zip(arguments) {
         *byte = code.get().as_integer()?.try_into().ok()?;
     }
-    Some(lua.string(bytes).ok()?.into())
+    Some(lua.heap().new_piece(bytes).ok()?.into())
 }
 
 /// Gives a copy of the first argument that `change` has changed.

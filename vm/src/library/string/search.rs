@@ -20,7 +20,7 @@ pub fn capture_value(
     whole: &Range<usize>,
 ) -> Result<Value> {
     match matcher.capture(index, whole).map_err(|error| pattern_error(lua, error))? {
-        Capture::Text(text) => Ok(lua.string(text)?.into()),
+        Capture::Text(text) => Ok(lua.heap().new_piece(text)?.into()),
         Capture::Position(offset) => Ok((offset as i64 + 1).into()),
     }
 }
