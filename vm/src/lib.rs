@@ -12,6 +12,7 @@ mod locale;
 mod number;
 mod object;
 mod pattern;
+mod short_bytes;
 mod state;
 mod trace;
 

@@ -4,16 +4,13 @@ use std::mem::MaybeUninit;
 
 use super::{Heap, OutOfMemory};
 use crate::object::{Slot, Str};
+use crate::short_bytes;
 
 /// Writes `bytes` at the start of `rest`, and moves past them.
 #[inline(always)]
 fn write(rest: &mut &mut [MaybeUninit<u8>], bytes: &[u8]) {
     let (now, later) = std::mem::take(rest).split_at_mut(bytes.len());
-    match bytes {
-        [] => {}
-        [byte] => _ = now[0].write(*byte),
-        _ => _ = now.write_copy_of_slice(bytes),
-    }
+    short_bytes::copy(now, bytes);
     *rest = later;
 }
 

@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 
 use super::{Heap, OutOfMemory, Phase};
 use crate::object::{Kind, LuaString, Str};
+use crate::short_bytes;
 
 /// Holds every short string of the heap, weakly: sweeping one removes it.
 #[derive(Default)]
@@ -72,7 +73,8 @@ impl Heap {
     #[inline(always)]
     pub fn new_piece(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
         let &[byte] = bytes else { return self.new_string(bytes) };
-        match self.interner.single_bytes.get().and_then(|strings| strings[usize::from(byte)].get()) {
+        match self.interner.single_bytes.get().and_then(|strings| strings[usize::from(byte)].get())
+        {
             Some(string) => Ok(self.revive(string)),
             None => self.intern_single_byte(byte),
         }
@@ -81,7 +83,8 @@ impl Heap {
     #[cold]
     fn intern_single_byte(&self, byte: u8) -> Result<Str, OutOfMemory> {
         let string = self.intern(&[byte])?;
-        let strings = self.interner.single_bytes.get_or_init(|| Box::new([const { Cell::new(None) }; _]));
+        let strings =
+            self.interner.single_bytes.get_or_init(|| Box::new([const { Cell::new(None) }; _]));
         strings[usize::from(byte)].set(Some(string));
         Ok(string)
     }
@@ -107,7 +110,7 @@ impl Heap {
             self.build_string(length, |mut rest| {
                 for part in parts {
                     let (now, later) = rest.split_at_mut(part.len());
-                    now.write_copy_of_slice(part);
+                    short_bytes::copy(now, part);
                     rest = later;
                 }
             })
@@ -154,18 +157,22 @@ impl Heap {
 
     #[inline(always)]
     fn copy_string(&self, kind: Kind, hash: u32, bytes: &[u8]) -> Result<Str, OutOfMemory> {
-        self.filled_string(kind, hash, bytes.len(), |target| {
-            target.write_copy_of_slice(bytes);
-        })
+        self.filled_string(kind, hash, bytes.len(), |target| short_bytes::copy(target, bytes))
     }
 
     fn intern(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
         let hash = LuaString::hash_bytes(bytes);
-        let matches = |string: &Str| string.short_hash() == hash && string.bytes() == bytes;
+        let matches =
+            |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
         if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
         {
             return Ok(self.revive(string));
         }
+        self.intern_new(bytes, hash)
+    }
+
+    #[inline(never)]
+    fn intern_new(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
         self.interner.with(|table| table.try_reserve(1, rehash)).map_err(|_| OutOfMemory)?;
         let string = self.copy_string(Kind::ShortString, hash, bytes)?;
         self.interner.with(|table| {

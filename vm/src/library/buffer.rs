@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
 use crate::object::{Str, Value};
+use crate::short_bytes;
 use crate::state::{Lua, Result, Unwind};
 
 /// Larger storage goes back to the allocator.
@@ -43,14 +44,8 @@ impl Buffer {
 
     #[inline(always)]
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        match bytes {
-            [] => {}
-            [byte] => self.push(*byte)?,
-            _ => {
-                self.reserve(bytes.len())?;
-                self.0.extend_from_slice(bytes);
-            }
-        }
+        self.reserve(bytes.len())?;
+        short_bytes::append(&mut self.0, bytes);
         Ok(())
     }
 

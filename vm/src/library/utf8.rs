@@ -109,6 +109,9 @@ fn len(lua: &Lua) -> Result<usize> {
     lua.check((1..=text.len() + 1).contains(&first), 2, "initial position out of bounds")?;
     lua.check(last <= text.len(), 3, "final position out of bounds")?;
     lua.charge(last.saturating_sub(first));
+    if text.get(first - 1..last).is_some_and(<[u8]>::is_ascii) {
+        return lua.give((last + 1 - first) as i64);
+    }
     let (mut offset, mut count) = (first - 1, 0_i64);
     while offset < last {
         let Some((_, next)) = decode(text, offset, is_lax) else {

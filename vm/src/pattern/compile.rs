@@ -2,7 +2,9 @@
 
 use std::collections::TryReserveError;
 
-use super::{ByteSet, CaptureKind, Classes, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Run};
+use super::{
+    ByteSet, CaptureKind, Classes, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Run, Shape,
+};
 
 struct Parser<'a> {
     rest: &'a [u8],
@@ -20,7 +22,7 @@ impl Pattern {
         let is_anchored = may_anchor && text.starts_with(b"^");
         let mut parser =
             Parser { rest: &text[usize::from(is_anchored)..], classes, captures: Vec::new() };
-        let mut items = Vec::new();
+        let mut items = Vec::with_capacity(text.len().min(12));
         while !parser.rest.is_empty() {
             items.try_reserve(1)?;
             items.push(parser.item().unwrap_or_else(|error| {
@@ -28,19 +30,34 @@ impl Pattern {
                 Item::Fault(error)
             }));
         }
-        let first = look_ahead(&mut items);
-        Ok(Self { items, captures: parser.captures, is_anchored, skipped: Run::of(!first) })
+        // Near the limit on depth even an attempt that is bound to fail may run into it, so none
+        // is left out.
+        let depth = items.iter().filter(|item| !matches!(item, Item::One(_))).count();
+        let (first, shape) = match depth < MAX_DEPTH as usize - 1 {
+            true => (look_ahead(&mut items), shape_of(&items)),
+            false => (ByteSet::ALL, Shape::Other),
+        };
+        Ok(Self { items, captures: parser.captures, is_anchored, skipped: Run::of(!first), shape })
+    }
+}
+
+fn shape_of(items: &[Item]) -> Shape {
+    match (items, items.iter().find(|item| !matches!(item, Item::Mark(_)))) {
+        ([Item::One(_)], _) => Shape::OneByte,
+        ([Item::Possessive { is_plus: true, run }], _) => Shape::OneRun(*run),
+        // With a back reference, what follows the run depends on where the run started.
+        _ if items.iter().any(|item| matches!(item, Item::Repeat(_))) => Shape::Other,
+        (_, Some(Item::Possessive { run, .. } | Item::Greedy { run, .. })) => {
+            Shape::LeadingRun(*run)
+        }
+        (_, Some(Item::Lazy { set, .. })) => Shape::LeadingRun(Run::of(*set)),
+        _ => Shape::Other,
     }
 }
 
 /// Tells each repetition what can follow it. Returns the bytes at which the whole can do anything
 /// but fail; it always may at the subject's end.
 fn look_ahead(items: &mut [Item]) -> ByteSet {
-    let is_flat = |item: &Item| matches!(item, Item::One(_));
-    if items.iter().filter(|item| !is_flat(item)).count() >= MAX_DEPTH as usize - 1 {
-        // Even an attempt that is bound to fail may run into the limit, so none is left out.
-        return ByteSet::ALL;
-    }
     // Both describe the items after the current one.
     let (mut first, mut may_fail) = (ByteSet::ALL, false);
     for item in items.iter_mut().rev() {

@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use super::{Capture, CaptureKind, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern};
+use super::{Capture, CaptureKind, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Shape};
 
 pub struct Matcher<'a> {
     pattern: &'a Pattern,
     subject: &'a [u8],
     marks: Marks,
-    /// Why the last attempt gave up, if it did.
+    /// Why matching gave up, for good.
     error: Option<Error>,
 }
 
@@ -60,24 +60,29 @@ impl<'a> Matcher<'a> {
         mut start: usize,
         previous_end: Option<usize>,
     ) -> Result<Option<Range<usize>>, Error> {
-        let Pattern { items, is_anchored, skipped, .. } = self.pattern;
-        if *is_anchored && previous_end.is_some() {
+        let (Pattern { items, is_anchored, skipped, shape, .. }, subject) =
+            (self.pattern, self.subject);
+        if *is_anchored
+            && (previous_end.is_some()
+                || subject.get(start).is_some_and(|&byte| skipped.set.contains(byte)))
+        {
             return Ok(None);
         }
-        while start <= self.subject.len() {
-            if !is_anchored {
-                start = skipped.end(self.subject, start);
+        while start <= subject.len() {
+            start = skipped.end(subject, start);
+            match shape {
+                Shape::OneByte | Shape::OneRun(_) if start == subject.len() => break,
+                Shape::OneByte => return Ok(Some(start..start + 1)),
+                Shape::OneRun(run) => return Ok(Some(start..run.end_after(subject, start))),
+                Shape::LeadingRun(_) | Shape::Other => {}
             }
-            if let Some(end) = self.attempt(items, start, MAX_DEPTH) {
-                if let Some(error) = self.error.take() {
-                    return Err(error);
-                } else if Some(end) != previous_end {
-                    return Ok(Some(start..end));
-                }
-            } else if *is_anchored {
-                break;
-            }
-            start += 1;
+            start = match (self.attempt(items, start, MAX_DEPTH), self.error, shape) {
+                (_, Some(error), _) => return Err(error),
+                (Some(end), ..) if Some(end) != previous_end => return Ok(Some(start..end)),
+                _ if *is_anchored => break,
+                (None, _, Shape::LeadingRun(run)) => run.end(subject, start) + 1,
+                _ => start + 1,
+            };
         }
         Ok(None)
     }

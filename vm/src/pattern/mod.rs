@@ -100,6 +100,19 @@ pub struct Pattern {
     is_anchored: bool,
     /// No match starts at one of these bytes.
     skipped: Run,
+    shape: Shape,
+}
+
+/// What a search can make of the way that a pattern starts.
+enum Shape {
+    /// The pattern is one class, so the first byte that is not skipped is a match.
+    OneByte,
+    /// The pattern is one class with `+`, so the run from that byte is.
+    OneRun(Run),
+    /// The pattern starts by repeating these bytes. Where it fails, it also fails later in the same
+    /// run, as it would try the same continuations.
+    LeadingRun(Run),
+    Other,
 }
 
 /// The first place of `needle` in `haystack`, in linear time.

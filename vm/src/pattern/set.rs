@@ -11,7 +11,9 @@ impl ByteSet {
     pub const ALL: Self = Self([u64::MAX; 4]);
 
     pub const fn of(byte: u8) -> Self {
-        Self::range(byte, byte)
+        let mut words = [0; 4];
+        words[byte as usize / 64] = 1 << (byte % 64);
+        Self(words)
     }
 
     pub const fn range(first: u8, last: u8) -> Self {
@@ -30,9 +32,9 @@ impl ByteSet {
 
     /// The member of a set that has exactly one.
     pub fn only_member(self) -> Option<u8> {
-        let index = self.0.iter().position(|&word| word != 0)?;
-        let byte = (index * 64) as u8 + self.0[index].trailing_zeros() as u8;
-        (self == Self::of(byte)).then_some(byte)
+        let mut used = self.0.iter().enumerate().filter(|&(_, &word)| word != 0);
+        let (index, word) = used.next().filter(|(_, word)| word.is_power_of_two())?;
+        used.next().is_none().then_some(index as u8 * 64 + word.trailing_zeros() as u8)
     }
 
     const fn union(self, other: Self) -> Self {
@@ -138,11 +140,16 @@ impl Run {
     /// The first position from `start` on that holds no member, or the subject's end.
     #[inline(always)]
     pub fn end(&self, subject: &[u8], start: usize) -> usize {
-        let mut position = start;
-        if subject.get(position).is_none_or(|&byte| !self.set.contains(byte)) {
-            return position;
+        match subject.get(start) {
+            Some(&byte) if self.set.contains(byte) => self.end_after(subject, start),
+            _ => start,
         }
-        position += 1;
+    }
+
+    /// The same, where `member` is known to hold one.
+    #[inline(always)]
+    pub fn end_after(&self, subject: &[u8], member: usize) -> usize {
+        let mut position = member + 1;
         match self.scan {
             Scan::ToEnd => subject.len(),
             Scan::Until(byte) => memchr::memchr(byte, &subject[position..])

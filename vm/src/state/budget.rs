@@ -27,7 +27,12 @@ impl Lua {
     /// Spends for work in proportion to `size`: the bytes or items that a native goes through.
     #[inline]
     pub fn charge(&self, size: usize) {
-        self.budget.set((self.budget.get() - (size / 32).min(BUDGET as usize) as i32).max(-1));
+        /// So much is about as long as a turn of a loop, and less is covered by the call's own unit.
+        const UNIT: usize = 32;
+        if size >= UNIT {
+            self.budget
+                .set((self.budget.get() - (size / UNIT).min(BUDGET as usize) as i32).max(-1));
+        }
     }
 
     /// Runs `wait`, which may block, and must not touch the heap or the stack except to read them.

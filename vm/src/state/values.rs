@@ -172,8 +172,12 @@ impl Lua {
         Ok(self.settle(self.resolve_equal(left, right))?.is_truthy())
     }
 
+    #[inline]
     pub fn less(&self, left: Value, right: Value) -> Result<bool> {
-        Ok(self.settle(self.resolve_order(left, right, false)?)?.is_truthy())
+        match left.as_number().zip(right.as_number()) {
+            Some((left, right)) => Ok(crate::number::less(left, right)),
+            None => Ok(self.settle(self.resolve_order(left, right, false)?)?.is_truthy()),
+        }
     }
 
     pub fn less_equal(&self, left: Value, right: Value) -> Result<bool> {

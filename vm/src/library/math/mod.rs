@@ -212,7 +212,9 @@ fn quick_extreme<const IS_MAX: bool>(_: &Lua, arguments: &[Slot]) -> Option<Valu
     };
     match arguments {
         [first, second] => better(first.get(), second.get()),
-        [first, second, third] => better(better(first.get(), second.get())?, third.get()),
+        [first, others @ ..] if others.len() < 8 => {
+            others.iter().map(Slot::get).try_fold(first.get(), better)
+        }
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! The metamethods through which strings that spell numbers take part in arithmetic.
 
 use crate::bytecode::{BinaryOp, UnaryOp};
+use crate::number;
 use crate::object::Native;
 use crate::state::{Event, Lua, Result};
 
@@ -17,7 +18,11 @@ pub static METAMETHODS: [Native; 8] = [
 
 fn binary(lua: &Lua, op: BinaryOp) -> Result<usize> {
     match (lua.arg(1).to_number(), lua.arg(2).to_number()) {
-        (Some(left), Some(right)) => lua.give(lua.binary(op, left.into(), right.into())?),
+        (Some(left), Some(right)) => match number::binary(op, left, right) {
+            Ok(number) => lua.give(number),
+            // The operator words the error.
+            Err(_) => lua.give(lua.binary(op, left.into(), right.into())?),
+        },
         _ => defer_to_right(lua, op.into()),
     }
 }

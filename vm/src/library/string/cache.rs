@@ -7,6 +7,7 @@ use std::rc::Rc;
 use crate::locale;
 use crate::object::Str;
 use crate::pattern::{Classes, Pattern};
+use crate::short_bytes;
 use crate::state::{Result, Unwind};
 
 /// A pattern's hash picks one of this many pairs of entries.
@@ -31,13 +32,13 @@ thread_local! {
 
 #[inline(always)]
 pub fn compiled(text: Str, may_anchor: bool) -> Result<Rc<Pattern>> {
-    let key = u64::from(text.hash())
+    let key = u64::from(if text.is_short() { text.short_hash() } else { text.hash() })
         | u64::from(may_anchor) << 32
         | u64::from(locale::generation()) << 33;
     let cached = CACHE.try_with(|cache| {
-        let cache = cache.borrow();
+        let cache = cache.borrow_mut();
         let mut pair = cache.as_ref()?[key as usize % PAIRS].iter().flatten();
-        pair.find(|entry| entry.key == key && *entry.text == *text.bytes())
+        pair.find(|entry| entry.key == key && short_bytes::equal(&entry.text, text.bytes()))
             .map(|entry| entry.pattern.clone())
     });
     cached.ok().flatten().map_or_else(|| compile(text.bytes(), may_anchor, key), Ok)

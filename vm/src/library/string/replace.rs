@@ -6,7 +6,7 @@ use super::cache;
 use super::search::{capture_value, pattern_error, push_captures};
 use crate::library::buffer::Buffer;
 use crate::number::NumberText;
-use crate::object::{Type, Value};
+use crate::object::{Gc, Table, Type, Value};
 use crate::pattern::{Capture, Matcher};
 use crate::state::{Lua, Result, Wanted};
 
@@ -15,7 +15,7 @@ enum Replacement<'a> {
     Plain(&'a [u8]),
     /// Text with `%` in it.
     Template(&'a [u8]),
-    Table(Value),
+    Table(Gc<Table>),
     Function(Value),
 }
 
@@ -30,7 +30,7 @@ fn check_replacement(lua: &Lua, position: usize) -> Result<Replacement<'_>> {
                 Replacement::Plain(text)
             })
         }
-        Type::Table => Ok(Replacement::Table(value)),
+        Type::Table => Ok(Replacement::Table(lua.check_table(position)?)),
         Type::Function => Ok(Replacement::Function(value)),
         _ => Err(lua.type_error(position, "string/function/table")),
     }
@@ -53,7 +53,12 @@ pub fn gsub(lua: &Lua) -> Result<usize> {
         let value = match replacement {
             Replacement::Plain(_) | Replacement::Template(_) => true.into(),
             Replacement::Table(table) => {
-                lua.get(table, capture_value(lua, &matcher, 0, &found)?)?
+                let key = capture_value(lua, &matcher, 0, &found)?;
+                if table.metatable().is_none() {
+                    table.get(key)
+                } else {
+                    lua.get(table.into(), key)?
+                }
             }
             Replacement::Function(function) => {
                 lua.push(function);

@@ -35,7 +35,13 @@ pub fn push_captures(
 ) -> Result<usize> {
     /// So many fit in the room that every native has, beside what its caller here has pushed.
     const FEW: usize = 12;
-    let count = matcher.capture_count().max(minimum);
+    let count = matcher.capture_count();
+    if count == 0 {
+        if minimum > 0 {
+            lua.push(capture_value(lua, matcher, 0, whole)?);
+        }
+        return Ok(minimum);
+    }
     if count > FEW {
         lua.reserve(count, "too many captures")?;
     }

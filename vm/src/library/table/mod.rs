@@ -53,9 +53,23 @@ fn quick_insert(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
         .get()
         .as_table()
         .filter(|&table| lacks(lua, table, Event::Length) && lacks(lua, table, Event::NewIndex))?;
-    table.array().get(table.nearby_border()? as usize)?.set(item.get());
-    lua.heap().barrier(table, item.get());
+    let (end, item) = (table.nearby_border()? + 1, item.get());
+    match table.array_slot(end) {
+        Some(slot) => {
+            slot.set(item);
+            lua.heap().barrier(table, item);
+        }
+        None => grow_short_list(lua, table, end, item)?,
+    }
     Some(Value::NIL)
+}
+
+/// Growing takes time in proportion to the table, so only a small one may do it without a frame.
+#[inline(never)]
+fn grow_short_list(lua: &Lua, table: Gc<Table>, end: i64, item: Value) -> Option<()> {
+    const SHORT: usize = 64;
+    (table.array().len() + table.nodes().len() < SHORT)
+        .then(|| table.set_integer(lua.heap(), end, item).ok())?
 }
 
 fn remove(lua: &Lua) -> Result<usize> {
