@@ -60,7 +60,12 @@ impl Tracer {
         let mut command = self.command();
         command.args(["-p", &pid.to_string()]);
         if self == Tracer::Dtrace {
-            command.args(["-q", "-n", &format!(r#"BEGIN {{ printf("{ATTACHED}\n"); }}"#)]);
+            command.args([
+                "-q",
+                "-xargref",
+                "-n",
+                &format!(r#"BEGIN {{ printf("{ATTACHED}\n"); }}"#),
+            ]);
             match program {
                 Program::Text(text) => command.args(["-n", text]),
                 Program::File(path) => command.arg("-s").arg(path),
@@ -73,8 +78,9 @@ impl Tracer {
             };
         }
         let mut child = command.args(arguments).start();
+        let announcement = format!("{ATTACHED}\n");
         child.wait_until("attaching", |child| {
-            child.stdout().contains(ATTACHED) || child.stderr().contains(ATTACHED)
+            [child.stdout(), child.stderr()].iter().any(|text| text.contains(&announcement))
         });
         Tracing { child }
     }
@@ -89,6 +95,20 @@ impl Tracing {
     #[track_caller]
     pub fn wait_for_stdout(&mut self, text: &str) {
         self.child.wait_for_stdout(text);
+    }
+
+    /// Waits until `done` holds for standard output. `what` names that in a failure.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, done: impl Fn(&str) -> bool) {
+        self.child.wait_until(what, |child| done(&child.stdout()));
+    }
+
+    /// Waits until the program has printed `count` more lines than it has now.
+    #[track_caller]
+    pub fn wait_for_more_lines(&mut self, count: usize) {
+        let lines = |child: &Child| child.stdout().matches('\n').count();
+        let wanted = lines(&self.child) + count;
+        self.child.wait_until("more lines", |child| lines(child) >= wanted);
     }
 
     /// Ends the trace, asserts success, and returns what the program printed, maps included.
