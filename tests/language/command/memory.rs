@@ -53,7 +53,7 @@ cases! {
     in_formatting: "local s = 'x' while true do s = ('%s%s'):format(s, s) end",
     in_reading_a_file: "local file <close> = io.open '/dev/zero' return file:read 'a'",
     in_reading_a_line: "for _ in io.lines '/dev/zero' do end",
-    in_error_messages: "local list, s = nil, ('x'):rep(1 << 20) while true do s = s .. s list = select(2, pcall(string.rep, s, 1)) list = select(2, pcall(os.date, '%Q' .. s)) end",
+    in_a_table_constructor: "error(select(2, load('return {' .. ('{ y }, '):rep(5e6) .. '}')), 0)",
     in_a_large_chunk: "error(select(2, load(('x = y + 1 '):rep(8e6))), 0)",
     in_many_functions: "error(select(2, load(('f = function() end '):rep(3e6))), 0)",
     in_a_chunk_without_end: "local s = ('x = 1 '):rep(1e5) error(select(2, load(function() return s end)), 0)",
@@ -72,4 +72,13 @@ fn garbage_is_collected_before_an_allocation_fails() {
     let source =
         "local kept = ('x'):rep(60e6) for i = 1, 20 do local copy = kept .. i end print 'done'";
     assert_eq!(run_limited(source).success().stdout, "done\n");
+}
+
+#[test]
+fn a_message_may_quote_a_string_that_fills_the_memory() {
+    let source = "local huge = ('x'):rep(120e6)
+        for _, call in ipairs { collectgarbage, require, io.open, io.lines, os.remove, loadfile, load } do
+          print((pcall(function() assert(call(huge)) end)))
+        end";
+    assert_eq!(run_limited(source).success().stdout, "false\n".repeat(7));
 }

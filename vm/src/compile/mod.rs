@@ -28,6 +28,7 @@ mod value;
 use std::sync::Arc;
 
 use crate::bytecode::{Prototype, Text, chunk_id};
+use crate::heap::room;
 use crate::limits::{MAX_NESTING, MAX_SOURCE_BYTES};
 use function::Function;
 use lexer::Lexer;
@@ -35,6 +36,9 @@ use scope::Variable;
 use statement::Target;
 use symbol::Symbol;
 use token::Token;
+
+/// So much source takes under a megabyte to compile.
+const SOURCE_BETWEEN_LOOKS: u32 = 16 << 10;
 
 /// Compiles a chunk, or gives the message of its first error.
 ///
@@ -58,6 +62,8 @@ pub fn compile(
         targets: Vec::new(),
         next_function_name: None,
         nesting: nesting_used,
+        source_length: source.len(),
+        next_look_at_room: SOURCE_BETWEEN_LOOKS,
     };
     compiler.main_chunk().map_err(|error| error.message)
 }
@@ -87,17 +93,36 @@ struct Compiler<'a> {
     /// What to call the function expression that starts at the current token.
     next_function_name: Option<Text>,
     nesting: usize,
+    source_length: usize,
+    /// The position in the source from which to ask again whether memory suffices.
+    next_look_at_room: u32,
 }
 
 impl Compiler<'_> {
     /// Goes one level of nesting down. The caller restores `nesting` when it succeeds.
     #[inline]
     fn enter(&mut self) -> Result {
+        if self.lexer.current.end >= self.next_look_at_room {
+            self.look_at_room()?;
+        }
         self.nesting += 1;
         if self.nesting >= MAX_NESTING {
             return Err(Box::new(SyntaxError { message: b"C stack overflow".to_vec() }));
         }
         Ok(())
+    }
+
+    /// Fails while there is still room for the next stretch of source, and for every list to double.
+    #[cold]
+    fn look_at_room(&mut self) -> Result {
+        self.next_look_at_room = self.lexer.current.end + SOURCE_BETWEEN_LOOKS;
+        let open = self.enclosing.iter().chain([&self.function]);
+        let items: usize =
+            open.map(|function| function.code.len() + 4 * function.constants.len()).sum();
+        if room::is_available(items * 64 + self.source_length * 2) {
+            return Ok(());
+        }
+        Err(Box::new(SyntaxError { message: b"not enough memory".to_vec() }))
     }
 
     #[inline]

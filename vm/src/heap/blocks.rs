@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::pool::{self, PAGE_SIZE};
-use super::{GRAIN, Heap, OutOfMemory};
+use super::{GRAIN, Heap, OutOfMemory, room};
 
 const MAX_PAGED: usize = 1024;
 const FIRST_BLOCK: usize = size_of::<BlockPage>();
@@ -36,6 +36,7 @@ fn layout(size: usize) -> Result<Layout, OutOfMemory> {
 
 /// Memory from the global allocator. `size` is not 0.
 pub fn allocate_global(size: usize) -> Result<*mut u8, OutOfMemory> {
+    room::claim(size)?;
     // SAFETY: the size is not 0.
     let memory = unsafe { alloc::alloc(layout(size)?) };
     if memory.is_null() { Err(OutOfMemory) } else { Ok(memory) }
@@ -207,6 +208,7 @@ impl Heap {
                 self.free_block(block, size);
                 return Ok(new);
             }
+            room::claim(new_size - size)?;
             let new = alloc::realloc(block, layout(size)?, layout(new_size)?.size());
             if new.is_null() {
                 return Err(OutOfMemory);

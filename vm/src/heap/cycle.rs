@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use super::mark::Marker;
-use super::{Heap, Phase, pool};
+use super::{Heap, Phase, pool, room};
 use crate::state::Global;
 
 /// The least allocation between two collections, at first. It doubles with each collection, so a
@@ -150,7 +150,7 @@ impl Heap {
     /// Sets the credit for the next pause.
     pub(super) fn schedule(&self) {
         let (pacing, tuning, size) = (&self.pacing, self.tuning(), self.size());
-        let credit = match (self.phase.get(), self.mode()) {
+        let mut credit = match (self.phase.get(), self.mode()) {
             _ if *STRESS => return self.set_credit(-1),
             (Phase::Marking | Phase::Sweeping, _) => self.step_bytes(),
             (Phase::Idle, Mode::Generational) => {
@@ -160,11 +160,21 @@ impl Heap {
                 percent(pacing.size_after_major.get(), tuning.pause).saturating_sub(size)
             }
         };
+        while credit > (size / 16).max(FULL_HEADROOM)
+            && !room::is_available(credit.saturating_mul(2))
+        {
+            credit /= 2;
+        }
         self.set_credit(credit.min(isize::MAX as usize / 2) as isize);
     }
 
     /// What the collector would do if it ran now.
     pub fn next_pause(&self) -> Pause {
+        // An allocation that fails cannot collect and try again, so near a limit no garbage stays.
+        let is_far_overdue = self.credit.get() < -(FULL_HEADROOM as isize);
+        if (self.is_between_cycles() || is_far_overdue) && !room::is_available(self.size() / 2) {
+            return Pause::Full;
+        }
         let pacing = &self.pacing;
         let base = pacing.size_after_major.get();
         let growth = percent(base, self.tuning().major_multiplier).max(pacing.headroom.get() / 2);
@@ -200,6 +210,9 @@ impl Heap {
                     self.advance(global, usize::MAX);
                 }
                 self.advance(global, usize::MAX);
+                self.finalizable.borrow_mut().shrink_to_fit();
+                self.to_finalize.borrow_mut().shrink_to_fit();
+                self.gray.borrow_mut().shrink_to_fit();
                 pool::trim(usize::MAX);
             }
         }

@@ -218,11 +218,21 @@ impl<'a> Marker<'a> {
         let mut finalizable = heap.finalizable.borrow_mut();
         let is_dead =
             |value: &mut Value| value.as_object().is_some_and(|object| !heap.is_marked(object));
-        let dead: Vec<Value> =
-            finalizable.extract_if(heap.old_finalizable.get().., is_dead).collect();
+        let old = heap.old_finalizable.get();
+        let count = finalizable[old..].iter_mut().map(is_dead).filter(|&is_dead| is_dead).count();
+        if count > 0 {
+            // Memory may be short, so neither this queue nor the gray list grows more than it must.
+            let mut queue = heap.to_finalize.borrow_mut();
+            let waiting = queue.len();
+            queue.reserve_exact(count);
+            queue.extend(finalizable.extract_if(old.., is_dead));
+            queue.make_contiguous()[waiting..].reverse();
+            for &value in queue.range(waiting..) {
+                self.mark_value(value);
+                self.propagate(usize::MAX);
+            }
+        }
         heap.old_finalizable.set(finalizable.len());
-        dead.iter().for_each(|&value| self.mark_value(value));
-        heap.to_finalize.borrow_mut().extend(dead.iter().rev());
-        !dead.is_empty()
+        count > 0
     }
 }

@@ -20,6 +20,7 @@ mod cycle;
 mod mark;
 mod pages;
 mod pool;
+pub mod room;
 mod strings;
 mod sweep;
 mod verify;
@@ -200,6 +201,10 @@ impl Heap {
         if value.as_object().is_some_and(|object| !object.finalizable.replace(true)) {
             self.finalizable.borrow_mut().push(value);
         }
+    }
+
+    pub fn finalizable_count(&self) -> usize {
+        self.finalizable.borrow().len()
     }
 
     /// The next object whose finalizer is due.

@@ -1,11 +1,11 @@
 //! The pages that all heaps of the VM draw on.
 //!
-//! Memory is mapped in chunks and never unmapped. Pages that stay idle go back to the operating
-//! system, and keep their addresses for later.
+//! Memory is mapped in chunks. Pages that stay idle go back to the operating system, and keep their
+//! addresses for later, unless addresses run out.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::OutOfMemory;
+use super::{OutOfMemory, room};
 
 /// The size of a page, and its alignment.
 pub const PAGE_SIZE: usize = 16 << 10;
@@ -73,6 +73,7 @@ impl Pool {
 }
 
 pub fn take_page() -> Result<*mut u8, OutOfMemory> {
+    room::claim(PAGE_SIZE)?;
     let mut pool = pool();
     loop {
         if let Some(page) = pool.warm.pop().or_else(|| pool.cold.pop()) {
@@ -103,4 +104,24 @@ pub fn trim(most: usize) {
         };
     }
     pool.cold.extend(pool.warm.drain(..surplus));
+}
+
+pub fn bytes_in_use() -> usize {
+    let pool = pool();
+    (pool.mapped_pages - pool.warm.len() - pool.cold.len()) * PAGE_SIZE
+}
+
+/// Gives up the addresses of all idle pages, for other kinds of memory. Tells whether any was idle.
+pub fn unmap_idle() -> bool {
+    let mut guard = pool();
+    let pool = &mut *guard;
+    pool.cold.append(&mut pool.warm);
+    pool.cold.sort_unstable();
+    for run in pool.cold.chunk_by(|low, high| low + PAGE_SIZE == *high) {
+        // SAFETY: the pages are idle, and leave the lists below.
+        unsafe { libc::munmap(run[0] as *mut libc::c_void, run.len() * PAGE_SIZE) };
+    }
+    let count = pool.cold.drain(..).len();
+    pool.mapped_pages -= count;
+    count > 0
 }

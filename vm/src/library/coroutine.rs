@@ -1,5 +1,6 @@
 //! The `coroutine` library.
 
+use crate::heap::room::quoting;
 use crate::object::{Gc, Native, Table, Value};
 use crate::state::{CoroutineStatus, Lua, Result, Resumed, Status, Unwind};
 
@@ -77,7 +78,7 @@ fn propagate(lua: &Lua, coroutine: &Lua) -> Result<Unwind> {
     let error = coroutine.pop();
     Ok(match error.as_string() {
         Some(message) if status != Status::Memory => {
-            lua.rethrow(lua.string([&lua.location(1), message.bytes()].concat())?.into())
+            lua.rethrow(lua.string(quoting(&[&lua.location(1), message.bytes()]))?.into())
         }
         _ => lua.rethrow(error),
     })

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 
+use crate::heap::room::quoting;
 use crate::object::{Str, Value};
 use crate::state::{Lua, Result};
 
@@ -54,7 +55,7 @@ impl Lua {
     pub fn give_failure(&self, errno: Errno, subject: Option<&CStr>) -> Result<usize> {
         self.check_interrupt()?;
         let message = match subject {
-            Some(subject) => [subject.to_bytes(), b": ", &errno.text()].concat(),
+            Some(subject) => quoting(&[subject.to_bytes(), b": ", &errno.text()]),
             None => errno.text(),
         };
         self.push(Value::NIL);

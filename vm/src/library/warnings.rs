@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::stdio::File;
 use super::system::before_nul;
+use crate::heap::room::quoting;
 use crate::state::Global;
 
 /// Gives the process the standard warning function, switched off.
@@ -24,7 +25,7 @@ pub fn install(global: &Global) {
                 if text.is_empty() {
                     text.extend_from_slice(b"Lua warning: ");
                 }
-                text.extend_from_slice(piece);
+                text.extend(quoting(&[piece]));
                 if !continues {
                     text.push(b'\n');
                     File::errors().show(&std::mem::take(&mut *text));

@@ -1,6 +1,7 @@
 //! Checking a native's arguments, with PUC Lua's messages. Positions count from 1.
 
 use super::{Event, Lua, Result, Unwind};
+use crate::heap::room::quoting;
 use crate::number::Number;
 use crate::object::{Gc, Str, Table, Tag, Userdata, Value};
 
@@ -40,7 +41,7 @@ impl Lua {
                 None => value.type_name().as_bytes(),
             },
         };
-        self.argument_error(position, [expected.as_ref(), b" expected, got ", found].concat())
+        self.argument_error(position, quoting(&[expected.as_ref(), b" expected, got ", found]))
     }
 
     #[inline(always)]
@@ -151,7 +152,7 @@ impl Lua {
         };
         let option = options.iter().find(|(option, _)| option.as_bytes() == name);
         option.map(|&(_, meaning)| meaning).ok_or_else(|| {
-            self.argument_error(position, [b"invalid option '", name, b"'"].concat())
+            self.argument_error(position, quoting(&[b"invalid option '", name, b"'"]))
         })
     }
 

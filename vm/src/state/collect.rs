@@ -18,7 +18,13 @@ impl Lua {
             self.heap().postpone();
             return Ok(());
         }
-        self.collect(self.heap().next_pause())
+        let (pause, finalizable) = (self.heap().next_pause(), self.heap().finalizable_count());
+        self.collect(pause)?;
+        // Near a limit, objects that have just been finalized cannot wait for the next cycle.
+        if pause == Pause::Full && self.heap().finalizable_count() < finalizable {
+            self.collect(pause)?;
+        }
+        Ok(())
     }
 
     /// False in a finalizer.

@@ -8,6 +8,7 @@
 use super::Lua;
 use crate::bytecode::{Constant, Operand, Register, Source};
 use crate::heap::OutOfMemory;
+use crate::heap::room::quoting;
 use crate::object::{KeyError, Value};
 use crate::trace;
 
@@ -168,7 +169,7 @@ impl Lua {
             )),
         };
         description.map_or_else(Vec::new, |(kind, name)| {
-            [b" (", kind.as_bytes(), b" '", &name, b"')"].concat()
+            quoting(&[b" (", kind.as_bytes(), b" '", &name, b"')"])
         })
     }
 
@@ -176,8 +177,13 @@ impl Lua {
     #[cold]
     pub fn operand_error(&self, value: Value, action: &str, origin: Origin) -> Unwind {
         let (kind, origin) = (self.type_name_of(value), self.describe_origin(origin));
-        self.runtime_error(
-            [b"attempt to ", action.as_bytes(), b" a ", kind, b" value", &origin].concat(),
-        )
+        self.runtime_error(quoting(&[
+            b"attempt to ",
+            action.as_bytes(),
+            b" a ",
+            kind,
+            b" value",
+            &origin,
+        ]))
     }
 }

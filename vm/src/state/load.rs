@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Lua, Result};
 use crate::bytecode::{self, Prototype};
+use crate::heap::room::{self, quoting};
 use crate::interpreter::Code;
 use crate::object::{Closure, Gc, Upvalue, Value};
 use crate::{compile, trace};
@@ -23,10 +24,17 @@ impl Lua {
         let is_binary = chunk.first() == Some(&BINARY_MARK);
         let kind: &[u8] = if is_binary { b"binary" } else { b"text" };
         if !mode.contains(&kind[0]) {
-            return Ok(Err(
-                [b"attempt to load a ", kind, b" chunk (mode is '", mode, b"')"].concat()
-            ));
+            return Ok(Err(quoting(&[
+                b"attempt to load a ",
+                kind,
+                b" chunk (mode is '",
+                mode,
+                b"')",
+            ])));
         }
+        // The compiler asks for the room that its output needs as it goes.
+        let copies = if is_binary { 16 } else { 3 };
+        room::claim(chunk.len().saturating_mul(copies).saturating_add(name.len()))?;
         self.charge(chunk.len().saturating_mul(8));
         let prototype = trace::loading(name, chunk.len(), || match is_binary {
             true => bytecode::undump(chunk, name),

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 
 use super::{Event, Lua, Origin, Place, Result};
 use crate::bytecode::{BinaryOp, UnaryOp};
+use crate::heap::room::quoting;
 use crate::limits::MAX_METATABLE_CHAIN;
 use crate::number::{self, ArithmeticError, Number, NumberText};
 use crate::object::{Str, Tag, Value};
@@ -219,8 +220,8 @@ impl Lua {
         }
         let (left, right) = (self.type_name_of(left), self.type_name_of(right));
         Err(self.runtime_error(match left == right {
-            true => [b"attempt to compare two ", left, b" values"].concat(),
-            false => [b"attempt to compare ", left, b" with ", right].concat(),
+            true => quoting(&[b"attempt to compare two ", left, b" values"]),
+            false => quoting(&[b"attempt to compare ", left, b" with ", right]),
         }))
     }
 

@@ -237,7 +237,7 @@ impl Lua {
                 } else {
                     format!(": {:p}", value.address())
                 };
-                self.string([name, address.as_bytes()].concat())
+                Ok(self.heap().join_strings([name, address.as_bytes()].into_iter())?)
             }
         }
     }

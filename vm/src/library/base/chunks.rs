@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 
+use crate::heap::room::{self, quoting};
 use crate::library::stdio::File;
 use crate::library::system::{Errno, before_nul};
 use crate::object::{Closure, Gc, Value};
@@ -23,20 +24,20 @@ impl Lua {
     /// As [`Lua::load`], from a file or from standard input.
     pub fn load_file(&self, path: Option<&[u8]>, mode: &[u8]) -> Result<Loaded> {
         let path = path.map(before_nul);
+        room::claim(path.map_or(0, <[u8]>::len))?;
         match self.blocking(|| read_file(path))? {
             Ok(contents) => {
                 let name = path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat());
                 self.load(without_preamble(&contents), &name, mode)
             }
-            Err((action, errno)) => Ok(Err([
+            Err((action, errno)) => Ok(Err(quoting(&[
                 b"cannot ",
                 action.as_bytes(),
                 b" ",
                 path.unwrap_or(b"stdin"),
                 b": ",
                 &errno.text(),
-            ]
-            .concat())),
+            ]))),
         }
     }
 }

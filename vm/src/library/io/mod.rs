@@ -10,6 +10,7 @@ use handle::{Closer, Handle, check_file};
 
 use super::stdio::File;
 use super::system::{Outcome, c_text};
+use crate::heap::room::quoting;
 use crate::object::{Gc, Native, Table, Value};
 use crate::state::{Lua, Result};
 
@@ -130,8 +131,13 @@ fn give_opened(
 fn open_or_raise(lua: &Lua, path: &CStr, mode: &CStr) -> Result<Value> {
     match push_opened(lua, &handle::PLAIN, || File::open(path, mode))? {
         Ok(()) => Ok(lua.pop()),
-        Err(errno) => Err(lua
-            .error([b"cannot open file '", path.to_bytes(), b"' (", &errno.text(), b")"].concat())),
+        Err(errno) => Err(lua.error(quoting(&[
+            b"cannot open file '",
+            path.to_bytes(),
+            b"' (",
+            &errno.text(),
+            b")",
+        ]))),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use crate::heap::room::quoting;
 use crate::library::system::before_nul;
 use crate::object::Value;
 use crate::state::{Lua, Result, Unwind};
@@ -118,7 +119,7 @@ fn format_date(lua: &Lua, mut format: &[u8], date: &libc::tm) -> Result<Vec<u8>>
         let Some(length) = conversion_length(format) else {
             return Err(lua.argument_error(
                 1,
-                [b"invalid conversion specifier '", before_nul(format), b"'"].concat(),
+                quoting(&[b"invalid conversion specifier '", before_nul(format), b"'"]),
             ));
         };
         let (mut conversion, mut piece) = ([0u8; 4], [0u8; 250]);

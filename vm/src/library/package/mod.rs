@@ -71,9 +71,12 @@ fn load_library(lua: &Lua) -> Result<usize> {
 
 fn search_path(lua: &Lua) -> Result<usize> {
     let (name, path) = (c_text(lua.check_string(1)?).to_bytes(), lua.check_c_text(2)?.to_bytes());
-    let name =
-        path::replace(name, before_nul(lua.bytes_or(3, b".")?), before_nul(lua.bytes_or(4, b"/")?));
-    match path::search(lua, &name, path) {
+    let name = path::replace(
+        name,
+        before_nul(lua.bytes_or(3, b".")?),
+        before_nul(lua.bytes_or(4, b"/")?),
+    )?;
+    match path::search(lua, &name, path)? {
         Ok(file) => lua.give(lua.string(file.to_bytes())?),
         Err(tried) => {
             lua.push(Value::NIL);

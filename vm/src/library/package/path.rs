@@ -3,8 +3,9 @@
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 
+use crate::heap::room;
 use crate::library::stdio::File;
-use crate::state::Lua;
+use crate::state::{Lua, Result};
 
 /// Where LuaRocks (under `/usr/local`) and distributions install modules, in Debian's order.
 pub const DEFAULT_LUA: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/share/lua/5.4/?/init.lua;\
@@ -33,28 +34,39 @@ pub fn with_default(path: &[u8], default: &[u8]) -> Vec<u8> {
 }
 
 /// `text`, with `to` in place of every `from`. An empty `from` is found nowhere.
-pub fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
+pub fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Result<Vec<u8>> {
+    let starts = || memchr::memmem::find_iter(text, from).take_while(|_| !from.is_empty());
+    let most = starts().count().saturating_mul(to.len()).saturating_add(text.len());
+    // The result is copied again, to a C string or into a message.
+    room::claim(most.saturating_mul(3))?;
     let (mut result, mut copied) = (Vec::new(), 0);
-    for start in memchr::memmem::find_iter(text, from).take_while(|_| !from.is_empty()) {
+    result.try_reserve_exact(most)?;
+    for start in starts() {
         result.extend_from_slice(&text[copied..start]);
         result.extend_from_slice(to);
         copied = start + from.len();
     }
     result.extend_from_slice(&text[copied..]);
-    result
+    Ok(result)
 }
 
 /// The first readable file that `path` gives with `name` for each `?`, or the list of those tried.
-pub fn search(lua: &Lua, name: &[u8], path: &[u8]) -> Result<CString, Vec<u8>> {
-    let candidates = replace(path, b"?", name);
+pub fn search(
+    lua: &Lua,
+    name: &[u8],
+    path: &[u8],
+) -> Result<std::result::Result<CString, Vec<u8>>> {
+    let candidates = replace(path, b"?", name)?;
     let is_readable = |candidate: &CString| {
         // SAFETY: the stream is used for nothing else.
         File::open(candidate, c"r").map(|file| unsafe { file.close() }).is_ok()
     };
     let mut files =
         candidates.split(|&byte| byte == b';').filter_map(|candidate| CString::new(candidate).ok());
-    let found = lua.blocking(|| files.find(is_readable));
-    found.ok_or_else(|| {
-        [&b"no file '"[..], &replace(&candidates, b";", b"'\n\tno file '"), b"'"].concat()
+    Ok(match lua.blocking(|| files.find(is_readable)) {
+        Some(file) => Ok(file),
+        None => {
+            Err([&b"no file '"[..], &replace(&candidates, b";", b"'\n\tno file '")?, b"'"].concat())
+        }
     })
 }

@@ -1,6 +1,7 @@
 //! `require`. Searchers and loaders are stackless calls, so a process can wait inside a module.
 
 use super::package_field;
+use crate::heap::room::quoting;
 use crate::library::system::c_text;
 use crate::limits::MAX_NESTING;
 use crate::object::{Native, Value};
@@ -54,7 +55,7 @@ fn ask_next_searcher(lua: &Lua) -> Result<usize> {
     let searcher = searchers.get_integer(index as i64);
     if searcher.is_nil() {
         let tried = c_text(lua.check_string(TRIED)?).to_bytes();
-        return Err(lua.error([b"module '", name(lua)?, b"' not found:", tried].concat()));
+        return Err(lua.error(quoting(&[b"module '", name(lua)?, b"' not found:", tried])));
     }
     lua.push(searcher);
     lua.push(lua.string(name(lua)?)?);

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 
 use super::native::{self, Failure};
 use super::{PRELOAD, package_field, path};
+use crate::heap::room::quoting;
 use crate::library::system::c_text;
 use crate::object::{Native, Value};
 use crate::state::{Lua, Result};
@@ -19,7 +20,7 @@ fn search_preload(lua: &Lua) -> Result<usize> {
     let name = lua.check_c_text(1)?.to_bytes();
     let loader = lua.field(lua.raw_field(lua.global().registry(), PRELOAD)?, name)?;
     if loader.is_nil() {
-        return lua.give(lua.string([b"no field package.preload['", name, b"']"].concat())?);
+        return lua.give(lua.string(quoting(&[b"no field package.preload['", name, b"']"]))?);
     }
     lua.push(loader);
     lua.push(lua.string(":preload:")?);
@@ -35,7 +36,7 @@ fn with_file(
 ) -> Result<usize> {
     let path = lua.coerce_to_string(package_field(lua, field)?)?;
     let path = path.ok_or_else(|| lua.error(format!("'package.{field}' must be a string")))?;
-    match path::search(lua, &path::replace(module, b".", b"/"), c_text(path).to_bytes()) {
+    match path::search(lua, &path::replace(module, b".", b"/")?, c_text(path).to_bytes())? {
         Ok(file) => found(file),
         Err(tried) => lua.give(lua.string(tried)?),
     }
@@ -68,7 +69,7 @@ fn search_lua(lua: &Lua) -> Result<usize> {
 /// first, and then, as Lua 5.1 had it, the name after it.
 fn find_opener(lua: &Lua, name: &[u8], file: &CStr) -> Result<std::result::Result<Value, Failure>> {
     let load = |name: &[u8]| {
-        native::load(lua, file, &[&b"luaopen_"[..], &path::replace(name, b".", b"_")].concat())
+        native::load(lua, file, &[&b"luaopen_"[..], &path::replace(name, b".", b"_")?].concat())
     };
     let Some(hyphen) = memchr::memchr(b'-', name) else { return load(name) };
     match load(&name[..hyphen])? {
