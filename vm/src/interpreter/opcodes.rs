@@ -26,13 +26,19 @@ impl<T: Body> Next for T {
     }
 }
 
-fn handler<T: Body>(
-    pc: *const Word,
-    base: crate::state::Place,
-    lua: &crate::state::Lua,
-    handlers: &'static Handlers,
-) -> Unwind {
-    T::run::<Dispatch>(Machine { pc, base, lua, handlers })
+/// A function for each opcode, so that a native profiler shows its name.
+macro_rules! handlers {
+    ($($op:ident)*) => {
+        #[allow(non_snake_case)]
+        mod handler {
+            use super::{Handlers, Machine, Next, Unwind, Word, body};
+            use crate::state::{Lua, Place};
+
+            $(pub fn $op(pc: *const Word, base: Place, lua: &Lua, handlers: &'static Handlers) -> Unwind {
+                body::$op::go(Machine { pc, base, lua, handlers })
+            })*
+        }
+    };
 }
 
 macro_rules! opcodes {
@@ -63,8 +69,10 @@ macro_rules! opcodes {
             }
         })*
 
+        handlers!($($op)* $($pair)*);
+
         const COUNT: usize = [$(Op::$op,)* $(Op::$pair,)*].len();
-        const BODIES: [Handler; COUNT] = [$(handler::<body::$op>,)* $(handler::<body::$pair>,)*];
+        const BODIES: [Handler; COUNT] = [$(handler::$op,)* $(handler::$pair,)*];
 
         impl Op {
             fn fused_with(self, next: Op) -> Option<Op> {

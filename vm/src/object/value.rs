@@ -138,6 +138,20 @@ impl Value {
         unsafe { Gc::from_raw(self.bits as *const T) }
     }
 
+    /// # Safety
+    /// If `holds`, the value is an object of type `T`.
+    #[inline(always)]
+    unsafe fn pointer_if<T>(self, holds: bool) -> Option<Gc<T>> {
+        if !holds {
+            return None;
+        }
+        // SAFETY: the caller's promise. Saying so spares it a test for null besides the tag's.
+        unsafe {
+            std::hint::assert_unchecked(self.bits != 0);
+            Some(self.pointer())
+        }
+    }
+
     #[inline(always)]
     pub fn type_of(self) -> Type {
         match self.tag {
@@ -176,7 +190,7 @@ impl Value {
     #[inline(always)]
     pub fn as_object(self) -> Option<Gc<Header>> {
         // SAFETY: every object starts with a header.
-        (self.tag >= Tag::Table).then(|| unsafe { self.pointer() })
+        unsafe { self.pointer_if(self.tag >= Tag::Table) }
     }
 
     #[inline(always)]
@@ -201,13 +215,13 @@ impl Value {
     #[inline(always)]
     pub fn as_string(self) -> Option<Str> {
         // SAFETY: the last two tags are the strings.
-        (self.tag >= Tag::LongString).then(|| unsafe { self.pointer() })
+        unsafe { self.pointer_if(self.tag >= Tag::LongString) }
     }
 
     #[inline(always)]
     pub fn as_short_string(self) -> Option<Str> {
         // SAFETY: the tag says so.
-        (self.tag == Tag::ShortString).then(|| unsafe { self.pointer() })
+        unsafe { self.pointer_if(self.tag == Tag::ShortString) }
     }
 
     /// A number, or a string that spells one.
@@ -279,7 +293,7 @@ macro_rules! object_values {
             #[inline(always)]
             pub fn $accessor(self) -> Option<Gc<$type>> {
                 // SAFETY: the tag says so.
-                (self.tag == Tag::$tag).then(|| unsafe { self.pointer() })
+                unsafe { self.pointer_if(self.tag == Tag::$tag) }
             }
         }
     )*};
