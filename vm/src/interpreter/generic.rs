@@ -351,10 +351,7 @@ impl<'a> Activation<'a> {
         let Some(table) = table.get().as_table() else {
             return Err(self.lua.operand_error(table.get(), "index", Origin::Unknown));
         };
-        table.reserve_array(heap, stored + items.len())?;
-        table.array()[stored..].iter().zip(items).for_each(|(slot, item)| slot.set(item.get()));
-        table.rearranged(heap);
-        Ok(())
+        Ok(table.set_list(heap, stored, items)?)
     }
 
     fn vararg(self, to: Register, count: Count) -> Result<()> {

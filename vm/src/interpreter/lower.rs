@@ -34,12 +34,17 @@ fn word(op: Op, a: u16, b: u16, c: u16, k: u64) -> Option<Word> {
     Some(Word::new(op, a, b, c, k))
 }
 
-/// The shape of a call from Lua code. Such a caller reads a single result from its register, where
+/// A call, with its shape. A Lua caller reads a single result from its register, where
 /// every return puts one, and so needs exact treatment only for several.
-fn shape(arguments: Count, results: Count) -> u64 {
+fn call(op: Op, function: u16, arguments: Count, results: Count) -> Option<Word> {
     let wanted = results.fixed().map_or(Wanted::All, |count| Wanted::Exactly(count as u16));
     let flags = if results.fixed().is_some_and(|count| count > 1) { Flags::EXACT } else { 0 };
-    Shape::new(flags, wanted, arguments.fixed().unwrap_or(0)).0
+    Some(Word::with_wide(
+        op,
+        function,
+        Shape::new(flags, wanted, arguments.fixed().unwrap_or(0)).0 as u32,
+        0,
+    ))
 }
 
 /// Fills `words`, which has room for the code and two more. Returns the first instruction's word.
@@ -123,8 +128,11 @@ impl Lowering<'_> {
                 self.keyed(Op::Method, offset(to), offset(object), constant(key))
             }
             I::NewTable { to, .. } => word(Op::NewTable, offset(to), 0, 0, 0),
+            I::SetList { table, count: Count::ALL, stored } => {
+                word(Op::SetListAll, offset(table), 0, 0, stored.into())
+            }
             I::SetList { table, count, stored } => {
-                word(Op::SetList, offset(table), count.fixed()? as u16, 0, stored.into())
+                word(Op::SetList, offset(table), count.0.into(), 0, stored.into())
             }
             I::Binary { op, to, left, right } => {
                 binary(op, offset(to), self.input(left), self.input(right))
@@ -164,11 +172,11 @@ impl Lowering<'_> {
             }
             I::Call { function, arguments, results } => {
                 let op = if arguments == Count::ALL { Op::CallAll } else { Op::Call };
-                word(op, offset(function), 0, 0, shape(arguments, results))
+                call(op, offset(function), arguments, results)
             }
             I::TailCall { function, arguments } => {
                 let op = if arguments == Count::ALL { Op::TailCallAll } else { Op::TailCall };
-                word(op, offset(function), 0, 0, shape(arguments, Count::ALL))
+                call(op, offset(function), arguments, Count::ALL)
             }
             I::Return { first, count } => {
                 let op = match (count.fixed(), self.prototype.needs_close) {
@@ -202,7 +210,7 @@ impl Lowering<'_> {
                 } else {
                     Op::IterateCall
                 };
-                word(op, offset(u16::from(base) + 4), 0, 0, shape(Count(2), Count(results)))
+                call(op, offset(u16::from(base) + 4), Count(2), Count(results))
             }
             I::IterateLoop { base, body } => {
                 word(Op::IterateLoop, offset(u16::from(base) + 4), 0, 0, self.loop_address(body)?)
@@ -284,7 +292,7 @@ impl Lowering<'_> {
         let distance =
             u32::try_from((target as usize).checked_sub(self.position)? * size_of::<Word>())
                 .ok()?;
-        word(op, left, distance as u16, (distance >> 16) as u16, constant.bits())
+        Some(Word::with_wide(op, left, distance, constant.bits()))
     }
 }
 

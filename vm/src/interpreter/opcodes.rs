@@ -134,6 +134,7 @@ opcodes! {
 
         NewTable = constructors::new_table;
         SetList = constructors::set_list;
+        SetListAll = constructors::set_list_all;
         Closure = constructors::closure;
         Concat = constructors::concat;
 
@@ -236,11 +237,63 @@ opcodes! {
         CloseReturnAll = returns::closing::<body::ReturnAll>;
     }
     fused {
+        // Preparing and making calls.
         MoveCall = Move + Call;
         MoveMove = Move + Move;
-        MethodCall = Method + Call;
+        MoveMoveCall = Move + MoveCall;
+        MoveMoveMove = Move + MoveMove;
+        MoveLoadConstant = Move + LoadConstant;
+        MoveTailCall = Move + TailCall;
         LoadConstantCall = LoadConstant + Call;
+        LoadConstantLoadConstant = LoadConstant + LoadConstant;
+        LoadConstantMove = LoadConstant + Move;
+        GetUpvalueMove = GetUpvalue + Move;
+        GetUpvalueMoveCall = GetUpvalue + MoveCall;
+        GetUpvalueMoveMove = GetUpvalue + MoveMove;
+        GetGlobalMove = GetGlobal + Move;
+        GetGlobalMoveCall = GetGlobal + MoveCall;
+        MethodCall = Method + Call;
+        MethodMove = Method + Move;
+        MethodMoveCall = Method + MoveCall;
+        GetFieldCall = GetField + Call;
+        GetFieldMove = GetField + Move;
+        GetFieldMethod = GetField + Method;
+        // Paths through tables.
         GetFieldGetField = GetField + GetField;
+        GetFieldGetIndex = GetField + GetIndex;
+        GetFieldSetField = GetField + SetField;
+        GetFieldSetIndex = GetField + SetIndex;
+        GetFieldLength = GetField + Length;
+        GetUpvalueGetField = GetUpvalue + GetField;
+        GetUpvalueGetIndex = GetUpvalue + GetIndex;
+        GetGlobalGetField = GetGlobal + GetField;
+        GetIndexGetField = GetIndex + GetField;
+        SetFieldGetField = SetField + GetField;
+        SetFieldSetField = SetField + SetField;
+        // Arithmetic, and its loads and stores.
+        GetFieldAdd = GetField + Add;
+        GetFieldAddInteger = GetField + AddInteger;
+        GetFieldSubtract = GetField + Subtract;
+        GetFieldMultiply = GetField + Multiply;
+        AddSetField = Add + SetField;
+        AddIntegerSetField = AddInteger + SetField;
+        LengthAddInteger = Length + AddInteger;
+        MultiplyAdd = Multiply + Add;
+        MultiplyMultiply = Multiply + Multiply;
+        AddAdd = Add + Add;
+        // Tests of what was just loaded.
+        GetFieldJumpIfFalse = GetField + JumpIfFalse;
+        GetFieldJumpIfTrue = GetField + JumpIfTrue;
+        GetFieldUnlessEqualString = GetField + UnlessEqualString;
+        GetFieldUnlessLess = GetField + UnlessLess;
+        GetIndexJumpIfFalse = GetIndex + JumpIfFalse;
+        // The ends of loops and functions.
+        AddForLoop = Add + ForLoop;
+        SetIndexForLoop = SetIndex + ForLoop;
+        AddIntegerLoop = AddInteger + Loop;
+        LoadConstantReturnOne = LoadConstant + ReturnOne;
+        GetFieldReturnOne = GetField + ReturnOne;
+        SetFieldReturnNone = SetField + ReturnNone;
     }
 }
 

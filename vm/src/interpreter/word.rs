@@ -13,7 +13,7 @@ pub struct Word {
     pub(super) b: u16,
     /// A register, or a hint that the handler keeps up to date.
     pub(super) c: Cell<u16>,
-    /// A constant's payload, an address, or a call's shape.
+    /// A constant's payload, or an address.
     pub(super) k: Cell<u64>,
 }
 
@@ -26,10 +26,15 @@ impl Word {
         Self::new(op, 0, 0, 0, 0)
     }
 
-    /// `b` and `c` together: the distance in bytes to a jump's target.
+    /// A word whose `b` and `c` together are `wide`.
+    pub(super) const fn with_wide(op: Op, a: u16, wide: u32, k: u64) -> Self {
+        Self::new(op, a, wide as u16, (wide >> 16) as u16, k)
+    }
+
+    /// The distance in bytes to a jump's target, or a call's shape.
     #[inline(always)]
-    pub(super) fn distance(&self) -> isize {
-        (u32::from(self.b) | u32::from(self.c.get()) << 16) as isize
+    pub(super) fn wide(&self) -> u32 {
+        u32::from(self.b) | u32::from(self.c.get()) << 16
     }
 }
 

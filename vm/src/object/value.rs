@@ -11,8 +11,8 @@ use super::{Closure, Gc, Header, LuaString, Native, NativeClosure, Str, Table, U
 use crate::number::{self, Number};
 use crate::state::Lua;
 
-/// The order carries meaning: the false values come first, then those that own no memory, and
-/// `ShortString` is last, so that one comparison checks a table node's key and value together.
+/// The order carries meaning: the false values come first, then those that own no memory, and the
+/// strings are last.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tag {

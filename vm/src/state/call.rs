@@ -26,7 +26,7 @@ impl Lua {
         &self,
         arguments: usize,
         wanted: Wanted,
-        mut flags: u16,
+        mut flags: u64,
     ) -> Result<()> {
         if wanted != Wanted::All {
             flags |= Flags::EXACT;

@@ -20,60 +20,62 @@ pub struct Flags;
 
 impl Flags {
     /// The caller needs exactly `wanted` results, and the top just after them.
-    pub const EXACT: u16 = 1 << 0;
+    pub const EXACT: u64 = 1 << 0;
     /// The function and its parameters were copied above the extra arguments.
-    pub const VARARG: u16 = 1 << 1;
+    pub const VARARG: u64 = 1 << 1;
     /// Returning ends an interpreter loop.
-    pub const BOUNDARY: u16 = 1 << 2;
+    pub const BOUNDARY: u64 = 1 << 2;
     /// A metamethod: returning finishes the caller's instruction.
-    pub const FINISH: u16 = 1 << 3;
+    pub const FINISH: u64 = 1 << 3;
     /// The tracer saw it start, and must see it end.
-    pub const TRACED: u16 = 1 << 4;
+    pub const TRACED: u64 = 1 << 4;
     /// A hook was set while this native ran.
-    pub const HOOKED: u16 = 1 << 5;
-    pub const UNUSUAL_RETURN: u16 = 0xff;
+    pub const HOOKED: u64 = 1 << 5;
+    pub const UNUSUAL_RETURN: u64 = 0xff;
 
     /// It was entered by a tail call.
-    pub const TAIL: u16 = 1 << 8;
+    pub const TAIL: u64 = 1 << 56;
     /// `limit` is set.
-    pub const RESERVED: u16 = 1 << 9;
+    pub const RESERVED: u64 = 1 << 57;
     /// It catches errors; `level` and `handler` are set.
-    pub const PROTECTED: u16 = 1 << 10;
+    pub const PROTECTED: u64 = 1 << 58;
     /// What it calls now is a hook.
-    pub const IN_HOOK: u16 = 1 << 11;
+    pub const IN_HOOK: u64 = 1 << 59;
     /// What it calls now is a finalizer.
-    pub const IN_FINALIZER: u16 = 1 << 12;
+    pub const IN_FINALIZER: u64 = 1 << 60;
     /// The hooks of its next instruction have run, and yielded.
-    pub const HOOK_YIELDED: u16 = 1 << 13;
+    pub const HOOK_YIELDED: u64 = 1 << 61;
     /// A `__lt` that stands in for `__le`: its result counts negated.
-    pub const NEGATED: u16 = 1 << 14;
+    pub const NEGATED: u64 = 1 << 62;
     /// Its call hook has yet to run.
-    pub const FRESH: u16 = 1 << 15;
+    pub const FRESH: u64 = 1 << 63;
 }
 
 /// A call's flags, wanted results and argument count, in one word so that one store sets them.
+/// From the low end: 8 flags, 16 bits of results, 32 of arguments and 8 more flags. All that a call
+/// instruction says thus fits in 32 bits.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Shape(pub u64);
 
 impl Shape {
     #[inline(always)]
-    pub const fn new(flags: u16, wanted: Wanted, arguments: usize) -> Self {
+    pub const fn new(flags: u64, wanted: Wanted, arguments: usize) -> Self {
         let wanted = match wanted {
             Wanted::All => u16::MAX,
             Wanted::Exactly(count) => count,
         };
-        Self(flags as u64 | (wanted as u64) << 16 | (arguments as u64) << 32)
+        Self(flags | (wanted as u64) << 8 | (arguments as u64) << 24)
     }
 
     #[inline(always)]
-    pub const fn has(self, flags: u16) -> bool {
-        self.0 as u16 & flags != 0
+    pub const fn has(self, flags: u64) -> bool {
+        self.0 & flags != 0
     }
 
     #[inline(always)]
     pub const fn wanted(self) -> Wanted {
-        match (self.0 >> 16) as u16 {
+        match (self.0 >> 8) as u16 {
             u16::MAX => Wanted::All,
             count => Wanted::Exactly(count),
         }
@@ -81,22 +83,22 @@ impl Shape {
 
     #[inline(always)]
     pub const fn arguments(self) -> usize {
-        (self.0 >> 32) as usize
+        (self.0 >> 24) as u32 as usize
     }
 
     #[inline(always)]
     pub const fn with_arguments(self, arguments: usize) -> Self {
-        Self(self.0 as u32 as u64 | (arguments as u64) << 32)
+        Self(self.0 & !((u32::MAX as u64) << 24) | (arguments as u64) << 24)
     }
 
     #[inline(always)]
-    pub const fn with(self, flags: u16) -> Self {
-        Self(self.0 | flags as u64)
+    pub const fn with(self, flags: u64) -> Self {
+        Self(self.0 | flags)
     }
 
     #[inline(always)]
-    pub const fn without(self, flags: u16) -> Self {
-        Self(self.0 & !(flags as u64))
+    pub const fn without(self, flags: u64) -> Self {
+        Self(self.0 & !flags)
     }
 }
 
@@ -131,18 +133,25 @@ const _: () = assert!(offset_of!(Frame, pc) == offset_of!(layout::Frame, pc));
 
 impl Frame {
     #[inline(always)]
-    pub fn has(&self, flags: u16) -> bool {
+    pub fn has(&self, flags: u64) -> bool {
         self.shape.get().has(flags)
     }
 
     #[inline(always)]
-    pub fn set(&self, flags: u16) {
-        self.shape.set(self.shape.get().with(flags));
+    pub fn set(&self, flags: u64) {
+        self.reshape(self.shape.get().with(flags));
     }
 
     #[inline(always)]
-    pub fn clear(&self, flags: u16) {
-        self.shape.set(self.shape.get().without(flags));
+    pub fn clear(&self, flags: u64) {
+        self.reshape(self.shape.get().without(flags));
+    }
+
+    #[inline(always)]
+    fn reshape(&self, shape: Shape) {
+        // SAFETY: it is this frame's own cell. Being volatile keeps the store whole: after a store
+        // of one byte, the next load of the word would stall.
+        unsafe { self.shape.as_ptr().write_volatile(shape) }
     }
 
     /// The code, in the frame of a Lua function.

@@ -1,4 +1,8 @@
-//! Calls of Lua functions. The function is in `R[a]`, and the call's shape in `k`.
+//! Calls of Lua functions. The function is in `R[a]`, and the call's shape in `b` and `c`.
+//!
+//! `k` is the entry of the function that was called here last. Going on from `k`, once a predictable
+//! branch has confirmed it, lets the processor start on the callee without waiting for the chain
+//! of loads that finds it.
 
 use crate::interpreter::Code;
 use crate::interpreter::machine::Machine;
@@ -8,7 +12,8 @@ use crate::state::{Flags, Place, Shape, Unwind};
 /// `ALL` says that the arguments reach to the top.
 #[inline(always)]
 pub fn shape<const ALL: bool>(m: Machine) -> Shape {
-    if ALL { Shape(m.k()).with_arguments(m.lua.top.get() - (m.a() + 1)) } else { Shape(m.k()) }
+    let shape = Shape(m.word().wide().into());
+    if ALL { shape.with_arguments(m.lua.top.get() - (m.a() + 1)) } else { shape }
 }
 
 #[inline(always)]
@@ -24,7 +29,7 @@ pub fn call<const ALL: bool>(m: Machine) -> Unwind {
         return m.generic();
     }
     let (caller, shape) = (lua.frame(), shape::<ALL>(m));
-    caller.pc.set(m.pc.wrapping_add(1));
+    caller.pc.set(m.advanced(1).pc);
     lua.push_frame(caller, code.erase().as_ptr(), base, shape);
     start(m, &code, base, shape.arguments())
 }
@@ -54,7 +59,13 @@ fn start(m: Machine, code: &Code, base: Place, arguments: usize) -> Unwind {
         std::hint::cold_path();
         (base + arguments).clear_to(base + code.parameters());
     }
-    let m = Machine { pc: code.entry(), base, ..m };
+    if m.target() != code.entry() {
+        std::hint::cold_path();
+        m.word().k.set(code.entry() as u64);
+    }
+    // SAFETY: it is the word's own cell. A volatile read is one that the compiler cannot replace
+    // with the value that it was just compared with.
+    let m = Machine { pc: unsafe { m.word().k.as_ptr().read_volatile() } as *const _, base, ..m };
     if !m.lua.tick() {
         return m.dispatch();
     }

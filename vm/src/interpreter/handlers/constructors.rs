@@ -45,7 +45,7 @@ pub fn new_table(m: Machine) -> Unwind {
 #[inline(never)]
 fn make_template(lua: &Lua, code: &Code) -> Result<*const Template, OutOfMemory> {
     let following = &code.prototype.code[code.position(lua.frame())..];
-    let Instruction::NewTable { to, array, hash } = following[0] else {
+    let Instruction::NewTable { mut to, array, hash } = following[0] else {
         return Ok(std::ptr::null());
     };
     let (mut keys, mut stores): (SmallVec<[Str; MOST_KEYS]>, u32) = Default::default();
@@ -60,6 +60,12 @@ fn make_template(lua: &Lua, code: &Code) -> Result<*const Template, OutOfMemory>
                 {
                     keys.push(key);
                 }
+            }
+            // As in `local self = setmetatable({}, class)`, a call may return its first argument.
+            Instruction::Call { function, .. }
+                if stores >= hash && to.checked_sub(1) == Some(function) =>
+            {
+                to = function
             }
             _ if stores >= hash && ends_guess(instruction, to) => break,
             _ => {}
@@ -103,6 +109,21 @@ pub fn set_list(m: Machine) -> Unwind {
         std::hint::black_box(());
     }
     m.next::<Dispatch>()
+}
+
+/// As [`set_list`], with the registers up to the top.
+#[inline(always)]
+pub fn set_list_all(m: Machine) -> Unwind {
+    let count = m.lua.top.get() - (m.a() + 1);
+    match m
+        .a()
+        .get()
+        .as_table()
+        .map(|table| table.set_list(m.heap(), m.k() as usize, (m.a() + 1).slots(count)))
+    {
+        Some(Ok(())) => m.next::<Dispatch>(),
+        _ => m.generic(),
+    }
 }
 
 /// `R[a]` = a closure of the code in `k`, which the first run puts there.

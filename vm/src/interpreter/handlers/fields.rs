@@ -28,9 +28,9 @@ fn find<'a>(m: Machine, table: Gc<Table>, key: Str) -> Option<&'a Node> {
 #[inline(always)]
 fn inherited(global: &Global, mut metatable: Gc<Table>, key: Str) -> Option<Value> {
     for _ in 0..SHORT_CHAIN {
-        let index = metatable.get_short(global.event_name(Event::Index));
+        let index = metatable.index_field(global.event_name(Event::Index));
         let Some(parent) = index.as_table() else { return index.is_nil().then_some(Value::NIL) };
-        let value = parent.get_short(key);
+        let value = if parent.surely_lacks(key) { Value::NIL } else { parent.get_short(key) };
         match parent.metatable() {
             Some(next) if value.is_nil() => metatable = next,
             _ => return Some(value),
@@ -47,7 +47,11 @@ fn lookup(m: Machine, object: Value) -> Option<Value> {
         return inherited(m.lua.global(), m.lua.metatable(object)?, key)
             .filter(|value| !value.is_nil());
     };
-    let value = find(m, table, key).map_or(Value::NIL, Node::value);
+    let value = if table.surely_lacks(key) {
+        Value::NIL
+    } else {
+        find(m, table, key).map_or(Value::NIL, Node::value)
+    };
     match table.metatable() {
         Some(metatable) if value.is_nil() => inherited(m.lua.global(), metatable, key),
         _ => Some(value),
@@ -73,48 +77,62 @@ fn get_unhinted<T: Operand>(m: Machine) -> Unwind {
     m.next::<Dispatch>()
 }
 
-/// `R[a + 1] = R[b]; R[a] = R[b][k]`. The usual method is in the `__index` table of the object's
-/// metatable, and the hint is for that table.
+/// `R[a + 1] = R[b]; R[a] = R[b][k]`. The hint is for the table that has the method: the object
+/// itself or, more often, the `__index` table of its metatable.
 #[inline(always)]
 pub fn method<N: Next>(m: Machine) -> Unwind {
-    let (object, key) = (m.b().get(), m.key());
-    if let Some(table) = object.as_table() {
-        let holder = match table.find_short(key) {
-            Some(node) => Some(node),
-            None => table
-                .metatable()
-                .and_then(|metatable| {
-                    metatable.get_short(m.lua.global().event_name(Event::Index)).as_table()
-                })
-                .map(|class| hinted(m, class)),
-        };
-        if let Some(method) = holder.and_then(|node| node.value_of(key)) {
-            m.a().set(method);
-            (m.a() + 1).set(table.into());
-            return m.next::<N>();
-        }
+    let key = m.key();
+    let Some(object) = m.b().get().as_table() else { return m.rarely(method_of_other) };
+    let mut holder = object;
+    if object.surely_lacks(key) {
+        let Some(class) = class_of(m, object.metatable()) else { return m.rarely(method_unhinted) };
+        holder = class;
     }
-    m.rarely(method_unhinted)
+    let Some(method) = hinted(m, holder).value_of(key) else { return m.rarely(method_unhinted) };
+    let to = m.a();
+    to.set(method);
+    (to + 1).set(object.into());
+    m.next::<N>()
+}
+
+#[inline(always)]
+fn class_of(m: Machine, metatable: Option<Gc<Table>>) -> Option<Gc<Table>> {
+    metatable?.hinted_index(m.lua.global().event_name(Event::Index))?.as_table()
+}
+
+#[inline(always)]
+fn give_method(m: Machine, method: Value) -> Unwind {
+    let (to, object) = (m.a(), m.b().get());
+    to.set(method);
+    (to + 1).set(object);
+    m.next::<Dispatch>()
+}
+
+/// A method of a string or a userdata.
+#[inline(always)]
+fn method_of_other(m: Machine) -> Unwind {
+    let class = class_of(m, m.lua.metatable(m.b().get()));
+    match class.and_then(|class| hinted(m, class).value_of(m.key())) {
+        Some(method) => give_method(m, method),
+        None => m.rarely(method_unhinted),
+    }
 }
 
 #[inline(always)]
 fn method_unhinted(m: Machine) -> Unwind {
-    let (object, key, global) = (m.b().get(), m.key(), m.lua.global());
-    let method = (|| {
-        if object.as_table().is_some_and(|table| !table.get_short(key).is_nil()) {
-            return None;
+    let (object, key, name) = (m.b().get(), m.key(), m.lua.global().event_name(Event::Index));
+    let parent = |metatable: Option<Gc<Table>>| metatable?.index_field(name).as_table();
+    let mut holder = object.as_table().or_else(|| parent(m.lua.metatable(object)));
+    for _ in 0..SHORT_CHAIN {
+        let Some(table) = holder else { break };
+        if !table.surely_lacks(key)
+            && let Some(method) = find(m, table, key).and_then(|node| node.value_of(key))
+        {
+            return give_method(m, method);
         }
-        let class =
-            m.lua.metatable(object)?.get_short(global.event_name(Event::Index)).as_table()?;
-        match find(m, class, key).and_then(|node| node.value_of(key)) {
-            Some(method) => Some(method),
-            None => inherited(global, class.metatable()?, key),
-        }
-    })();
-    let Some(method) = method else { return m.generic() };
-    m.a().set(method);
-    (m.a() + 1).set(object);
-    m.next::<Dispatch>()
+        holder = parent(table.metatable());
+    }
+    m.generic()
 }
 
 /// Whether a new key can be stored in `table` with no thought of `__newindex`.

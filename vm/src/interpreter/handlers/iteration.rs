@@ -89,16 +89,18 @@ fn traverse(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn enter_body(m: Machine, key: Value, value: Value) -> Unwind {
-    (m.a() - 2).set(key);
-    m.a().set(key);
-    (m.a() + 1).set(value);
+    let first = m.a();
+    (first - 2).set(key);
+    first.set(key);
+    (first + 1).set(value);
     m.advanced(1).repeat()
 }
 
-/// Calls the function, with the shape in `k`.
+/// Calls the function. The word is also that of a call.
 #[inline(always)]
 pub fn call(m: Machine) -> Unwind {
-    (0..3).for_each(|index| (m.a() + index).set((m.a() - 4 + index).get()));
+    let function = m.a();
+    (0..3).for_each(|index| (function + index).set((function - 4 + index).get()));
     calls::call::<false>(m)
 }
 

@@ -10,7 +10,7 @@ pub trait Operand {
     /// Where a comparison with this operand jumps to. A constant takes up `k`.
     #[inline(always)]
     fn target(m: Machine) -> *const Word {
-        m.pc.wrapping_byte_offset(m.word().distance())
+        m.pc.wrapping_byte_add(m.word().wide() as usize)
     }
 }
 

@@ -14,7 +14,7 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn blank(size: usize) -> Self {
+    pub(super) fn blank() -> Self {
         Self {
             header: Header::new(Kind::Table),
             mask: Cell::new(0),
@@ -26,7 +26,7 @@ impl Table {
             border: Cell::new(0),
             absent_events: Cell::new(0),
             owned: Cell::new(0),
-            size: size as u16,
+            index_hint: Cell::new(0),
         }
     }
 
@@ -35,12 +35,12 @@ impl Table {
     pub fn new(heap: &Heap, array: usize, hash: usize) -> Result<Gc<Self>, OutOfMemory> {
         let nodes = if hash == 0 { 0 } else { hash.min(1 << 31).next_power_of_two() };
         if array > MAX_SMALL_OBJECT || Self::inline_size(array, nodes) > MAX_SMALL_OBJECT {
-            let table = heap.allocate(size_of::<Self>(), Self::blank(size_of::<Self>()))?;
+            let table = heap.allocate(size_of::<Self>(), Self::blank())?;
             table.resize(heap, array, hash)?;
             return Ok(table);
         }
         let size = Self::inline_size(array, nodes);
-        let table = heap.allocate(size, Self::blank(size))?;
+        let table = heap.allocate(size, Self::blank())?;
         let slots = table.as_ptr().wrapping_add(1).cast::<Slot>();
         // SAFETY: the allocation has room for both parts.
         unsafe {

@@ -41,8 +41,8 @@ pub struct Table {
     absent_events: Cell<u8>,
     /// Which parts are blocks of their own, to be freed.
     owned: Cell<u8>,
-    /// The size of this allocation, inline parts included.
-    size: u16,
+    /// As a metatable: the node in which `__index` was last found.
+    index_hint: Cell<u16>,
 }
 
 const _: () = assert!(size_of::<Table>() == 48);
@@ -231,6 +231,15 @@ impl Gc<Table> {
 
     pub fn set_string(self, heap: &Heap, key: Str, value: Value) -> Result<(), OutOfMemory> {
         self.set(heap, key.into(), value).map_err(|_| OutOfMemory)
+    }
+
+    /// Stores `items` at the keys that follow `stored`, in the array part.
+    #[inline(never)]
+    pub fn set_list(self, heap: &Heap, stored: usize, items: &[Slot]) -> Result<(), OutOfMemory> {
+        self.reserve_array(heap, stored + items.len())?;
+        self.array()[stored..].iter().zip(items).for_each(|(slot, item)| slot.set(item.get()));
+        self.rearranged(heap);
+        Ok(())
     }
 
     /// Does not look for `__gc`; `Lua::set_metatable` does.

@@ -13,6 +13,9 @@ pub struct Node {
     bits: Cell<u64>,
     tag: Cell<Tag>,
     key_tag: Cell<Tag>,
+    /// A bit for each short string whose main position this is, wherever its entry lies. Most
+    /// lookups of an absent key, such as a method in an object, end here.
+    residents: Cell<u16>,
     /// The distance in nodes to the next of the chain; 0 at its end.
     next: Cell<i32>,
     key_bits: Cell<u64>,
@@ -26,12 +29,19 @@ unsafe impl Sync for SharedNode {}
 /// The hash part of every table that has none.
 static NO_NODES: SharedNode = SharedNode(Node::unused());
 
+/// The bit of a short string in [`Node::residents`].
+#[inline(always)]
+fn resident_bit(key: Str) -> u32 {
+    1 << (key.short_hash() >> 28)
+}
+
 impl Node {
     pub(super) const fn unused() -> Self {
         Self {
             bits: Cell::new(0),
             tag: Cell::new(Tag::Nil),
             key_tag: Cell::new(Tag::Nil),
+            residents: Cell::new(0),
             next: Cell::new(0),
             key_bits: Cell::new(0),
         }
@@ -67,15 +77,7 @@ impl Node {
     /// The value, if the key is the short string `key` and the value is not nil.
     #[inline(always)]
     pub fn value_of(&self, key: Str) -> Option<Value> {
-        if self.key_bits.get() != key.as_ptr() as u64 {
-            return None;
-        }
-        // SAFETY: the two tags are adjacent bytes at an even offset.
-        let tags = u16::from_le(unsafe { std::ptr::from_ref(self).cast::<u16>().add(4).read() });
-        // SAFETY: the low byte is the value's tag.
-        (tags > (Tag::ShortString as u16) << 8).then(|| unsafe {
-            Value::from_parts(std::mem::transmute::<u8, Tag>(tags as u8), self.bits.get())
-        })
+        if self.has_key(key) && !self.slot().is_nil() { Some(self.value()) } else { None }
     }
 
     #[inline(always)]
@@ -173,6 +175,29 @@ impl Table {
         self.node_at(key.short_hash()).find(|node| node.has_key(key))
     }
 
+    /// True for most short strings that are not keys, and for none that is.
+    #[inline(always)]
+    pub fn surely_lacks(&self, key: Str) -> bool {
+        u32::from(self.node_at(key.short_hash()).residents.get()) & resident_bit(key) == 0
+    }
+
+    /// The `__index` field, which is called `name`, if it is where it was last found.
+    #[inline(always)]
+    pub fn hinted_index(&self, name: Str) -> Option<Value> {
+        let node = self.node_at(self.index_hint.get().into());
+        if node.has_key(name) { Some(node.value()) } else { None }
+    }
+
+    /// The `__index` field, which is called `name`.
+    #[inline(always)]
+    pub fn index_field(&self, name: Str) -> Value {
+        self.hinted_index(name).unwrap_or_else(|| {
+            let node = self.find_short(name);
+            node.inspect(|node| self.index_hint.set(self.index_of(node) as u16))
+                .map_or(Value::NIL, Node::value)
+        })
+    }
+
     #[inline(always)]
     pub fn find_integer(&self, key: i64) -> Option<&Node> {
         self.integer_position(key).find(|node| node.has_identical_key(key.into()))
@@ -213,7 +238,8 @@ impl Table {
     /// Gives a node to a key that has none. `None` if the hash part is full.
     #[inline(always)]
     pub(super) fn place(&self, key: Value) -> Option<&Node> {
-        let mut node = self.main_position(key);
+        let main = self.main_position(key);
+        let mut node = main;
         if !node.slot().is_nil() || !self.has_nodes() {
             let spare = self.take_unused()?;
             let home = self.main_position(node.key());
@@ -232,6 +258,9 @@ impl Table {
                 spare.link(node.next());
                 node.link(None);
             }
+        }
+        if let Some(key) = key.as_short_string() {
+            main.residents.set(main.residents.get() | resident_bit(key) as u16);
         }
         node.key_tag.set(key.tag());
         node.key_bits.set(key.bits());

@@ -134,8 +134,11 @@ impl Gc<Table> {
     #[inline(never)]
     pub(super) fn grow_for(self, heap: &Heap, key: Value, value: Value) -> Result<(), OutOfMemory> {
         let array = self.array();
-        if !self.has_nodes()
-            && key.as_integer() == Some(array.len() as i64 + 1)
+        if key.as_integer() == Some(array.len() as i64 + 1)
+            && !self
+                .nodes()
+                .iter()
+                .any(|node| node.key().as_integer().is_some() && !node.slot().is_nil())
             && !array.iter().any(Slot::is_nil)
         {
             self.extend_array(heap, (array.len() + 1).next_power_of_two())?;
@@ -146,7 +149,7 @@ impl Gc<Table> {
                 keys += 1;
                 has_integers |= node.key().as_integer().is_some();
             }
-            let mut array_size = array.len();
+            let (mut array_size, live_nodes) = (array.len(), keys - 1);
             if has_integers {
                 let mut census = Census::default();
                 census.add_array(array);
@@ -155,11 +158,12 @@ impl Gc<Table> {
                 live().for_each(|node| census.add(node.key()));
                 let (size, taken) = census.best_array();
                 (array_size, keys) = (size, keys - taken);
-            } else if keys <= self.nodes().len() && self.has_nodes() {
-                // Keys come and go. Without headroom, nearly every new one would resize again.
-                keys += keys / 4;
             } else {
                 keys = keys.max(FIRST_GROWTH);
+            }
+            if self.has_nodes() && live_nodes < self.nodes().len() {
+                // Keys come and go. Without headroom, nearly every new one would resize again.
+                keys += keys / 4;
             }
             self.resize(heap, array_size, keys)?;
         }

@@ -40,7 +40,8 @@ impl Template {
             .iter()
             .filter(|node| !node.slot().is_nil())
             .for_each(|node| node.slot().clear());
-        let size = usize::from(model.size);
+        let node_count = if model.has_nodes() { model.nodes().len() } else { 0 };
+        let size = Table::inline_size(array, node_count);
         let mut parts = vec![Chunk::default(); size.div_ceil(size_of::<Chunk>()) - HEADER_CHUNKS]
             .into_boxed_slice();
         // SAFETY: both have room for the parts, which follow the model.
@@ -50,11 +51,11 @@ impl Template {
                 .cast::<u8>()
                 .copy_from(model.as_ptr().add(1).cast(), size - size_of::<Table>())
         };
-        let node_count = if model.has_nodes() { model.nodes().len() as u32 } else { 0 };
+
         Ok(Some(Self {
             size,
             array_size: array as u32,
-            node_count,
+            node_count: node_count as u32,
             unused: model.unused.get(),
             parts,
         }))
@@ -63,11 +64,11 @@ impl Template {
     /// A new table, if the heap has room at hand. This makes no call.
     #[inline(always)]
     pub fn try_instantiate(&self, heap: &Heap) -> Option<Gc<Table>> {
-        heap.try_allocate(self.size, || Table::blank(self.size)).inspect(|&table| self.fill(table))
+        heap.try_allocate(self.size, Table::blank).inspect(|&table| self.fill(table))
     }
 
     pub fn instantiate(&self, heap: &Heap) -> Result<Gc<Table>, OutOfMemory> {
-        heap.allocate(self.size, Table::blank(self.size)).inspect(|&table| self.fill(table))
+        heap.allocate(self.size, Table::blank()).inspect(|&table| self.fill(table))
     }
 
     #[inline(always)]
