@@ -76,6 +76,8 @@ static INTERESTS: Shared<u32> = Shared::zeroed();
 static ATTACHED: Shared<u32> = Shared::zeroed();
 /// When the probes of [`audience::TIMES`] last went on or off.
 static TIMES_SINCE: Shared<u64> = Shared::zeroed();
+/// A bit for each slot that has [`Slot::TIME_STATES`].
+static ACCOUNTANTS: Shared<u32> = Shared::zeroed();
 static TOKENS: Shared<[u64; SLOTS]> = Shared::zeroed();
 /// For each kind of record, a bit for each slot that wants it.
 static LISTENERS: Shared<[u32; RecordKind::ALL.len()]> = Shared::zeroed();
@@ -119,6 +121,10 @@ pub fn token(slot: usize) -> u64 {
 #[inline]
 pub fn listeners(kind: RecordKind) -> u32 {
     LISTENERS.items()[kind as usize].get()
+}
+
+pub fn accountants() -> u32 {
+    ACCOUNTANTS.get()
 }
 
 pub fn since(slot: usize) -> u64 {
@@ -178,6 +184,9 @@ fn start_generation() {
         let wanting = accepted.iter().flatten().filter(|request| request.kinds & kind.bit() != 0);
         listeners.set(wanting.fold(0, |bits, request| bits | 1 << request.slot));
     }
+    let timing_states =
+        accepted.iter().flatten().filter(|request| request.flags & Slot::TIME_STATES != 0);
+    ACCOUNTANTS.set(timing_states.fold(0, |bits, request| bits | 1 << request.slot));
     let was_timing = is_attached(TIMING_PROBES);
     ATTACHED.set(probes::attached());
     if is_attached(TIMING_PROBES) != was_timing {
@@ -212,7 +221,7 @@ fn interests(accepted: &[Option<Arc<Request>>]) -> u32 {
     let resumes = on(&[], &[Kind::Resume, Kind::Suspension]);
     let messages = on(&[MessageSend, MessageReceive], &[Kind::Message, Kind::Undelivered]);
     let lives = [ProcessSpawn, ProcessExit, ProcessScheduled, ProcessUnscheduled];
-    let states = accepted.iter().flatten().any(|request| request.flags & Slot::TIME_STATES != 0);
+    let states = accountants() != 0;
     let processes = timing || resumes || messages || states || on(&lives, &[Kind::Schedule]);
     let interests = [
         (Interest::CALLS, timing || on(&[FunctionEntry, FunctionReturn], &[])),

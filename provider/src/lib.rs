@@ -28,6 +28,8 @@
 #![warn(missing_docs)]
 
 pub mod layout;
+#[doc(hidden)]
+pub mod reader;
 
 macro_rules! with_probes {
     ($($item:item)*) => { $(#[cfg(feature = "probes")] $item)* };
@@ -51,6 +53,8 @@ mod process;
 #[cfg(feature = "probes")]
 mod root;
 #[cfg(feature = "probes")]
+mod signal;
+#[cfg(feature = "probes")]
 mod stack;
 #[cfg(feature = "probes")]
 mod status;
@@ -68,6 +72,7 @@ with_probes! {
     pub use function::Function;
     pub use process::{Exit, Process, Switch, Unscheduled, Words};
     pub use root::{Runtime, init};
+    pub use signal::stacks_on_signal;
     pub use stack::Stack;
     pub use status::{Stamp, Status};
     pub use timeline::Ending;

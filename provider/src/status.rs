@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::control::{Interest, enabled};
-use crate::layout::{self, ProcessState};
+use crate::control::{self, Interest, enabled};
+use crate::layout::{self, PacketKind, ProcessState};
 use crate::root::ROOT;
 use crate::shared::{Shared, lock};
 use crate::table::Table;
@@ -52,7 +52,9 @@ impl Status {
     pub(crate) fn new(id: u64) -> Self {
         let shared = lock(&PROCESSES).take(field!(ROOT, Root.processes));
         field!(shared, Process.state).set(ProcessState::Runnable as u32);
-        field!(shared, Process.since).set(if enabled(Interest::PROCESSES) { now() } else { 0 });
+        let born = if enabled(Interest::PROCESSES) { now() } else { 0 };
+        field!(shared, Process.born).set(born);
+        field!(shared, Process.since).set(born);
         field!(shared, Process.spent).items().iter().for_each(|spent| spent.set(0));
         field!(shared, Process.entry).set(0);
         field!(shared, Process.name).set(0);
@@ -75,8 +77,23 @@ impl Status {
 
     /// Hides the process from tracers, although other handles on it may live on.
     pub(crate) fn withdraw(&self) {
+        if enabled(Interest::PROCESSES) {
+            self.report_end();
+        }
         field!(self.shared, Process.id).set(0);
         self.show(Words::default());
+    }
+
+    /// Hands the final times to the tracers that keep accounts.
+    #[cold]
+    fn report_end(&self) {
+        if field!(self.shared, Process.state).get() != ProcessState::Exited as u32 {
+            self.change_state(ProcessState::Exited, now());
+        }
+        for slot in control::slots_in(control::accountants()) {
+            let token = control::token(slot);
+            probes::send(slot, token, PacketKind::ProcessEnd, self.shared.address(), 0);
+        }
     }
 
     /// Sets the function that the process runs, which names it in reports.

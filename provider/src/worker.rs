@@ -11,7 +11,7 @@ use crate::layout::{BATCH_RECORDS, Batch, PacketKind, Record, RecordKind, Worker
 use crate::root::ROOT;
 use crate::shared::{Shared, lock};
 use crate::table::Table;
-use crate::{control, probes};
+use crate::{Interest, control, enabled, now, probes};
 
 static WORKERS: Mutex<Table<Shared<Worker>>> = Mutex::new(Table::new());
 
@@ -49,6 +49,8 @@ fn enrol() -> &'static Shared<Worker> {
     // SAFETY: the call has no precondition.
     field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
     field!(worker, Worker.state).set(WorkerState::Scheduling as u32);
+    field!(worker, Worker.since).set(if enabled(Interest::PROCESSES) { now() } else { 0 });
+    field!(worker, Worker.spent).items().iter().for_each(|spent| spent.set(0));
     field!(worker, Worker.id).set(NEXT_ID.fetch_add(1, Ordering::Relaxed));
     CURRENT.set(Some(worker));
     // A thread that is already ending keeps the entry.
@@ -60,14 +62,34 @@ fn enrol() -> &'static Shared<Worker> {
 /// and [`unschedule`](crate::Process::unschedule) cover all but [`WorkerState::Idle`] and its end.
 #[inline]
 pub fn set_worker_state(state: WorkerState) {
-    field!(current(), Worker.state).set(state as u32);
+    change_state(current(), state);
+}
+
+#[inline(always)]
+fn change_state(worker: &Shared<Worker>, state: WorkerState) {
+    if enabled(Interest::PROCESSES) {
+        time_state(worker);
+    }
+    field!(worker, Worker.state).set(state as u32);
+}
+
+#[cold]
+fn time_state(worker: &Shared<Worker>) {
+    let (now, since) = (now(), field!(worker, Worker.since));
+    let began = match field!(ROOT, Root.states_since).get() {
+        0 => now,
+        watched => since.get().max(watched),
+    };
+    let spent = &field!(worker, Worker.spent).items()[field!(worker, Worker.state).get() as usize];
+    since.set(now);
+    spent.set(spent.get() + now.saturating_sub(began));
 }
 
 #[inline]
 pub fn run(process: usize) {
     let worker = current();
     field!(worker, Worker.process).set(process);
-    field!(worker, Worker.state).set(WorkerState::Running as u32);
+    change_state(worker, WorkerState::Running);
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@ mod doctor;
 mod latency;
 mod list;
 mod script;
+mod stacks;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,8 @@ use anyhow::Result;
 pub enum Command {
     /// How long does it take? Histograms of calls, GC pauses, coroutines or messages
     Latency(latency::Options),
+    /// What is everything doing now? The stack of every process and coroutine
+    Stacks(stacks::Options),
     /// Show the running VMs and their probes
     List(list::Options),
     /// Print a bundled DTrace or bpftrace script, or list them
@@ -25,6 +28,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Latency(options) => Ok(latency::run(&options)),
+            Self::Stacks(options) => options.run(),
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),

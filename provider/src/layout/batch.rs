@@ -84,6 +84,9 @@ pub enum PacketKind {
     Exit = 1,
     /// The address is that of `length` bytes, whose meaning the VM and the tracer agree.
     Bytes = 2,
+    /// The address is that of a [`Process`](super::Process) that is about to leave its table. It is
+    /// sent only to a slot with [`Slot::TIME_STATES`](super::Slot::TIME_STATES).
+    ProcessEnd = 3,
 }
 
 /// What the one argument of a slot's probe points at.
@@ -101,7 +104,7 @@ pub struct Packet {
 }
 
 codes!(RecordKind { Call, Gc, Resume, Suspension, Message, Schedule, Undelivered, Custom });
-codes!(PacketKind { Batch, Exit, Bytes });
+codes!(PacketKind { Batch, Exit, Bytes, ProcessEnd });
 plain!(Record { function, id, values, kind, flags });
 plain!(Batch { token, written, records });
 plain!(Packet { token, address, length, kind });

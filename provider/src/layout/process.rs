@@ -29,6 +29,10 @@ pub struct Worker {
     /// For each slot, the address of a [`Batch`](super::Batch), or 0. Batches are never freed, and
     /// pass to the next thread that takes this entry.
     pub batches: [usize; SLOTS],
+    /// When the state began, unless [`Root::states_since`](super::Root::states_since) is later.
+    pub since: u64,
+    /// The time spent in each state before `since`, counted only while states are timed.
+    pub spent: [u64; 3],
 }
 
 /// What a process is doing.
@@ -95,6 +99,8 @@ pub struct Process {
     pub since: u64,
     /// The time spent in each state before `since`, counted only while states are timed.
     pub spent: [u64; 7],
+    /// When the process was made, or 0 if states were not timed then.
+    pub born: u64,
 }
 
 /// The traced calls of one coroutine that have not ended.
@@ -137,7 +143,7 @@ pub struct OpenCall {
 codes!(WorkerState { Scheduling, Running, Idle });
 codes!(ProcessState { Runnable, Running, Gc, Receive, Join, Sleep, Exited });
 codes!(GcKind { Step, Minor, Full });
-plain!(Worker { id, thread, state, process, batches });
+plain!(Worker { id, thread, state, process, batches, since, spent });
 plain!(Timeline { id, process, calls, length });
 plain!(OpenCall { function, started, run_started, self_ns, depth, link, audience, outermost });
 plain!(Process {
@@ -152,5 +158,6 @@ plain!(Process {
     entry,
     name,
     since,
-    spent
+    spent,
+    born
 });

@@ -21,9 +21,10 @@ const MAIN_PROCESS: u64 = 1;
 
 /// Runs the `vmlua` command, and returns its exit status. `arguments` starts with the program's name.
 ///
-/// It is meant to be all that a program does: it takes over `SIGINT`, a script may exit, and the
-/// memory of the VM is left for the end of the program to free.
+/// It is meant to be all that a program does: it takes over `SIGINT` and `SIGUSR1`, a script may
+/// exit, and the memory of the VM is left for the end of the program to free.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
+    crate::trace::command_started();
     let words: Vec<Vec<u8>> = arguments.into_iter().map(OsString::into_vec).collect();
     let options = match Options::parse(&words, || std::io::stdin().is_terminal()) {
         Ok(options) => options,

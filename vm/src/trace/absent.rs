@@ -17,6 +17,8 @@ impl ProcessTrace {
 #[derive(Default)]
 pub struct CodeTrace {}
 
+pub fn command_started() {}
+
 pub fn process_created(_global: &Global) {}
 
 pub fn process_ended(_global: &Global) {}

@@ -37,6 +37,11 @@ impl ProcessTrace {
     }
 }
 
+/// The command is starting, and nothing else has happened.
+pub fn command_started() {
+    provider::stacks_on_signal();
+}
+
 /// The process has its main coroutine, and has run nothing.
 pub fn process_created(global: &Global) {
     global.trace.provider().show(global.words());

@@ -42,7 +42,6 @@ fn failure(error: &std::io::Error, address: usize) -> Error {
 }
 
 /// Bytes that stand for an address space, so that readers are tested without a process.
-#[cfg(test)]
 impl Memory for Vec<u8> {
     fn read_into(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
         let found = self.get(address..).and_then(|rest| rest.get(..bytes.len()));

@@ -3,9 +3,9 @@
 use bytemuck::Zeroable;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use vmtrace_provider::layout::{Code, Coroutine, Frame};
 
 use super::*;
+use crate::layout::{Code, Coroutine, Frame};
 
 fn put<T: Pod>(memory: &mut Vec<u8>, value: T) -> usize {
     let address = memory.len();
@@ -66,7 +66,32 @@ fn read_everything(memory: &Vec<u8>) -> Result<Vec<Identity>> {
             }
         }
     }
+    for line in reader.snapshot()?.to_string().lines() {
+        assert!(!line.contains(char::is_control), "{line:?}");
+    }
     Ok(found)
+}
+
+fn snapshot(memory: &Vec<u8>) -> Snapshot {
+    Reader::new(memory, 0).unwrap().snapshot().unwrap()
+}
+
+#[test]
+fn a_snapshot_shows_the_stack() {
+    let text = snapshot(&sample()).to_string();
+    assert!(text.contains("coroutine 1: suspended\n    serve  app.lua:12\n"), "{text}");
+}
+
+#[test]
+fn a_cycle_of_coroutines_leaves_a_reason_and_what_was_read() {
+    let mut memory = sample();
+    let (_, process) = Reader::new(&memory, 0).unwrap().processes().unwrap()[0];
+    let coroutine: usize = memory.read(process.coroutines_at).unwrap();
+    memory[coroutine + offset_of!(Coroutine, next)..][..8]
+        .copy_from_slice(&coroutine.to_ne_bytes());
+    let process = &snapshot(&memory).processes[0];
+    assert_eq!(process.coroutines.len(), 1);
+    assert!(process.incomplete.as_ref().unwrap().contains("list of coroutines"));
 }
 
 #[test]

@@ -3,25 +3,33 @@
 //! Any word may be stale, torn or hostile. So every length has a limit, every list is checked for
 //! cycles, and a [`Reader`] has a budget for all its reads together: the worst that a target can
 //! cause is an [`Error`].
+//!
+//! This module serves `vmtrace` and [`stacks_on_signal`](crate::stacks_on_signal). It is no part of
+//! the crate's stable interface.
 
+#![allow(missing_docs)]
+
+mod dump;
 mod memory;
+mod snapshot;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::mem::offset_of;
+use std::rc::Rc;
 
 use bytemuck::Pod;
-use serde::Serialize;
-use vmtrace_provider::layout::{
-    self, Chunk, OpenCall, Process, Root, TEXT_LIMIT, Timeline, Worker,
-};
+
+use crate::layout::{self, Chunk, OpenCall, Process, Root, TEXT_LIMIT, Timeline, Worker};
 
 pub use memory::{Memory, ProcessMemory};
-
-use crate::render::Text;
+pub use snapshot::{CoroutineView, ProcessView, Snapshot};
+pub use stack::{Call, Chain};
+pub use text::Text;
 
 /// The bytes that one reader may read. A read costs at least `READ_COST`, for its system call.
 const BUDGET: usize = 1 << 30;
@@ -47,7 +55,8 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What identifies a function, or anything else that a report has a row for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Identity {
     pub name: Text,
     pub file: Text,
@@ -95,6 +104,8 @@ pub struct Reader<'a, M> {
     pub root: Root,
     budget: usize,
     functions: HashMap<usize, Function>,
+    /// By the address of a descriptor and the index of an instruction.
+    calls: HashMap<(usize, usize), Rc<Call>>,
 }
 
 impl<'a, M: Memory> Reader<'a, M> {
@@ -104,6 +115,7 @@ impl<'a, M: Memory> Reader<'a, M> {
             root: memory.read(root_address)?,
             budget: BUDGET,
             functions: HashMap::new(),
+            calls: HashMap::new(),
         })
     }
 

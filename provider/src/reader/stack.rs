@@ -1,0 +1,224 @@
+//! Coroutines and their frames.
+//!
+//! A stack that is in use changes between any two reads, and the pieces of two moments can make a
+//! stack that never was. So a [`Chain`] holds only the calls on which two whole reads agree.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use super::{Error, Identity, Memory, Reader, Result};
+use crate::layout::{Code, Coroutine, Frame, Process};
+
+pub(super) const TRIES: usize = 4;
+/// The budget that a call costs, for the memory that it takes here.
+const CALL_COST: usize = 128;
+/// The most coroutines that may wait for one another.
+const LONGEST_CHAIN: usize = 4096;
+
+/// A frame, as reports show it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub function: Identity,
+    /// The line that it has reached; 0 in a native function.
+    pub line: u32,
+}
+
+/// The current coroutine of a process, and those that wait for it.
+#[derive(Clone, Debug, Default)]
+pub struct Chain {
+    /// The coroutines and their calls, both outermost first.
+    pub coroutines: Vec<(Coroutine, Vec<Rc<Call>>)>,
+    /// Whether deeper calls came and went too fast to be read.
+    pub is_cut: bool,
+}
+
+type Links = Vec<(Coroutine, Vec<Frame>)>;
+
+/// What `later` shares with `earlier`, and whether that is all of it. A caller's position must not
+/// have moved, for then its callee is another call.
+fn agreed(earlier: &Links, mut later: Links) -> (Links, bool) {
+    for index in 0..later.len() {
+        let (coroutine, frames) = &later[index];
+        let Some((_, old)) = earlier.get(index).filter(|(old, _)| old.id == coroutine.id) else {
+            later.truncate(index);
+            return (later, false);
+        };
+        let pairs = || old.iter().zip(frames);
+        let same =
+            pairs().take_while(|(old, new)| (old.code, old.pc) == (new.code, new.pc)).count();
+        if same < frames.len() {
+            let has_moved_on = pairs().nth(same).is_some_and(|(old, new)| old.code == new.code);
+            let kept = same + usize::from(has_moved_on);
+            let is_whole = kept == frames.len() && index + 1 == later.len();
+            later.truncate(index + 1);
+            later[index].1.truncate(kept);
+            return (later, is_whole);
+        }
+    }
+    (later, true)
+}
+
+impl<M: Memory> Reader<'_, M> {
+    /// The coroutines of a process, with their addresses.
+    pub fn coroutines(&mut self, process: &Process) -> Result<Vec<(usize, Coroutine)>> {
+        let (mut coroutines, mut seen) = (Vec::new(), HashSet::new());
+        let mut next = self.word_at(process.coroutines_at)?;
+        while next != 0 {
+            if !seen.insert(next) {
+                return Err(Error::Corrupt("list of coroutines"));
+            }
+            let coroutine: Coroutine = self.read(next)?;
+            coroutines.push((next, coroutine));
+            next = coroutine.next;
+        }
+        Ok(coroutines)
+    }
+
+    /// The frames of the coroutine at `address` that stand for functions, outermost first.
+    pub fn frames(&mut self, address: usize) -> Result<Vec<Frame>> {
+        Ok(self.coroutine(address)?.1)
+    }
+
+    /// The coroutine at `address`, and its [`frames`](Self::frames).
+    pub(super) fn coroutine(&mut self, address: usize) -> Result<(Coroutine, Vec<Frame>)> {
+        const WHAT: &str = "call stack";
+        let stride = self.root.frame_size as usize;
+        for _ in 0..TRIES {
+            let before: Coroutine = self.read(address)?;
+            let span = before.top.checked_sub(before.frames);
+            let frames = match span.and_then(|span| span.checked_div(stride)) {
+                Some(below) => {
+                    self.array::<Frame>(WHAT, before.frames, below.saturating_add(1), stride)
+                }
+                None => Err(Error::Corrupt(WHAT)),
+            };
+            let after: Coroutine = self.read(address)?;
+            if before.moves.is_multiple_of(2)
+                && (after.id, after.moves) == (before.id, before.moves)
+            {
+                return Ok((before, frames?.into_iter().filter(|frame| frame.code != 0).collect()));
+            }
+        }
+        Err(Error::Changing(WHAT))
+    }
+
+    /// The calls in progress in a process, across the coroutines that resumed its current one.
+    pub fn chain(&mut self, process: &Process) -> Result<Chain> {
+        let calls = |links: &Links| links.iter().map(|(_, frames)| frames.len()).sum::<usize>();
+        let mut best = Err(Error::Changing("call stack"));
+        let mut earlier = None;
+        for _ in 0..=TRIES {
+            let links = match self.links(process) {
+                Ok(links) => links,
+                Err(error) => {
+                    best = best.or(Err(error));
+                    continue;
+                }
+            };
+            let Some(earlier) = earlier.replace(links.clone()) else { continue };
+            let (shared, is_whole) = agreed(&earlier, links);
+            if is_whole {
+                best = Ok((shared, false));
+                break;
+            }
+            if !best.as_ref().is_ok_and(|(best, _)| calls(best) >= calls(&shared)) {
+                best = Ok((shared, true));
+            }
+        }
+        let (links, is_cut) = best?;
+        let mut coroutines = Vec::new();
+        for (coroutine, frames) in links {
+            coroutines.push((coroutine, self.calls(&frames)?));
+        }
+        Ok(Chain { coroutines, is_cut })
+    }
+
+    fn links(&mut self, process: &Process) -> Result<Links> {
+        let mut links = Links::new();
+        let mut next = self.word_at(process.current_at)?;
+        while next != 0 {
+            if links.len() == LONGEST_CHAIN {
+                return Err(Error::Corrupt("chain of resumers"));
+            }
+            let (coroutine, frames) = self.coroutine(next)?;
+            next = coroutine.resumer;
+            links.push((coroutine, frames));
+        }
+        links.reverse();
+        Ok(links)
+    }
+
+    /// The function and line of each frame.
+    pub fn calls(&mut self, frames: &[Frame]) -> Result<Vec<Rc<Call>>> {
+        self.spend(frames.len() * CALL_COST)?;
+        let (mut codes, mut calls) = (HashMap::new(), Vec::with_capacity(frames.len()));
+        for frame in frames {
+            let code: Code = *codes
+                .entry(frame.code)
+                .or_insert_with(|| self.read(frame.code).unwrap_or_default());
+            let size = (self.root.instruction_size as usize).max(1);
+            let index = match code.start {
+                0 => usize::MAX,
+                start => (frame.pc.wrapping_sub(start) / size).wrapping_sub(1),
+            };
+            let call = match self.calls.get(&(code.function, index)) {
+                Some(call) => call.clone(),
+                None => self.call(code.function, index),
+            };
+            calls.push(call);
+        }
+        Ok(calls)
+    }
+
+    fn call(&mut self, address: usize, index: usize) -> Rc<Call> {
+        let Ok(function) = self.function(address) else {
+            return Rc::new(Call { function: Identity::unknown(), line: 0 });
+        };
+        let line = (index < function.descriptor.line_count as usize).then(|| {
+            self.read(function.descriptor.lines.wrapping_add(index * size_of::<u32>())).ok()
+        });
+        let line = line.flatten().unwrap_or(function.identity.line);
+        let call = Rc::new(Call { function: function.identity, line });
+        self.calls.insert((address, index), call.clone());
+        call
+    }
+
+    /// The function that runs in a frame.
+    pub fn frame_identity(&mut self, frame: &Frame) -> Identity {
+        match self.read::<Code>(frame.code) {
+            Ok(code) => self.identity(code.function),
+            Err(_) => Identity::unknown(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Sketch<'a> = &'a [(u64, &'a [(usize, usize)])];
+
+    fn check(earlier: Sketch, later: Sketch, depths: &[usize], is_whole: bool) {
+        let links = |sketch: Sketch| -> Links {
+            let frames =
+                |frames: &[_]| frames.iter().map(|&(code, pc)| Frame { code, pc }).collect();
+            sketch
+                .iter()
+                .map(|&(id, list)| (Coroutine { id, ..Coroutine::default() }, frames(list)))
+                .collect()
+        };
+        let (shared, whole) = agreed(&links(earlier), links(later));
+        let found: Vec<_> = shared.iter().map(|(_, frames)| frames.len()).collect();
+        assert_eq!((&found[..], whole), (depths, is_whole));
+    }
+
+    #[test]
+    fn only_what_two_reads_share_is_kept() {
+        let spinning: Sketch = &[(1, &[(1, 1), (2, 5)])];
+        check(spinning, &[(1, &[(1, 1), (2, 9)])], &[2], true);
+        check(spinning, &[(1, &[(1, 2), (2, 5)])], &[1], false);
+        check(spinning, &[(1, &[(1, 1), (3, 5)])], &[1], false);
+        check(spinning, &[(1, &[(1, 1), (2, 5), (3, 1)])], &[2], false);
+        check(&[(1, &[(1, 1)]), (2, &[(4, 1)])], &[(1, &[(1, 1)]), (3, &[(4, 1)])], &[1], false);
+    }
+}
