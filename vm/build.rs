@@ -1,9 +1,28 @@
-//! Chooses how the interpreter dispatches.
+//! Chooses how the interpreter dispatches, and builds and exports the C API.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    choose_dispatch();
+    export_c_api();
+}
+
+/// C modules are not linked to a Lua library: they find the API in the program that loads them.
+fn export_c_api() {
+    println!("cargo::rerun-if-changed=src/capi/shim.c");
+    println!("cargo::rerun-if-changed=src/capi/exports.list");
+    cc::Build::new().file("src/capi/shim.c").link_lib_modifier("+whole-archive").compile("shim");
+    if env::var("CARGO_CFG_TARGET_VENDOR").is_ok_and(|vendor| vendor == "apple") {
+        println!("cargo::rustc-link-arg-bins=-Wl,-export_dynamic");
+    } else {
+        let package = env::var("CARGO_MANIFEST_DIR").expect("Cargo sets this");
+        println!("cargo::rustc-link-arg-bins=-Xlinker");
+        println!("cargo::rustc-link-arg-bins=--dynamic-list={package}/src/capi/exports.list");
+    }
+}
+
+fn choose_dispatch() {
     println!("cargo::rustc-check-cfg=cfg(threaded)");
     // Handlers may call each other only where the compiler is known to turn those calls into jumps.
     let is =

@@ -1,6 +1,7 @@
 //! Lua 5.4, with processes and probes.
 
 mod bytecode;
+mod capi;
 mod cli;
 mod compile;
 mod debug;

@@ -16,7 +16,7 @@ static FUNCTIONS: [Native; 8] = [
     Native::new("coroutine.wrap", |lua| {
         lua.give(lua.new_closure(&WRAPPED, &[create(lua)?.into()])?)
     }),
-    Native::new("coroutine.yield", |lua| lua.yield_then(lua.count(), |lua| Ok(lua.count()))),
+    Native::new("coroutine.yield", |lua| lua.yield_then(lua.count(), |lua| Ok(lua.transferred()))),
 ];
 
 static WRAPPED: Native = Native::new("coroutine.wrapped", call_wrapped);

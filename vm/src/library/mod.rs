@@ -1,19 +1,19 @@
 //! The standard libraries. They use only the safe methods of [`Lua`], and C's `stdio`.
 
-mod base;
+pub mod base;
 mod buffer;
-mod coroutine;
-mod debug;
-mod io;
-mod math;
-mod os;
+pub mod coroutine;
+pub mod debug;
+pub mod io;
+pub mod math;
+pub mod os;
 pub mod package;
 pub mod stdio;
-mod string;
+pub mod string;
 pub mod system;
-mod table;
+pub mod table;
 mod trace;
-mod utf8;
+pub mod utf8;
 pub mod warnings;
 
 use crate::object::{Gc, Table};

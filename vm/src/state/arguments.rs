@@ -8,8 +8,13 @@ use crate::object::{Gc, Str, Table, Tag, Userdata, Value};
 impl Lua {
     /// "bad argument #1 to 'f' (`problem`)"
     #[cold]
-    pub fn argument_error(&self, mut position: usize, problem: impl AsRef<[u8]>) -> Unwind {
-        let problem = problem.as_ref();
+    pub fn argument_error(&self, position: usize, problem: impl AsRef<[u8]>) -> Unwind {
+        self.numbered_argument_error(position as i64, problem.as_ref())
+    }
+
+    /// C may name an argument by a negative index.
+    #[cold]
+    pub fn numbered_argument_error(&self, mut position: i64, problem: &[u8]) -> Unwind {
         let Some(frame) = self.level(0) else {
             return self
                 .error([format!("bad argument #{position} (").as_bytes(), problem, b")"].concat());
@@ -18,7 +23,7 @@ impl Lua {
         let name =
             name.or_else(|| self.module_name_of(frame.function())).unwrap_or_else(|| b"?".to_vec());
         if kind == Some("method") {
-            position = position.saturating_sub(1);
+            position -= 1;
             if position == 0 {
                 return self
                     .error([&b"calling '"[..], &name, b"' on bad self (", problem, b")"].concat());
@@ -33,7 +38,12 @@ impl Lua {
     /// "bad argument #1 to 'f' (`expected` expected, got nil)"
     #[cold]
     pub fn type_error(&self, position: usize, expected: impl AsRef<[u8]>) -> Unwind {
-        let found: &[u8] = match self.try_arg(position) {
+        self.argument_error(position, self.type_mismatch(self.try_arg(position), expected.as_ref()))
+    }
+
+    /// "`expected` expected, got nil"
+    pub fn type_mismatch(&self, found: Option<Value>, expected: &[u8]) -> Vec<u8> {
+        let found: &[u8] = match found {
             None => b"no value",
             Some(value) => match self.metamethod(value, Event::Name).as_string() {
                 Some(name) => name.bytes(),
@@ -41,7 +51,7 @@ impl Lua {
                 None => value.type_name().as_bytes(),
             },
         };
-        self.argument_error(position, quoting(&[expected.as_ref(), b" expected, got ", found]))
+        quoting(&[expected, b" expected, got ", found])
     }
 
     #[inline(always)]

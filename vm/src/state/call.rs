@@ -160,7 +160,7 @@ impl Lua {
 
     /// Raises the overflow at the limit, and leaves a message handler a few levels beyond it.
     #[cold]
-    fn check_nesting(&self) -> Result<()> {
+    pub(super) fn check_nesting(&self) -> Result<()> {
         let loops = self.global().loops.get();
         if loops >= MAX_NATIVE_NESTING + MAX_NATIVE_NESTING / 10 {
             Err(Unwind::Handler)

@@ -55,9 +55,10 @@ impl Lua {
                     .prototype
                     .local_name((place - frame.base.get()) as u8, code.position(frame))
             });
-            return Err(self.runtime_error(
-                [b"variable '", name.unwrap_or(b"?"), b"' got a non-closable value"].concat(),
-            ));
+            let name = name.unwrap_or(if frame.code().is_some() { b"?" } else { b"(C temporary)" });
+            return Err(
+                self.runtime_error([b"variable '", name, b"' got a non-closable value"].concat())
+            );
         }
         let earlier = self.last_to_close.replace(self.offset_of(place) as u32);
         if earlier != 0 {

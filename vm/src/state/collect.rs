@@ -36,6 +36,7 @@ impl Lua {
     pub fn collect(&self, pause: Pause) -> Result<()> {
         let global = self.global();
         trace::collecting(self, pause, || global.heap.collect(global, pause));
+        global.foreign.collected();
         // Pauses come with allocation, however few calls and loops there are between them.
         self.budget.set(0);
         self.run_finalizers()

@@ -41,6 +41,7 @@ pub struct Global {
     /// The state of `math.random`.
     pub random: Cell<[u64; 4]>,
     pub process_id: u64,
+    pub(crate) foreign: crate::capi::ForeignState,
     pub(crate) trace: trace::ProcessTrace,
 }
 
@@ -175,6 +176,7 @@ impl Process {
             warning: RefCell::new(None),
             random: Cell::default(),
             process_id,
+            foreign: Default::default(),
             trace: trace::ProcessTrace::new(process_id),
         }))));
         let (global, heap) = (process.global(), &process.global().heap);

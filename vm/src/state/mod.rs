@@ -23,6 +23,7 @@ mod load;
 mod metatable;
 mod operators;
 mod protect;
+mod reentry;
 mod stack;
 mod values;
 

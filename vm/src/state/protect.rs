@@ -60,6 +60,18 @@ impl Lua {
         handler: Option<usize>,
         then: NativeFn,
     ) -> Result<usize> {
+        self.protect_frame(arguments, handler, then)?;
+        self.call_then(arguments, wanted, then)
+    }
+
+    /// Makes the current native's frame catch the errors of the call that follows, and go on in `then`.
+    #[inline(always)]
+    pub fn protect_frame(
+        &self,
+        arguments: usize,
+        handler: Option<usize>,
+        then: NativeFn,
+    ) -> Result<()> {
         let (checkpoint, frame) = (self.checkpoint(arguments, handler), self.frame());
         frame.level.set(checkpoint.level as u32);
         frame.handler.set(checkpoint.handler as u32);
@@ -69,7 +81,7 @@ impl Lua {
             self.continue_with(then);
             return Err(self.runtime_error("C stack overflow"));
         }
-        self.call_then(arguments, wanted, then)
+        Ok(())
     }
 
     /// Ends the protection of `frame`, if it has any. Nothing else may clear that flag.

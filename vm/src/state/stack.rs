@@ -299,7 +299,12 @@ impl Lua {
             .iter()
             .map(|frame| self.frame_end(frame))
             .fold(self.top.get(), Place::max);
-        let used = self.offset_of(end);
+        // A hook in C uses the frame of the function that it is about, with room of its own.
+        let is_in_hook = self.frames().iter().any(|frame| frame.has(Flags::IN_HOOK));
+        let used = match is_in_hook && self.stack_size() <= MAX_STACK_SLOTS {
+            true => self.stack_size(),
+            false => self.offset_of(end),
+        };
         // A failure only leaves the room as it is.
         if used <= MAX_STACK_SLOTS && self.stack_size() > (used * 3).min(MAX_STACK_SLOTS) {
             let _ = self.resize_stack((used * 2).min(MAX_STACK_SLOTS));

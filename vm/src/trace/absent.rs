@@ -29,6 +29,8 @@ pub fn describe_code(_lua: &Lua, _code: &Code) {}
 
 pub fn describe_native(_native: &'static Native) {}
 
+pub fn rename_native(_native: &Native, _name: &[u8]) {}
+
 pub fn wants_native(_lua: &Lua, _native: &Native) -> bool {
     false
 }

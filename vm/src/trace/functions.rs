@@ -89,14 +89,15 @@ pub fn file_name(chunk_name: &[u8]) -> Vec<u8> {
 #[inline]
 pub fn describe_native(native: &'static Native) {
     if native.descriptor.load(Ordering::Acquire) == 0 {
-        define_native(native);
+        rename_native(native, native.name.as_bytes());
     }
 }
 
-/// Threads that race here get one descriptor, as equal definitions are shared.
+/// Threads that race here get one descriptor, as equal definitions are shared. An earlier name
+/// lives on, for the calls under way.
 #[cold]
-fn define_native(native: &Native) {
-    let function = Function::native(native.name.as_bytes());
+pub fn rename_native(native: &Native, name: &[u8]) {
+    let function = Function::native(name);
     native.descriptor.store(function.address(), Ordering::Release);
     std::mem::forget(function);
 }
@@ -106,7 +107,7 @@ fn define_native(native: &Native) {
 pub(super) fn with_native<T>(native: &Native, report: impl FnOnce(&Function) -> T) -> T {
     let mut address = native.descriptor.load(Ordering::Acquire);
     if address == 0 {
-        define_native(native);
+        rename_native(native, native.name.as_bytes());
         address = native.descriptor.load(Ordering::Acquire);
     }
     // SAFETY: the address is that of a function that is never dropped.

@@ -10,6 +10,11 @@ use crate::state::{Lua, Result, Unwind, Wanted};
 
 type Loaded = Result<Gc<Closure>, Vec<u8>>;
 
+pub struct FileChunk {
+    pub chunk: Vec<u8>,
+    pub name: Vec<u8>,
+}
+
 /// Leaves out a byte-order mark and a first line that starts with `#`. Line numbers stay right.
 fn without_preamble(file: &[u8]) -> &[u8] {
     let file = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file);
@@ -23,12 +28,21 @@ fn without_preamble(file: &[u8]) -> &[u8] {
 impl Lua {
     /// As [`Lua::load`], from a file or from standard input.
     pub fn load_file(&self, path: Option<&[u8]>, mode: &[u8]) -> Result<Loaded> {
+        match self.read_chunk(path)? {
+            Ok(FileChunk { chunk, name }) => self.load(&chunk, &name, mode),
+            Err(message) => Ok(Err(message)),
+        }
+    }
+
+    /// The inner error is the message of a file that cannot be read.
+    pub fn read_chunk(&self, path: Option<&[u8]>) -> Result<Result<FileChunk, Vec<u8>>> {
         let path = path.map(before_nul);
         room::claim(path.map_or(0, <[u8]>::len))?;
         match self.blocking(|| read_file(path))? {
-            Ok(contents) => {
+            Ok(mut chunk) => {
                 let name = path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat());
-                self.load(without_preamble(&contents), &name, mode)
+                chunk.drain(..chunk.len() - without_preamble(&chunk).len());
+                Ok(Ok(FileChunk { chunk, name }))
             }
             Err((action, errno)) => Ok(Err(quoting(&[
                 b"cannot ",

@@ -18,7 +18,7 @@ fn functions(lua: &Lua) -> Result<Gc<Table>> {
     Ok(table)
 }
 
-fn call_hook(lua: &Lua, event: HookEvent, line: Option<u32>) -> Result<()> {
+pub fn call_hook(lua: &Lua, event: HookEvent, line: Option<u32>) -> Result<()> {
     let function = functions(lua)?.get(lua.as_gc().into());
     if !function.is_function() {
         return Ok(());

@@ -3,6 +3,8 @@
 mod hooks;
 mod info;
 
+pub use hooks::call_hook;
+
 use super::stdio::File;
 use super::system::c_text;
 use crate::debug;

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
-use crate::library::package::native;
+use crate::capi;
 use crate::library::stdio::File;
 use crate::object::{NativeFn, Value};
 use crate::state::{Lua, Result};
@@ -81,7 +81,7 @@ pub fn close(lua: &Lua) -> Result<usize> {
     {
         Some(closer) => (closer.body)(lua),
         // SAFETY: the module that made the handle put a `lua_CFunction` there.
-        None => unsafe { native::call(lua, function) },
+        None => unsafe { capi::call(lua, function) },
     }
 }
 
@@ -96,8 +96,7 @@ macro_rules! closer {
         unsafe extern "C" fn for_c(state: *mut c_void) -> c_int {
             // SAFETY: a `lua_State` is a `Lua`.
             let lua = unsafe { &*state.cast::<Lua>() };
-            // An error cannot cross the caller's C frames from here, so it gives no results.
-            $body(lua).map_or(0, |count| count as c_int)
+            capi::or_raise(lua, || $body(lua)) as c_int
         }
         Closer { body: $body, for_c }
     }};

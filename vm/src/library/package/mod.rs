@@ -1,7 +1,7 @@
 //! The `package` library, and `require`.
 
-pub mod native;
-mod path;
+mod native;
+pub mod path;
 mod require;
 mod searchers;
 
