@@ -87,3 +87,17 @@ fn numerals() {
     require!(Need::ReferenceLua);
     compare(vmlua(), 10_000, formats::numeral);
 }
+
+#[test]
+fn library_calls() {
+    require!(Need::ReferenceLua);
+    let seed = env::var("VMTRACE_SEED").unwrap_or("54".into());
+    let script = paths::root().join("tests/language/differential/libraries.lua");
+    let run = |mut lua: Command| lua.arg(&script).args([&seed, "5000"]).run().success().stdout;
+    let (ours, theirs) = (run(vmlua()), run(lua_command(paths::reference_lua())));
+    assert!(theirs.lines().count() > 50_000);
+    for (ours, theirs) in ours.lines().zip(theirs.lines()) {
+        assert_eq!(ours, theirs, "seed {seed}");
+    }
+    assert_eq!(ours.len(), theirs.len());
+}
