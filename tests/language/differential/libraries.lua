@@ -14,7 +14,7 @@ end
 
 local function show(...)
   local values = table.pack(...)
-  for i = 1, values.n do values[i] = ("%q"):format(values[i]):gsub("\n", "n") end
+  for i = 1, values.n do values[i] = ("%q"):format(values[i]):gsub("[\n\x80-\xFF]", string.byte) end
   return table.concat(values, " ")
 end
 
@@ -44,9 +44,11 @@ for _ = 1, tonumber(arg[2]) do
   try(utf8, "char", code)
   try(utf8, pick("len", "codepoint"), subject, position(), position(), pick(true, false))
   try(utf8, "offset", subject, position(), position())
-  print(show(subject, pcall(function()
+  -- Releases of Lua 5.4 disagree on stray continuation bytes here, so there are none.
+  local encoded = text(4, "a", "€", valid, pick("\xC0\x80", "\xFE"))
+  print(show(encoded, pcall(function()
     local sum = 0
-    for at, found in utf8.codes(subject, pick(true, false)) do sum = sum * 31 + at + found end
+    for at, found in utf8.codes(encoded, pick(true, false)) do sum = sum * 31 + at + found end
     return sum
   end)))
 

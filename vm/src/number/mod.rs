@@ -10,7 +10,7 @@ mod text;
 
 pub use arithmetic::*;
 pub use parse::parse;
-pub use text::{NumberText, estimate_exponent, scale_by_ten};
+pub use text::{NumberText, leading_digits, scale_by_ten};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {

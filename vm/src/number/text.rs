@@ -43,8 +43,8 @@ impl NumberText {
             text.push(itoa::Buffer::new().format(magnitude as i64).as_bytes());
             text.push(b".0");
         } else if magnitude.is_finite() {
-            let (digits, exponent) =
-                scaled_digits(magnitude).unwrap_or_else(|| formatted_digits(magnitude));
+            let (digits, exponent) = leading_digits(magnitude, PRECISION as u32)
+                .unwrap_or_else(|| formatted_digits(magnitude));
             text.push_decimal(digits, exponent);
         } else {
             text.push(if magnitude.is_nan() { b"nan" } else { b"inf" });
@@ -96,26 +96,19 @@ pub(super) fn shift_rounding(value: u128, bits: u32) -> u64 {
     kept + u64::from(lost > half || (lost == half && kept & 1 == 1))
 }
 
-/// The 14 leading digits and the decimal exponent, by exact arithmetic in 128 bits, which covers
-/// everyday magnitudes.
-fn scaled_digits(magnitude: f64) -> Option<(u64, i32)> {
-    const LIMIT: u64 = 10u64.pow(PRECISION as u32);
-    if !(1e-13..1e13).contains(&magnitude) {
-        return None;
-    }
-    let digits_for = |exponent: i32| scale_by_ten(magnitude, (PRECISION - 1 - exponent) as u32);
-    let exponent = estimate_exponent(magnitude);
+/// The `count` leading digits and the decimal exponent, by exact arithmetic in 128 bits, which covers
+/// everyday magnitudes. The last digit's weight is 1 at most.
+#[inline]
+pub fn leading_digits(magnitude: f64, count: u32) -> Option<(u64, i32)> {
+    let limit = 10u64.checked_pow(count)?;
+    let digits_for =
+        |exponent: i32| scale_by_ten(magnitude, (count - 1).checked_add_signed(-exponent)?);
+    // 78913 / 2^18 is log10(2). The estimate is exact or one too low.
+    let exponent = (((magnitude.to_bits() >> 52) as i32 - 1023) * 78913) >> 18;
     match digits_for(exponent)? {
-        digits @ ..LIMIT => Some((digits, exponent)),
+        digits if digits < limit => Some((digits, exponent)),
         _ => Some((digits_for(exponent + 1)?, exponent + 1)),
     }
-}
-
-/// The decimal exponent of a positive, normal float; or one less.
-#[inline]
-pub fn estimate_exponent(magnitude: f64) -> i32 {
-    // 78913 / 2^18 is log10(2).
-    (((magnitude.to_bits() >> 52) as i32 - 1023) * 78913) >> 18
 }
 
 /// `magnitude * 10^scale`, exactly rounded to an integer with ties to even. `None` where 128 bits
@@ -140,7 +133,7 @@ pub fn scale_by_ten(magnitude: f64, scale: u32) -> Option<u64> {
     }
 }
 
-/// The same for any finite magnitude, through the standard library.
+/// The 14 leading digits and the exponent of any finite magnitude, through the standard library.
 #[cold]
 fn formatted_digits(magnitude: f64) -> (u64, i32) {
     let mut buffer = [b' '; 24];

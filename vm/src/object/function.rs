@@ -201,7 +201,8 @@ impl Native {
 
     /// The name without its library: the key that it is stored under.
     pub fn key(&self) -> &'static str {
-        self.name.rsplit(['.', ':']).next().unwrap_or(self.name)
+        let separator = self.name.bytes().rposition(|byte| matches!(byte, b'.' | b':'));
+        &self.name[separator.map_or(0, |index| index + 1)..]
     }
 }
 

@@ -135,7 +135,12 @@ pub fn find_plain(haystack: &[u8], needle: &[u8]) -> Option<Range<usize>> {
 /// Whether `string.find` takes `pattern` for plain text.
 #[inline]
 pub fn is_plain(pattern: &[u8]) -> bool {
-    !pattern.iter().any(|byte| {
-        matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-')
-    })
+    static IS_SPECIAL: [bool; 256] = {
+        let (mut table, mut specials) = ([false; _], b"^$*+?.([%-".as_slice());
+        while let [byte, rest @ ..] = specials {
+            (table[*byte as usize], specials) = (true, rest);
+        }
+        table
+    };
+    !pattern.iter().any(|&byte| IS_SPECIAL[usize::from(byte)])
 }

@@ -17,6 +17,15 @@ pub struct Directive {
     conversion: u8,
 }
 
+/// A float's magnitude as it is shown.
+struct Decimal {
+    digits: u64,
+    /// How many places follow the point.
+    decimals: u32,
+    /// Of two digits at most.
+    exponent: Option<i32>,
+}
+
 /// Takes up to two digits.
 fn take_number(text: &mut &[u8]) -> u8 {
     let (number, rest) = match *text {
@@ -115,43 +124,59 @@ impl Directive {
     }
 
     pub fn write_float(self, buffer: &mut Buffer, value: f64) -> Result<()> {
-        let Some((digits, decimals)) = self.as_fixed(value.abs()) else {
+        let Some(Decimal { digits, decimals, exponent }) = self.to_decimal(value.abs()) else {
             return self.write_with_c(buffer, value);
         };
-        let (mut decimal, mut body) = (itoa::Buffer::new(), [b'0'; 48]);
-        let digits = decimal.format(digits).as_bytes();
+        let (mut decimal, mut body) = (itoa::Buffer::new(), [b'0'; 56]);
+        let (digits, decimals) = (decimal.format(digits).as_bytes(), decimals as usize);
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
         let point = whole.len().max(1);
         let mut end = point + 1 + decimals;
         body[..whole.len()].copy_from_slice(whole);
         body[point] = b'.';
         body[end - fraction.len()..end].copy_from_slice(fraction);
-        while self.conversion != b'f' && body[end - 1] == b'0' {
+        while matches!(self.conversion, b'g' | b'G') && body[end - 1] == b'0' {
             end -= 1;
         }
-        let end = if end == point + 1 { point } else { end };
+        if end == point + 1 {
+            end = point;
+        }
+        if let Some(exponent) = exponent {
+            let letter = if self.conversion.is_ascii_uppercase() { b'E' } else { b'e' };
+            let (sign, size) =
+                (if exponent < 0 { b'-' } else { b'+' }, exponent.unsigned_abs() as u8);
+            body[end..end + 4].copy_from_slice(&[letter, sign, b'0' + size / 10, b'0' + size % 10]);
+            end += 4;
+        }
         self.pad(buffer, self.sign(value.is_sign_negative()), 0, &body[..end])
     }
 
-    /// All the digits to show, and how many of them follow the point; if no exponent is shown.
-    fn as_fixed(self, magnitude: f64) -> Option<(u64, usize)> {
+    /// `None` for what is left to the C library.
+    fn to_decimal(self, magnitude: f64) -> Option<Decimal> {
         if self.is_alternate || locale::generation() != 0 {
             return None;
         }
         let precision = u32::from(self.precision.unwrap_or(6));
         match self.conversion {
-            b'f' => Some((number::scale_by_ten(magnitude, precision)?, precision as usize)),
-            b'g' | b'G' if (1e-4..1e17).contains(&magnitude) => {
-                let limit = 10_u64.checked_pow(precision.max(1))?;
-                let most = precision
-                    .max(1)
-                    .checked_add_signed(-1 - number::estimate_exponent(magnitude))?;
-                (most.saturating_sub(1)..=most).rev().find_map(|decimals| {
-                    match number::scale_by_ten(magnitude, decimals) {
-                        Some(digits) if digits >= limit => None,
-                        digits => Some(digits.map(|digits| (digits, decimals as usize))),
-                    }
-                })?
+            b'f' => Some(Decimal {
+                digits: number::scale_by_ten(magnitude, precision)?,
+                decimals: precision,
+                exponent: None,
+            }),
+            b'e' | b'E' => {
+                let (digits, exponent) = number::leading_digits(magnitude, precision + 1)?;
+                Some(Decimal { digits, decimals: precision, exponent: Some(exponent) })
+            }
+            b'g' | b'G' => {
+                let decimals = precision.saturating_sub(1);
+                Some(match number::leading_digits(magnitude, decimals + 1)? {
+                    (digits, exponent @ -4..) => Decimal {
+                        digits,
+                        decimals: decimals.checked_add_signed(-exponent)?,
+                        exponent: None,
+                    },
+                    (digits, exponent) => Decimal { digits, decimals, exponent: Some(exponent) },
+                })
             }
             _ => None,
         }

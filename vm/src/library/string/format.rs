@@ -130,23 +130,29 @@ fn write_literal(lua: &Lua, buffer: &mut Buffer, position: usize) -> Result<()> 
     }
 }
 
-fn write_quoted(buffer: &mut Buffer, text: &[u8]) -> Result<()> {
+fn write_quoted(buffer: &mut Buffer, mut text: &[u8]) -> Result<()> {
     let has_locale = locale::generation() != 0;
+    let needs_escape = |&byte: &u8| match byte {
+        b'"' | b'\\' | ..b' ' | 0x7F => true,
+        _ => has_locale && locale::is_in_class(b'c', byte),
+    };
     buffer.push(b'"')?;
-    for (index, &byte) in text.iter().enumerate() {
+    while let Some(index) = text.iter().position(needs_escape) {
+        let byte = text[index];
+        buffer.append(&text[..index])?;
+        buffer.push(b'\\')?;
+        text = &text[index + 1..];
         if matches!(byte, b'"' | b'\\' | b'\n') {
-            buffer.append(&[b'\\', byte])?;
-        } else if byte.is_ascii_control() || has_locale && locale::is_in_class(b'c', byte) {
+            buffer.push(byte)?;
+        } else {
             let mut code = itoa::Buffer::new();
             let code = code.format(byte).as_bytes();
-            buffer.push(b'\\')?;
-            if text.get(index + 1).is_some_and(u8::is_ascii_digit) {
+            if text.first().is_some_and(u8::is_ascii_digit) {
                 buffer.fill(b'0', 3 - code.len())?;
             }
             buffer.append(code)?;
-        } else {
-            buffer.push(byte)?;
         }
     }
+    buffer.append(text)?;
     buffer.push(b'"')
 }

@@ -31,10 +31,9 @@ pub fn sort(lua: &Lua) -> Result<usize> {
     let order = lua.optional(2, Lua::check_function)?;
     lua.charge(length as usize * 32);
     if order.is_none()
-        && let (Some(table), Some(slots)) = (list.value.as_table(), list.slots(1, length))
-        && sort_keys::sort(slots)
+        && let Some(table) = list.value.as_table()
+        && sort_keys::sort(lua.heap(), table, length as usize)
     {
-        table.rearranged(lua.heap());
         return Ok(0);
     }
     lua.set_count(HELD);

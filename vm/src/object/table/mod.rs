@@ -258,6 +258,18 @@ impl Gc<Table> {
         self.rearranged(heap);
     }
 
+    /// Sorts the first `count` items of the array part by a function of their payloads alone.
+    pub fn sort_array(self, heap: &Heap, count: usize, key: impl Fn(u64) -> i64 + Send) {
+        let slots = &self.array()[..count];
+        // SAFETY: a slot is laid out as a value and changes through shared references. Nothing else
+        // looks at them meanwhile: `key` is `Send`, so it holds nothing of a heap.
+        let items = unsafe {
+            std::slice::from_raw_parts_mut(slots.as_ptr().cast::<Value>().cast_mut(), count)
+        };
+        items.sort_unstable_by_key(|item| key(item.bits()));
+        self.rearranged(heap);
+    }
+
     /// The barrier for any number of direct stores into [`Table::array`].
     #[inline]
     pub fn rearranged(self, heap: &Heap) {
