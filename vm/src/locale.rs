@@ -10,14 +10,20 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// Must follow `setlocale`.
 pub fn changed() {
-    GENERATION.fetch_add(1, Relaxed);
+    static CHANGES: AtomicU32 = AtomicU32::new(0);
+    MAY_COLLATE.store(!is_plain(libc::LC_COLLATE), Relaxed);
+    GENERATION
+        .store(if is_plain(libc::LC_ALL) { 0 } else { CHANGES.fetch_add(1, Relaxed) + 1 }, Relaxed);
+}
+
+fn is_plain(category: libc::c_int) -> bool {
     // SAFETY: a null locale only asks, and the answer is a C string.
     let name = unsafe {
-        libc::setlocale(libc::LC_COLLATE, std::ptr::null())
+        libc::setlocale(category, std::ptr::null())
             .as_ref()
             .map(|name| std::ffi::CStr::from_ptr(name))
     };
-    MAY_COLLATE.store(name.is_some_and(|name| name != c"C" && name != c"POSIX"), Relaxed);
+    name.is_none_or(|name| name == c"C" || name == c"POSIX")
 }
 
 #[inline(always)]
@@ -30,15 +36,15 @@ pub fn collate(left: Str, right: Str) -> Ordering {
     let pieces = |string: Str| string.bytes().split(|&byte| byte == 0);
     pieces(left)
         .zip(pieces(right))
-        // SAFETY: a NUL follows every piece, the last too.
         .map(|(left, right)| {
+            // SAFETY: a NUL follows every piece, the last too.
             unsafe { libc::strcoll(left.as_ptr().cast(), right.as_ptr().cast()) }.cmp(&0)
         })
         .find(|order| order.is_ne())
         .unwrap_or_else(|| pieces(left).count().cmp(&pieces(right).count()))
 }
 
-/// How often the locale has been set. At 0 it is the C locale.
+/// 0 in the C locale, and else a new number each time that a locale is set.
 #[inline(always)]
 pub fn generation() -> u32 {
     GENERATION.load(Relaxed)
