@@ -181,6 +181,8 @@ impl Process {
         let now = self.stops.now();
         let left = self.timeline(from);
         left.pause(now);
+        let returns = !matches!(why, Switch::Resume | Switch::Close);
+        let uncharged_ns = if returns { left.take_uncharged() } else { 0 };
         if matches!(why, Switch::Yield | Switch::Finished | Switch::Error) {
             left.yielded_at = Some(now);
             let began = left.resumed_at.take().unwrap_or_default();
@@ -195,6 +197,7 @@ impl Process {
         }
 
         let entered = self.timeline(to);
+        entered.add_self_time(uncharged_ns);
         let yielded_at = entered.carry_on(now);
         if why == Switch::Resume {
             entered.resumed_at = Some(now);

@@ -58,6 +58,10 @@ pub struct Timeline {
     generation: u32,
     /// The self clock at the last event, or `None` while another coroutine runs.
     charged_until: Option<u64>,
+    /// Self time that passed while no call was open, since the last resume.
+    uncharged_ns: u64,
+    /// Whether the outermost call was seen to begin, so that no untimed frame explains that time.
+    is_whole: bool,
     /// How far this coroutine's run clock is behind that of its process.
     yielded_ns: u64,
     pub yielded_at: Option<Moment>,
@@ -90,6 +94,8 @@ impl Timeline {
             tail_callers: Vec::new(),
             generation: control::generation(),
             charged_until: None,
+            uncharged_ns: 0,
+            is_whole: false,
             yielded_ns: 0,
             yielded_at: None,
             resumed_at: None,
@@ -117,11 +123,20 @@ impl Timeline {
 
     #[inline(always)]
     fn charge(&mut self, now: Moment) {
-        if let Some(since) = self.charged_until.replace(now.own)
-            && let Some(call) = self.calls.last_mut()
-        {
-            call.self_ns += now.own.saturating_sub(since);
+        if let Some(since) = self.charged_until.replace(now.own) {
+            self.add_self_time(now.own.saturating_sub(since));
         }
+    }
+
+    #[inline(always)]
+    pub fn add_self_time(&mut self, ns: u64) {
+        *self.calls.last_mut().map_or(&mut self.uncharged_ns, |call| &mut call.self_ns) += ns;
+    }
+
+    /// The time that it took to start and end the coroutine, which is its resumer's.
+    pub fn take_uncharged(&mut self) -> u64 {
+        let uncharged_ns = std::mem::take(&mut self.uncharged_ns);
+        if self.is_whole { uncharged_ns } else { 0 }
     }
 
     #[inline(always)]
@@ -159,6 +174,7 @@ impl Timeline {
             moment = now();
             self.charge(moment);
         }
+        self.is_whole |= depth == 1;
         self.calls.push(OpenCall {
             function,
             started: moment.wall,
@@ -276,6 +292,7 @@ impl Timeline {
     #[cold]
     fn forget_departed(&mut self) {
         self.generation = control::generation();
+        self.is_whole &= !self.calls.is_empty();
         for call in &mut self.calls {
             call.audience &= !control::newer_than(call.started, call.audience);
         }

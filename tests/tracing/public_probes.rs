@@ -55,19 +55,29 @@ fn the_semaphores_have_a_page_of_their_own() {
 /// Runs `source`, after `definitions`, under bpftrace. Each clause is a probe, a format and its
 /// arguments. Returns the lines in the order in which the probes fired.
 fn events(definitions: &str, source: &str, clauses: &[(&str, &str, &str)]) -> Vec<String> {
-    let mut target = Target::start(&format!("{definitions}\ngate() do {source} end os.exit(0)"));
+    // bpftrace drops what it has not printed when its target exits, so the target stays.
+    let mut target = Target::start(&format!(
+        "{definitions}\nlocal mark = require('trace').event gate() do {source} end mark('end') gate()"
+    ));
     let clause = |(probe, format, arguments): &(&str, &str, &str)| {
         format!(r#"usdt:*:vm:{probe} {{ @n++; printf("= %d {format}\n", @n, {arguments}); }}"#)
     };
-    let program = clauses.iter().map(clause).collect::<Vec<_>>().join("\n");
-    let tracing = Tracer::Bpftrace.attach(Program::Text(&program), target.pid());
-    target.succeed();
+    let mut program = clauses.iter().map(clause).collect::<Vec<_>>().join("\n");
+    let mark = r#"if (str(arg0) == "end") { printf("end after %d\n", @n); return; }"#;
+    match program.contains("user-event {") {
+        true => program = program.replace("user-event {", &format!("user-event {{ {mark}")),
+        false => program += &format!("\nusdt:*:vm:user-event {{ {mark} }}"),
+    }
+    let mut tracing = Tracer::Bpftrace.attach(Program::Text(&program), target.pid());
+    target.advance();
+    tracing.wait_for_stdout("end after");
     let output = tracing.stop().stdout;
+    let last = output.lines().find_map(|line| line.strip_prefix("end after ")?.parse::<u32>().ok());
     let lines = output.lines().filter_map(|line| line.strip_prefix("= ")?.split_once(' '));
-    let ordered: BTreeMap<u32, _> =
+    let mut numbered: HashMap<u32, _> =
         lines.map(|(number, line)| (number.parse().unwrap(), line.to_owned())).collect();
-    assert!(ordered.keys().copied().eq(1..=ordered.len() as u32), "events were dropped:\n{output}");
-    ordered.into_values().collect()
+    let take = |number| numbered.remove(&number).unwrap_or_else(|| panic!("dropped:\n{output}"));
+    (1..=last.unwrap()).map(take).collect()
 }
 
 #[test]
@@ -133,7 +143,10 @@ fn entries_and_returns_pair() {
             endings.entry(name).or_default().push_str(how);
         }
     }
-    assert_eq!(stacks.values().flatten().map(|(_, name)| *name).collect::<Vec<_>>(), ["os.exit"]);
+    assert_eq!(
+        stacks.values().flatten().map(|(_, name)| *name).collect::<Vec<_>>(),
+        ["trace.event"]
+    );
     let expected = [
         ("fails", "111"),
         ("unwound", "1"),

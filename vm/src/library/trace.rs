@@ -1,5 +1,6 @@
 //! The module `trace`, with which a program fires the `user-event` probe.
 
+use super::package::PRELOAD;
 use crate::object::Native;
 use crate::state::{Lua, Result};
 use crate::trace;
@@ -15,7 +16,7 @@ static LOADER: Native = Native::new("trace.open", |lua| lua.give(lua.new_library
 /// Leaves the module in `package.preload`, for `require` to find.
 pub fn offer(lua: &Lua) -> Result<()> {
     lua.declare(&LOADER);
-    lua.set_raw_field(lua.subtable(lua.global().registry(), "_PRELOAD")?, "trace", &LOADER)
+    lua.set_raw_field(lua.subtable(lua.global().registry(), PRELOAD)?, "trace", &LOADER)
 }
 
 /// The arguments are checked even if nobody listens, so that attaching never breaks a program.
