@@ -42,7 +42,10 @@ struct row {
 	char file[VM_TEXT_LIMIT];
 };
 
-/* The cursor of batch 0 exists once the VM has handed over its last record. */
+/*
+ * The loader makes a cursor for batch 0, and removes it when it wants no more of the VM. It becomes
+ * 1 when the VM has handed over its last record.
+ */
 struct cursor_key {
 	__u64 vm;
 	__u64 batch;
@@ -121,6 +124,13 @@ static __always_inline void *single(void *map)
 	__u32 first = 0;
 
 	return bpf_map_lookup_elem(map, &first);
+}
+
+static __always_inline __u64 *find_vm(__u64 vm)
+{
+	struct cursor_key key = { vm, 0 };
+
+	return bpf_map_lookup_elem(&cursors, &key);
 }
 
 /* Moves a cursor forward to `end`. Returns how far it moved, or -1 if there is no room for it. */
@@ -331,8 +341,12 @@ int on_packet(void *registers)
 
 	if (!chosen || !totals || read_packet(registers, &packet, &vm))
 		return 0;
-	if (packet.kind == VM_PACKET_KIND_EXIT)
-		advance(vm, 0, 1);
+	if (packet.kind == VM_PACKET_KIND_EXIT) {
+		__u64 *has_exited = find_vm(vm);
+
+		if (has_exited)
+			*has_exited = 1;
+	}
 	if (packet.kind != VM_PACKET_KIND_BATCH || read_user(&header, packet.address))
 		return 0;
 	if (header[0] != packet.token || !header[1])
@@ -351,7 +365,8 @@ int on_packet(void *registers)
 
 	desk->key = (struct row_key){ .vm = vm, .thread = bpf_get_current_pid_tgid(), .epoch = epoch };
 	desk->clock = chosen->clock;
-	__sync_fetch_and_add(&totals->lost, add_batch(desk, packet.address, header[1]));
+	if (find_vm(vm))
+		__sync_fetch_and_add(&totals->lost, add_batch(desk, packet.address, header[1]));
 	__sync_fetch_and_add(&totals->spent_ns, bpf_ktime_get_ns() - started);
 	__sync_fetch_and_add(busy, -1);
 	__sync_lock_test_and_set(&desk->is_taken, 0);

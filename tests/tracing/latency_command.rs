@@ -69,6 +69,19 @@ fn intervals_add_up_to_the_whole() {
 }
 
 #[test]
+fn leaving_a_busy_vm_loses_nothing() {
+    require!(Need::Bpf);
+    let mut target = Target::start("local function f() end gate() while true do f() end");
+    target.open_gate();
+    for _ in 0..10 {
+        let mut tracer = Vmtrace::attach(&[JSON, &["-i", "0.02"]].concat(), target.pid());
+        tracer.wait_for_stdout(r#""name":"f""#);
+        let reports = tracer.interrupt().json_lines();
+        assert!(reports.iter().all(|report| report["lost"] == 0), "{reports:#?}");
+    }
+}
+
+#[test]
 fn an_empty_report_says_why() {
     require!(Need::Bpf);
     let target = Target::start("gate()");

@@ -151,7 +151,10 @@ impl Aggregator {
     }
 
     pub fn attach(&mut self, vm: &Rc<Vm>) -> Result<&Lease> {
-        let lease = Lease::take(vm, &self.loaded.program("on_packet")?, &self.request)?;
+        let (cursors, key) = (self.loaded.map("cursors")?, state_key(vm));
+        cursors.update(bytes_of(&key), &[0; 8], MapFlags::ANY)?;
+        let lease = Lease::take(vm, &self.loaded.program("on_packet")?, &self.request)
+            .inspect_err(|_| _ = cursors.delete(bytes_of(&key)))?;
         self.pids.insert(vm.number, vm.pid);
         Ok(self.leases.entry(vm.number).or_insert(lease))
     }
@@ -165,9 +168,11 @@ impl Aggregator {
     pub fn detach(&mut self, vm: &Vm) -> Result<bool> {
         let is_drained = self.drain(vm.number).is_ok();
         self.leases.remove(&vm.number);
+        let state = self.loaded.map("cursors")?.lookup_and_delete(bytes_of(&state_key(vm)))?;
+        let has_exited = state.is_some_and(|state| state != [0; 8]);
+        // A VM that runs on may be in the program now, and needs its cursors until it has left.
+        self.move_rows()?;
         let cursors = self.loaded.map("cursors")?;
-        let has_exited =
-            cursors.lookup(bytes_of(&[u64::from(vm.number), 0]), MapFlags::ANY)?.is_some();
         let prefix = u64::from(vm.number).to_ne_bytes();
         for key in cursors.keys().filter(|key| key.starts_with(&prefix)).collect::<Vec<_>>() {
             cursors.delete(&key)?;
@@ -314,6 +319,11 @@ impl Aggregator {
         self.loaded.map("counters")?.lookup_into(bytes_of(&0u32), place, MapFlags::ANY)?;
         Ok(counters)
     }
+}
+
+/// The cursor that tells the program to listen to a VM.
+fn state_key(vm: &Vm) -> [u64; 2] {
+    [vm.number.into(), 0]
 }
 
 fn name_of(reader: &mut Reader<'_, ProcessMemory>, record: &Record) -> Option<Identity> {
