@@ -5,9 +5,11 @@
 //! it, which gives tracers time to read the names in records that they have not yet seen.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+
+use foldhash::fast::FixedState;
 
 use crate::control::{self, Interest};
 use crate::layout::{self, TEXT_LIMIT};
@@ -53,7 +55,7 @@ struct Definition {
 
 struct Registry {
     table: Table<Descriptor>,
-    interned: HashMap<Arc<Definition>, &'static Descriptor, BuildHasherDefault<DefaultHasher>>,
+    interned: HashMap<Arc<Definition>, &'static Descriptor, FixedState>,
     quarantine: VecDeque<&'static Descriptor>,
     quarantine_bytes: usize,
     last_id: u64,
@@ -61,7 +63,7 @@ struct Registry {
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     table: Table::new(),
-    interned: HashMap::with_hasher(BuildHasherDefault::new()),
+    interned: HashMap::with_hasher(FixedState::with_seed(0)),
     quarantine: VecDeque::new(),
     quarantine_bytes: 0,
     last_id: 0,
@@ -256,7 +258,7 @@ impl std::fmt::Debug for Function {
 fn text(original: &[u8]) -> Vec<u8> {
     const KEPT: usize = TEXT_LIMIT / 2 - 16;
     if original.len() < TEXT_LIMIT && !original.contains(&0) {
-        return [original, &[0]].concat();
+        return original.iter().copied().chain([0]).collect();
     }
     let mut hasher = DefaultHasher::new();
     original.hash(&mut hasher);

@@ -86,19 +86,20 @@ fn one_function(bench: &mut Bench) {
     let scratch = Scratch::new();
     let file = scratch.path().join("reports");
     let options = ["-f", "request", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
-    let (mut plain, mut timed, mut reported) = (f64::MAX, f64::MAX, f64::MAX);
+    let mut best = [f64::MAX; 4];
     for _ in 0..bench.runs {
         let commands = [vmlua(), traced(&options)].map(|lua| workload(lua, ["requests", "1000"]));
-        let [untraced, selected] = interleaved_by(1, commands, seconds).map(|run| seconds(&run));
+        let [untraced, selected] = interleaved_by(1, commands, seconds);
         let report = serde_json::from_str(&scratch.read("reports")).expect("a JSON report");
-        let wall_ns = row(&report, "request")["wall_ns"].as_f64().expect("a time");
-        (plain, timed, reported) =
-            (plain.min(untraced), timed.min(selected), reported.min(wall_ns / 1e9));
+        let reported = row(&report, "request")["wall_ns"].as_f64().expect("a time") / 1e9;
+        // Untraced, the function's wall time is the program's, as it does nothing else.
+        let run = [seconds(&untraced), seconds(&selected), untraced.wall_seconds, reported];
+        best.iter_mut().zip(run).for_each(|(best, figure)| *best = best.min(figure));
     }
-    println!(
-        "20 million helper calls: {plain:.3} s untraced, {timed:.3} s traced, {reported:.3} s reported"
-    );
+    let [plain, timed, wall, reported] = best;
+    println!("20 million helper calls: {plain:.3} s of CPU untraced, and {timed:.3} s traced");
+    println!("the function takes {wall:.3} s untraced, and is reported as {reported:.3} s");
     bench.report.target("timing one function: slowdown", timed / plain, "x", Goal::AtMost(1.15));
-    let error = (reported / plain - 1.0).abs() * 100.0;
+    let error = (reported / wall - 1.0).abs() * 100.0;
     bench.report.target("timing one function: error of its time", error, "%", Goal::AtMost(15.0));
 }
