@@ -12,6 +12,15 @@ pub mod number;
 #[path = "../../vm/src/pattern/mod.rs"]
 pub mod pattern;
 
+/// All that the compiler asks of the heap. The fuzzer watches over memory itself.
+mod heap {
+    pub mod room {
+        pub fn is_available(_bytes: usize) -> bool {
+            true
+        }
+    }
+}
+
 /// Asks for the names that error messages would, which must not panic on any verified code.
 pub fn describe_all(function: &bytecode::Prototype) {
     // Each question takes linear time, so long functions get a sample.
