@@ -12,6 +12,7 @@ mod limits;
 mod locale;
 mod number;
 mod object;
+mod process;
 mod pattern;
 mod short_bytes;
 mod state;

@@ -43,3 +43,17 @@ pub const NATIVE_SLOTS: usize = 20;
 
 /// Tables in a chain of `__index` or `__newindex`. A longer one is taken for a loop.
 pub const MAX_METATABLE_CHAIN: usize = 2000;
+
+/// Processes alive at once, unless `VMLUA_MAX_PROCESSES` says otherwise. Idle, they fill some 20 GB.
+pub const MAX_PROCESSES: usize = 1_000_000;
+
+/// Messages in one mailbox, unless `VMLUA_MAX_MAILBOX` says otherwise. A receiver that is this far
+/// behind will not catch up, and its sender should learn that before memory runs out.
+pub const MAX_MAILBOX: usize = 10_000_000;
+
+/// Bytes in one packed message, unless `VMLUA_MAX_MESSAGE` says otherwise. It exists three times
+/// while it is being copied.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+/// The most that `VMLUA_WORKERS` may ask for. An idle worker looks at the queues of all others.
+pub const MAX_WORKERS: usize = 1024;

@@ -7,11 +7,12 @@ use crate::state::INTERRUPT;
 
 extern "C" fn on_signal(_: c_int) {
     INTERRUPT.store(true, Ordering::Relaxed);
+    crate::process::notice_signal();
 }
 
 /// The handler serves once. It does not restart system calls, so a blocked read returns.
 fn set_handler(handler: libc::sighandler_t) {
-    // SAFETY: zeros are an action with an empty mask, and the handler only stores to an atomic.
+    // SAFETY: zeros are an action with an empty mask, and the handler takes no lock.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handler;

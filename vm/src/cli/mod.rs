@@ -14,15 +14,14 @@ use options::{Options, USAGE};
 use session::Session;
 
 use crate::library::stdio::File;
+use crate::process::MAIN_PROCESS;
 use crate::state::Process;
-
-/// The id of the process that runs the command line.
-const MAIN_PROCESS: u64 = 1;
 
 /// Runs the `vmlua` command, and returns its exit status. `arguments` starts with the program's name.
 ///
 /// It is meant to be all that a program does: it takes over `SIGINT` and `SIGUSR1`, a script may
-/// exit, and the memory of the VM is left for the end of the program to free.
+/// exit, as does one that uses processes, and the memory of the VM is left for the end of the
+/// program to free.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
     crate::trace::command_started();
     let words: Vec<Vec<u8>> = arguments.into_iter().map(OsString::into_vec).collect();
@@ -40,10 +39,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
         complain(&words, b"cannot create state: not enough memory");
         return 1;
     };
-    let succeeded = Session::new(words, options).run(process.main());
-    let is_closed = process.main().shut_down().is_ok();
-    std::mem::forget(process);
-    i32::from(!(succeeded && is_closed))
+    Session::new(words, options).run(process)
 }
 
 fn program_name(words: &[Vec<u8>]) -> &[u8] {

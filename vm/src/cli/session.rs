@@ -4,6 +4,7 @@
 //! other. The native's result tells whether every step succeeded.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use super::editor::Editor;
 use super::options::{Options, Step};
@@ -12,7 +13,7 @@ use crate::library::stdio::File;
 use crate::library::system::c_text;
 use crate::library::{self, package, warnings};
 use crate::object::{Closure, Gc, Native, NativeFn, Value};
-use crate::state::{Event, Lua, Result, Status, Wanted};
+use crate::state::{Event, Lua, Process, Result, Status, Wanted};
 
 /// Programs read the language's version from the start of this line.
 const VERSION: &str =
@@ -36,15 +37,21 @@ impl Session {
         Self { words, options, steps_begun: Cell::new(0), editor: RefCell::new(None) }
     }
 
-    /// Runs the steps in the new process of `lua`, and tells whether they succeeded.
-    pub fn run(&self, lua: &Lua) -> bool {
+    /// Runs the steps in a new process, and returns the exit status.
+    pub fn run(self, process: Process) -> i32 {
+        let (session, lua) = (Rc::new(self), process.main());
         lua.declare(&MAIN);
         lua.declare(&MESSAGE_HANDLER);
         lua.push(&MAIN);
-        let outcome = lua.start_process(0).and_then(|()| {
-            lua.frame().foreign.set(std::ptr::from_ref(self).expose_provenance());
-            lua.run_process()
-        });
+        if let Err(unwind) = lua.start_process(0) {
+            return i32::from(!session.judge(lua, Err(unwind)));
+        }
+        lua.frame().foreign.set(Rc::as_ptr(&session).expose_provenance());
+        crate::process::run_main(process, move |lua, outcome| session.judge(lua, outcome))
+    }
+
+    /// Whether the steps succeeded.
+    fn judge(&self, lua: &Lua, outcome: Result<()>) -> bool {
         let Err(unwind) = outcome else { return lua.peek().is_truthy() };
         if let Ok(message) = lua.take_error(unwind).and_then(|(_, error)| error_text(lua, error)) {
             super::complain(&self.words, &message);

@@ -161,9 +161,13 @@ impl Heap {
     }
 
     fn intern(&self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
-        let hash = LuaString::hash_bytes(bytes);
-        let matches =
-            |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
+        self.intern_hashed(bytes, LuaString::hash_bytes(bytes))
+    }
+
+    /// The short string of `bytes`, whose hash is known from another heap.
+    #[inline(always)]
+    pub fn intern_hashed(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
+        let matches = |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
         if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
         {
             return Ok(self.revive(string));

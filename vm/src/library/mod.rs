@@ -37,6 +37,7 @@ const STANDARD: &[(&str, Opener)] = &[
 /// Opens every standard library, as a global and in `package.loaded`.
 pub fn open_all(lua: &Lua) -> Result<()> {
     trace::offer(lua)?;
+    crate::process::library::offer(lua)?;
     STANDARD.iter().try_for_each(|&(name, open)| {
         let library = open(lua)?;
         lua.set_raw_field(lua.loaded()?, name, library)?;

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Lua, Result};
+use crate::process::{self, MAIN_PROCESS};
 use crate::trace;
 
 /// Some 20 µs of a tight loop, and under 10 ms of a loop whose turn takes 2 µs. Whatever takes
@@ -38,17 +39,25 @@ impl Lua {
     /// Runs `wait`, which may block, and must not touch the heap or the stack except to read them.
     #[inline]
     pub fn blocking<T>(&self, wait: impl FnOnce() -> T) -> T {
+        if self.global().member.get().is_some() {
+            process::before_blocking();
+        }
         let result = wait();
         self.after_blocking();
         result
     }
 
     /// Raises the interrupt, if one has come. It is for a native whose system call has failed.
+    #[inline]
     pub fn check_interrupt(&self) -> Result<()> {
-        if self.global().process_id == 1 && INTERRUPT.swap(false, Ordering::Relaxed) {
-            return Err(self.error("interrupted!"));
-        }
-        Ok(())
+        if self.take_interrupt() { Err(self.error("interrupted!")) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn take_interrupt(&self) -> bool {
+        INTERRUPT.load(Ordering::Relaxed)
+            && self.global().process_id == MAIN_PROCESS
+            && INTERRUPT.swap(false, Ordering::Relaxed)
     }
 
     /// Must follow anything that may have blocked, or taken long: tracers may have come since.
@@ -57,23 +66,30 @@ impl Lua {
         if INTERRUPT.load(Ordering::Relaxed) {
             self.budget.set(0);
         }
+        if let Some(member) = self.global().member.get() {
+            process::after_blocking(self, member);
+        }
     }
 
-    /// Renews the budget. The innermost frame is a Lua function's, between two instructions.
+    /// Renews the budget. The innermost frame is a Lua function's, between two instructions, or
+    /// that of a native with its continuation set.
     #[inline(never)]
     pub(crate) fn poll(&self) -> Result<()> {
         self.budget.set(BUDGET);
         trace::poll(self);
-        if INTERRUPT.load(Ordering::Relaxed) && self.global().process_id == 1 {
-            INTERRUPT.store(false, Ordering::Relaxed);
-            let frame = self.frame();
-            self.top.set(
-                self.frame_end(frame)
-                    .max(frame.base.get() + frame.shape.get().arguments())
-                    .min(self.stack_end.get()),
-            );
+        if self.take_interrupt() {
+            self.keep_registers();
             return Err(self.error("interrupted!"));
         }
-        Ok(())
+        if self.global().member.get().is_some() { process::poll(self) } else { Ok(()) }
+    }
+
+    /// Sets the top above the registers of a Lua function that has been stopped at a poll.
+    pub(crate) fn keep_registers(&self) {
+        let frame = self.frame();
+        if frame.code().is_some() {
+            let arguments_end = frame.base.get() + frame.shape.get().arguments();
+            self.top.set(self.frame_end(frame).max(arguments_end).min(self.stack_end.get()));
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::{CoroutineStatus, Event, Lua};
 use crate::heap::{Heap, OutOfMemory};
 use crate::object::{Gc, Str, Table, Type, Value};
+use crate::process::Member;
 use crate::trace;
 
 /// Takes a piece of a warning, and whether more pieces follow.
@@ -42,6 +43,8 @@ pub struct Global {
     pub random: Cell<[u64; 4]>,
     pub process_id: u64,
     pub(crate) foreign: crate::capi::ForeignState,
+    /// Set once the process can have to do with others.
+    pub member: OnceCell<Box<Member>>,
     pub(crate) trace: trace::ProcessTrace,
 }
 
@@ -177,6 +180,7 @@ impl Process {
             random: Cell::default(),
             process_id,
             foreign: Default::default(),
+            member: OnceCell::new(),
             trace: trace::ProcessTrace::new(process_id),
         }))));
         let (global, heap) = (process.global(), &process.global().heap);

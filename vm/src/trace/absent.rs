@@ -1,9 +1,12 @@
 //! The hooks of a build without probes. The other modules here say what each one means.
 
+use std::sync::atomic::AtomicUsize;
+
 use super::Ending;
 use crate::heap::Pause;
 use crate::interpreter::Code;
 use crate::object::{Native, Value};
+use crate::process::{Outcome, Reason};
 use crate::state::{Global, Lua};
 
 pub struct ProcessTrace {}
@@ -70,3 +73,39 @@ pub fn loading<T, E>(
 ) -> Result<T, E> {
     compile()
 }
+
+pub struct Stamp;
+
+pub struct TaskTrace;
+
+impl TaskTrace {
+    pub fn of(_global: &Global) -> Self {
+        Self
+    }
+
+    pub fn named(&self, _name: &[u8]) {}
+
+    pub fn woken(&self) {}
+
+    pub fn message_sent(&self, _from: u64, _bytes: impl FnOnce() -> usize, _length: usize) -> Stamp {
+        Stamp
+    }
+}
+
+pub fn message_received(_global: &Global, _stamp: Stamp, _from: u64, _bytes: impl FnOnce() -> usize) {}
+
+pub fn show_mailbox(_global: &Global, _length: &AtomicUsize) {}
+
+pub fn spawned(_parent: &Lua, _child: &Global, _function: Value) {}
+
+pub fn scheduled(_global: &Global) {}
+
+pub fn unscheduled(_global: &Global, _reason: Reason) {}
+
+pub fn exited(_global: &Global, _outcome: &Outcome, _undelivered: &AtomicUsize) {}
+
+pub fn idling<T>(sleep: impl FnOnce() -> T) -> T {
+    sleep()
+}
+
+pub fn look_for_tracers() {}

@@ -17,11 +17,13 @@ mod events;
 mod functions;
 #[cfg(feature = "probes")]
 mod process;
+#[cfg(feature = "probes")]
+mod scheduling;
 
 #[cfg(not(feature = "probes"))]
 pub use absent::*;
 #[cfg(feature = "probes")]
-pub use {calls::*, events::*, functions::*, process::*};
+pub use {calls::*, events::*, functions::*, process::*, scheduling::*};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ mod require;
 mod searchers;
 
 pub use path::versioned_variable;
+pub use require::REQUIRE;
 
 use super::system::{before_nul, c_text};
 use crate::object::{Gc, Native, Table, Value};
@@ -51,6 +52,12 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
         lua.add_natives(globals, &require::REQUIRE)?;
     }
     Ok(library)
+}
+
+/// A field of the library, without metamethods.
+pub fn raw_field(lua: &Lua, name: &str) -> Result<Value> {
+    let library = lua.raw_field(lua.global().registry(), PACKAGE)?.as_table();
+    library.map_or(Ok(Value::NIL), |library| lua.raw_field(library, name))
 }
 
 fn package_field(lua: &Lua, name: &str) -> Result<Value> {

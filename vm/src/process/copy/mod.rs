@@ -1,0 +1,89 @@
+//! Copying values between heaps. The sender packs them into a [`Parcel`], which belongs to no heap,
+//! and the receiver unpacks that. No thread ever touches another process's heap.
+//!
+//! A parcel is a stream of items. It lists the values themselves, and then the contents of each
+//! object in the order in which the objects were first met. An object is numbered when it is first
+//! met, and later named by that number, which keeps cycles and shared structure. The walk is
+//! breadth first, so neither side recurses and nesting has no limit of its own.
+
+mod modules;
+mod pack;
+mod path;
+mod unpack;
+
+use std::sync::Arc;
+
+pub use modules::require_then;
+pub use pack::pack;
+
+use crate::bytecode::Prototype;
+use crate::object::{Tag, Value};
+
+/// The first byte of an item. Any lower byte is the [`Tag`] of a value that owns no memory, and its
+/// payload follows. Each word below is 8 bytes.
+mod item {
+    const FIRST: u8 = super::Tag::DeadKey as u8;
+
+    /// An object met before. A word: its number.
+    pub const AGAIN: u8 = FIRST;
+    /// A word of hash and length, then the bytes.
+    pub const SHORT_STRING: u8 = FIRST + 1;
+    /// A word of length, then the bytes.
+    pub const LONG_STRING: u8 = FIRST + 2;
+    /// A word with the sizes of both parts. Contents: the array, keys with values, the metatable.
+    pub const TABLE: u8 = FIRST + 3;
+    /// A word: the index of its prototype. Contents: an `UPVALUE` or `AGAIN` for each upvalue.
+    pub const CLOSURE: u8 = FIRST + 4;
+    /// A word of 0. Contents: its value.
+    pub const UPVALUE: u8 = FIRST + 5;
+    /// The receiver's globals. A word of 0.
+    pub const GLOBALS: u8 = FIRST + 6;
+    /// A word: the index of an [`Import`](super::Import).
+    pub const IMPORT: u8 = FIRST + 7;
+}
+
+#[derive(Default)]
+pub enum Parcel {
+    #[default]
+    Empty,
+    /// One value that owns no memory.
+    Scalar(Value),
+    Packed {
+        items: Box<[u8]>,
+        count: u32,
+        extras: Option<Box<Extras>>,
+    },
+}
+
+/// What only some parcels need.
+#[derive(Default)]
+pub struct Extras {
+    prototypes: Vec<Arc<Prototype>>,
+    imports: Vec<Import>,
+}
+
+/// A module, or a field of one, that the receiver gets from its own `require`.
+struct Import {
+    module: Box<[u8]>,
+    field: Option<Box<[u8]>>,
+}
+
+impl Parcel {
+    /// The size that probes report, and that the limit applies to.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Empty => 0,
+            Self::Scalar(_) => size_of::<u64>(),
+            Self::Packed { items, .. } => items.len(),
+        }
+    }
+
+    #[inline]
+    fn extras(&self) -> Option<&Extras> {
+        match self {
+            Self::Packed { extras, .. } => extras.as_deref(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,378 @@
+//! Packing: the sender's half of a copy. It only reads the heap, and runs no Lua code.
+
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::modules::{self, Modules};
+use super::{Extras, Import, Parcel, item, path};
+use crate::object::{Closure, Gc, Slot, Str, Table, Tag, Upvalue, Value, View};
+use crate::process::settings::settings;
+use crate::state::{Lua, Result, Unwind};
+
+/// Up to this many objects, searching their list is quicker than hashing.
+const FEW_OBJECTS: usize = 8;
+
+/// Short strings are looked for only among recent ones. Missing one costs bytes, not identity.
+const RECENT_STRINGS: usize = 64;
+
+/// Working memory beyond this many entries is freed after use.
+const KEPT_CAPACITY: usize = 1 << 14;
+
+const ITEM_BYTES: usize = 1 + size_of::<u64>();
+
+/// Something that a parcel has numbered.
+#[derive(Clone, Copy)]
+pub(super) enum Object {
+    Table(Gc<Table>),
+    Closure(Gc<Closure>),
+    Upvalue(Gc<Upvalue>),
+    /// A long string or an import, by its address. It has no contents.
+    Leaf(u64),
+}
+
+/// An object, and the index of the one in which it was first met; `None` for a value itself.
+#[derive(Clone, Copy)]
+pub(super) struct Met {
+    pub object: Object,
+    pub parent: Option<u32>,
+    number: u32,
+}
+
+impl Object {
+    #[inline]
+    pub fn address(self) -> u64 {
+        match self {
+            Self::Table(table) => table.as_ptr() as u64,
+            Self::Closure(closure) => closure.as_ptr() as u64,
+            Self::Upvalue(upvalue) => upvalue.as_ptr() as u64,
+            Self::Leaf(address) => address,
+        }
+    }
+}
+
+enum Refusal {
+    Unsendable(Value),
+    TooLarge,
+    Raised(Unwind),
+}
+
+impl<T: Into<Unwind>> From<T> for Refusal {
+    fn from(error: T) -> Self {
+        Self::Raised(error.into())
+    }
+}
+
+type Packed = std::result::Result<(), Refusal>;
+
+/// A thread's working memory.
+struct Scratch {
+    items: Vec<u8>,
+    met: Vec<Met>,
+    /// The numbers of objects by address, once there are more than a few.
+    numbers: HashMap<u64, u32>,
+    /// The address and number of a string, and the parcel for which those hold.
+    strings: [(u64, u32, u64); RECENT_STRINGS],
+    parcels: u64,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
+        items: Vec::new(),
+        met: Vec::new(),
+        numbers: HashMap::default(),
+        strings: [(0, 0, 0); _],
+        parcels: 0,
+    });
+}
+
+struct Packer<'a> {
+    lua: &'a Lua,
+    scratch: &'a mut Scratch,
+    extras: Option<Box<Extras>>,
+    /// The index of each prototype in the extras, by address.
+    prototypes: Option<HashMap<usize, usize>>,
+    modules: Modules,
+    numbered: u32,
+    /// The object whose contents are being packed.
+    parent: Option<u32>,
+    limit: usize,
+}
+
+/// Copies `values` out of the heap. In an error, `name` gives the start of the path to the value at
+/// an index.
+#[inline]
+pub fn pack(lua: &Lua, values: &[Slot], name: fn(usize) -> String) -> Result<Parcel> {
+    match values {
+        [] => Ok(Parcel::Empty),
+        [only] if only.get().tag() < Tag::Native => Ok(Parcel::Scalar(only.get())),
+        _ => pack_objects(lua, values, name),
+    }
+}
+
+#[inline(never)]
+fn pack_objects(lua: &Lua, values: &[Slot], name: fn(usize) -> String) -> Result<Parcel> {
+    SCRATCH.with_borrow_mut(|scratch| {
+        scratch.parcels += 1;
+        let mut packer = Packer {
+            lua,
+            scratch,
+            extras: None,
+            prototypes: None,
+            modules: Modules::default(),
+            numbered: 0,
+            parent: None,
+            limit: settings().max_message_bytes,
+        };
+        let result = match packer.walk(values) {
+            Ok(()) => Ok(packer.seal(values.len())),
+            Err(refusal) => Err(packer.explain(refusal, values, name)),
+        };
+        scratch.reset();
+        result
+    })
+}
+
+impl Scratch {
+    fn reset(&mut self) {
+        self.items.clear();
+        self.met.clear();
+        if self.met.capacity() > KEPT_CAPACITY || self.items.capacity() > 16 * KEPT_CAPACITY {
+            (self.items, self.met, self.numbers) = Default::default();
+        } else if !self.numbers.is_empty() {
+            self.numbers.clear();
+        }
+    }
+}
+
+impl Packer<'_> {
+    fn walk(&mut self, values: &[Slot]) -> Packed {
+        self.slots(values)?;
+        let mut index = 0;
+        while let Some(&Met { object, .. }) = self.scratch.met.get(index) {
+            self.parent = Some(index as u32);
+            match object {
+                Object::Table(table) => self.table_contents(table)?,
+                Object::Closure(closure) => self.closure_contents(closure)?,
+                Object::Upvalue(upvalue) => self.value(upvalue.get())?,
+                Object::Leaf(_) => {}
+            }
+            index += 1;
+        }
+        self.reserve(0)
+    }
+
+    fn seal(&mut self, count: usize) -> Parcel {
+        let items = &mut self.scratch.items;
+        self.lua.charge(items.len());
+        let is_large = items.len() > 16 * KEPT_CAPACITY;
+        let items = if is_large { std::mem::take(items).into() } else { items[..].into() };
+        Parcel::Packed { items, count: count as u32, extras: self.extras.take() }
+    }
+
+    #[cold]
+    fn explain(&self, refusal: Refusal, values: &[Slot], name: fn(usize) -> String) -> Unwind {
+        match refusal {
+            Refusal::Raised(unwind) => unwind,
+            Refusal::TooLarge => self.lua.error(format!(
+                "cannot copy more than {} bytes to another process; send it in parts, or raise \
+                 VMLUA_MAX_MESSAGE",
+                self.limit
+            )),
+            Refusal::Unsendable(value) => {
+                let path = path::to(value, self.parent, &self.scratch.met, values, name);
+                self.lua.error(path::complaint(value, &path))
+            }
+        }
+    }
+
+    /// Makes room for `bytes` that the parcel is sure to need.
+    #[inline(always)]
+    fn reserve(&mut self, bytes: usize) -> Packed {
+        if self.scratch.items.len() + bytes > self.limit {
+            return Err(Refusal::TooLarge);
+        }
+        Ok(self.scratch.items.try_reserve(bytes)?)
+    }
+
+    #[inline(always)]
+    fn item(&mut self, kind: u8, word: u64) {
+        let mut bytes = [kind; ITEM_BYTES];
+        bytes[1..].copy_from_slice(&word.to_ne_bytes());
+        self.scratch.items.extend_from_slice(&bytes);
+    }
+
+    #[inline(always)]
+    fn value(&mut self, value: Value) -> Packed {
+        if value.tag() < Tag::Native {
+            self.item(value.tag() as u8, value.bits());
+            return Ok(());
+        }
+        match value.as_short_string() {
+            Some(string) => self.short_string(string),
+            None => self.object(value),
+        }
+    }
+
+    /// Runs of scalars, which is what most arrays are, take a loop of their own.
+    #[inline(always)]
+    fn slots(&mut self, mut slots: &[Slot]) -> Packed {
+        loop {
+            self.reserve(slots.len() * ITEM_BYTES)?;
+            let items = &mut self.scratch.items;
+            let (room, _) = items.spare_capacity_mut().as_chunks_mut::<ITEM_BYTES>();
+            let mut run = 0;
+            for (place, slot) in room.iter_mut().zip(slots) {
+                let value = slot.get();
+                if value.tag() >= Tag::Native {
+                    break;
+                }
+                place[0].write(value.tag() as u8);
+                place[1..].write_copy_of_slice(&value.bits().to_ne_bytes());
+                run += 1;
+            }
+            // SAFETY: that many items were just written.
+            unsafe { items.set_len(items.len() + run * ITEM_BYTES) };
+            let [object, rest @ ..] = &slots[run..] else { return Ok(()) };
+            self.value(object.get())?;
+            slots = rest;
+        }
+    }
+
+    fn short_string(&mut self, string: Str) -> Packed {
+        let (address, hash) = (string.as_ptr() as u64, string.short_hash());
+        let recent = &mut self.scratch.strings[hash as usize % RECENT_STRINGS];
+        if let (known, number, parcel) = *recent
+            && (known, parcel) == (address, self.scratch.parcels)
+        {
+            self.item(item::AGAIN, number.into());
+            return Ok(());
+        }
+        *recent = (address, self.numbered, self.scratch.parcels);
+        self.numbered += 1;
+        self.reserve(ITEM_BYTES + string.len())?;
+        self.item(item::SHORT_STRING, u64::from(hash) << 32 | string.len() as u64);
+        self.scratch.items.extend_from_slice(string.bytes());
+        Ok(())
+    }
+
+    /// Packs a reference to the object at `address`, if it has been met. Otherwise the caller must
+    /// [`meet`](Self::meet) it, or give up.
+    #[inline]
+    fn is_repeated(&mut self, address: u64) -> std::result::Result<bool, Refusal> {
+        let Scratch { met, numbers, .. } = self.scratch;
+        let number = if met.len() <= FEW_OBJECTS {
+            met.iter().find(|met| met.object.address() == address).map(|met| met.number)
+        } else {
+            if numbers.is_empty() {
+                numbers.extend(met.iter().map(|met| (met.object.address(), met.number)));
+            }
+            numbers.try_reserve(1)?;
+            match numbers.entry(address) {
+                Entry::Occupied(entry) => Some(*entry.get()),
+                Entry::Vacant(entry) => {
+                    entry.insert(self.numbered);
+                    None
+                }
+            }
+        };
+        Ok(number.map(|number| self.item(item::AGAIN, number.into())).is_some())
+    }
+
+    #[inline]
+    fn meet(&mut self, object: Object, kind: u8, word: u64) -> Packed {
+        self.scratch.met.try_reserve(1)?;
+        self.scratch.met.push(Met { object, parent: self.parent, number: self.numbered });
+        self.numbered += 1;
+        self.item(kind, word);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn object(&mut self, value: Value) -> Packed {
+        if let View::Native(native) = value.view()
+            && native.foreign.is_none()
+        {
+            self.item(Tag::Native as u8, value.bits());
+            return Ok(());
+        }
+        if self.is_repeated(value.bits())? {
+            return Ok(());
+        }
+        let leaf = Object::Leaf(value.bits());
+        match value.view() {
+            View::String(string) => {
+                self.reserve(ITEM_BYTES + string.len())?;
+                self.meet(leaf, item::LONG_STRING, string.len() as u64)?;
+                self.scratch.items.extend_from_slice(string.bytes());
+                Ok(())
+            }
+            View::Table(_) if value.raw_equals(self.lua.globals()) => {
+                self.meet(leaf, item::GLOBALS, 0)
+            }
+            View::Table(table) => match self.modules.name_of(self.lua, value)? {
+                Some(module) => self.import(leaf, module, None),
+                None => {
+                    let (array, hash) = sizes(table);
+                    self.meet(Object::Table(table), item::TABLE, (array as u64) << 32 | hash as u64)
+                }
+            },
+            View::Closure(closure) => match self.modules.name_of(self.lua, value)? {
+                Some(module) => self.import(leaf, module, None),
+                None => self.closure(closure),
+            },
+            _ => match modules::place_of(self.lua, value)? {
+                Some((module, field)) => self.import(leaf, module, field),
+                None => Err(Refusal::Unsendable(value)),
+            },
+        }
+    }
+
+    fn import(&mut self, leaf: Object, module: Str, field: Option<Str>) -> Packed {
+        let imports = &mut self.extras.get_or_insert_default().imports;
+        let index = imports.len() as u64;
+        let field = field.map(|field| field.bytes().into());
+        imports.push(Import { module: module.bytes().into(), field });
+        self.meet(leaf, item::IMPORT, index)
+    }
+
+    fn closure(&mut self, closure: Gc<Closure>) -> Packed {
+        let prototype = &closure.code.prototype;
+        let listed = &mut self.extras.get_or_insert_default().prototypes;
+        let indices = self.prototypes.get_or_insert_default();
+        let index = *indices.entry(Arc::as_ptr(prototype).addr()).or_insert_with(|| {
+            listed.push(Arc::clone(prototype));
+            listed.len() - 1
+        });
+        self.meet(Object::Closure(closure), item::CLOSURE, index as u64)
+    }
+
+    fn table_contents(&mut self, table: Gc<Table>) -> Packed {
+        let (array, hash) = sizes(table);
+        self.slots(&table.array()[..array])?;
+        self.reserve(2 * hash * ITEM_BYTES)?;
+        for node in table.nodes().iter().filter(|node| !node.slot().is_nil()) {
+            self.value(node.key())?;
+            self.value(node.value())?;
+        }
+        self.value(table.metatable().into())
+    }
+
+    fn closure_contents(&mut self, closure: Gc<Closure>) -> Packed {
+        for upvalue in closure.upvalues().iter().map(std::cell::Cell::get) {
+            if !self.is_repeated(upvalue.as_ptr() as u64)? {
+                self.meet(Object::Upvalue(upvalue), item::UPVALUE, 0)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The length of the array part without its last nils, and the number of other entries.
+#[inline]
+fn sizes(table: Gc<Table>) -> (usize, usize) {
+    let array = table.array().iter().rposition(|slot| !slot.is_nil()).map_or(0, |last| last + 1);
+    (array, table.nodes().iter().filter(|node| !node.slot().is_nil()).count())
+}

@@ -1,0 +1,235 @@
+//! Unpacking: the receiver's half of a copy.
+//!
+//! Nothing here collects or runs Lua code, so new objects need no roots until they are pushed, and
+//! no barrier.
+
+use std::cell::RefCell;
+
+use super::{Extras, Parcel, item, modules};
+use crate::interpreter::Code;
+use crate::object::{Closure, Gc, Table, Tag, Upvalue, Value};
+use crate::state::{Lua, Result};
+
+/// Working memory beyond this many entries is freed after use.
+const KEPT_CAPACITY: usize = 1 << 14;
+
+#[derive(Clone, Copy)]
+enum Numbered {
+    Value(Value),
+    Upvalue(Gc<Upvalue>),
+}
+
+/// An object whose contents are yet to come.
+#[derive(Clone, Copy)]
+enum Hollow {
+    Table { table: Gc<Table>, array: u32, hash: u32 },
+    Closure(Gc<Closure>),
+    Upvalue(Gc<Upvalue>),
+}
+
+/// A thread's working memory.
+#[derive(Default)]
+struct Scratch {
+    numbered: Vec<Numbered>,
+    hollow: Vec<Hollow>,
+    /// Tables with their metatables, which are set when both are whole.
+    metatables: Vec<(Gc<Table>, Gc<Table>)>,
+    code: Vec<Gc<Code>>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+struct Unpacker<'a> {
+    lua: &'a Lua,
+    items: &'a [u8],
+    extras: Option<&'a Extras>,
+    scratch: &'a mut Scratch,
+}
+
+impl Parcel {
+    /// Pushes copies of the values, and returns their number. No module may be
+    /// [missing](Self::missing_module).
+    #[inline]
+    pub fn unpack(&self, lua: &Lua) -> Result<usize> {
+        match self {
+            Self::Empty => Ok(0),
+            Self::Scalar(value) => lua.give(*value),
+            Self::Packed { items, count, extras } => {
+                unpack_objects(lua, items, *count as usize, extras.as_deref())
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn unpack_objects(lua: &Lua, items: &[u8], count: usize, extras: Option<&Extras>) -> Result<usize> {
+    if count > 1 {
+        lua.reserve(count + 1, "too many values from another process")?;
+    }
+    lua.charge(items.len());
+    SCRATCH.with_borrow_mut(|scratch| {
+        let result = Unpacker { lua, items, extras, scratch }.walk(count);
+        if scratch.numbered.capacity() > KEPT_CAPACITY {
+            *scratch = Scratch::default();
+        }
+        scratch.numbered.clear();
+        scratch.hollow.clear();
+        scratch.metatables.clear();
+        scratch.code.clear();
+        result.map(|()| count)
+    })
+}
+
+impl<'a> Unpacker<'a> {
+    fn walk(&mut self, count: usize) -> Result<()> {
+        for _ in 0..count {
+            let value = self.value()?;
+            self.lua.push(value);
+        }
+        let mut index = 0;
+        while let Some(&hollow) = self.scratch.hollow.get(index) {
+            match hollow {
+                Hollow::Table { table, array, hash } => self.fill_table(table, array, hash)?,
+                Hollow::Closure(closure) => self.fill_closure(closure)?,
+                Hollow::Upvalue(upvalue) => upvalue.slot().set(self.value()?),
+            }
+            index += 1;
+        }
+        for &(table, metatable) in &self.scratch.metatables {
+            self.lua.set_metatable(table.into(), Some(metatable));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn item(&mut self) -> (u8, u64) {
+        let (&[kind, word @ ..], rest) = self.items.split_first_chunk::<9>().expect("a whole item");
+        self.items = rest;
+        (kind, u64::from_ne_bytes(word))
+    }
+
+    #[inline(always)]
+    fn text(&mut self, length: usize) -> &'a [u8] {
+        self.items.split_off(..length).expect("a whole string")
+    }
+
+    #[inline(always)]
+    fn value(&mut self) -> Result<Value> {
+        let (kind, word) = self.item();
+        if kind < item::AGAIN { Ok(scalar(kind, word)) } else { self.object(kind, word) }
+    }
+
+    #[inline(always)]
+    fn number(&mut self, object: Numbered) -> Result<()> {
+        self.scratch.numbered.try_reserve(1)?;
+        self.scratch.numbered.push(object);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn expect_contents(&mut self, hollow: Hollow) -> Result<()> {
+        self.scratch.hollow.try_reserve(1)?;
+        self.scratch.hollow.push(hollow);
+        Ok(())
+    }
+
+    fn object(&mut self, kind: u8, word: u64) -> Result<Value> {
+        let (lua, heap) = (self.lua, self.lua.heap());
+        let (high, low) = ((word >> 32) as u32, word as u32);
+        let value: Value = match kind {
+            item::AGAIN => match self.scratch.numbered[word as usize] {
+                Numbered::Value(value) => return Ok(value),
+                Numbered::Upvalue(_) => unreachable!("only a closure refers to an upvalue"),
+            },
+            item::SHORT_STRING => heap.intern_hashed(self.text(low as usize), high)?.into(),
+            item::LONG_STRING => heap.new_string(self.text(word as usize))?.into(),
+            item::TABLE => {
+                let table = lua.new_table(high as usize, low as usize)?;
+                self.expect_contents(Hollow::Table { table, array: high, hash: low })?;
+                table.into()
+            }
+            item::CLOSURE => self.closure(word as usize)?.into(),
+            item::GLOBALS => lua.globals(),
+            item::IMPORT => modules::resolve(lua, &self.extras().imports[word as usize])?,
+            _ => unreachable!("every kind of item is listed"),
+        };
+        self.number(Numbered::Value(value))?;
+        Ok(value)
+    }
+
+    fn extras(&self) -> &'a Extras {
+        self.extras.expect("a parcel has the extras that it refers to")
+    }
+
+    /// Prototypes are listed in the order in which they are first used.
+    fn closure(&mut self, prototype: usize) -> Result<Gc<Closure>> {
+        let heap = self.lua.heap();
+        if prototype == self.scratch.code.len() {
+            let code = Code::new(heap, self.extras().prototypes[prototype].clone())?;
+            self.scratch.code.push(code);
+        }
+        let placeholder = Upvalue::holding(heap, Value::NIL)?;
+        let closure = Closure::new(heap, self.scratch.code[prototype], |_| Ok(placeholder))?;
+        self.expect_contents(Hollow::Closure(closure))?;
+        Ok(closure)
+    }
+
+    fn fill_closure(&mut self, closure: Gc<Closure>) -> Result<()> {
+        for place in closure.upvalues() {
+            place.set(match self.item() {
+                (item::UPVALUE, _) => {
+                    let upvalue = Upvalue::holding(self.lua.heap(), Value::NIL)?;
+                    self.number(Numbered::Upvalue(upvalue))?;
+                    self.expect_contents(Hollow::Upvalue(upvalue))?;
+                    upvalue
+                }
+                (_, number) => match self.scratch.numbered[number as usize] {
+                    Numbered::Upvalue(upvalue) => upvalue,
+                    Numbered::Value(_) => unreachable!("a closure refers only to upvalues"),
+                },
+            });
+        }
+        Ok(())
+    }
+
+    fn fill_table(&mut self, table: Gc<Table>, array: u32, hash: u32) -> Result<()> {
+        let mut slots = &table.borrow().array()[..array as usize];
+        loop {
+            // Runs of scalars, which is what most arrays are, take a loop of their own.
+            let mut run = 0;
+            for (slot, &[kind, word @ ..]) in slots.iter().zip(self.items.as_chunks::<9>().0) {
+                if kind >= item::AGAIN {
+                    break;
+                }
+                slot.set(scalar(kind, u64::from_ne_bytes(word)));
+                run += 1;
+            }
+            self.items = &self.items[run * 9..];
+            let [slot, rest @ ..] = &slots[run..] else { break };
+            slot.set(self.value()?);
+            slots = rest;
+        }
+        for _ in 0..hash {
+            let (key, value, heap) = (self.value()?, self.value()?, self.lua.heap());
+            match key.as_short_string() {
+                Some(key) if table.find_short(key).is_none() => {
+                    table.insert_short(heap, key, value)?
+                }
+                _ => self.lua.raw_set(table, key, value)?,
+            }
+        }
+        if let Some(metatable) = self.value()?.as_table() {
+            self.scratch.metatables.push((table, metatable));
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn scalar(kind: u8, word: u64) -> Value {
+    debug_assert!(kind < item::AGAIN);
+    // SAFETY: such a kind is a tag, and was packed with this payload, which belongs to no heap.
+    unsafe { Value::from_parts(std::mem::transmute::<u8, Tag>(kind), word) }
+}

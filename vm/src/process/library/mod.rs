@@ -1,0 +1,188 @@
+//! The `process` library.
+
+mod join;
+mod receive;
+
+use std::sync::Arc;
+
+use super::mailbox::Content;
+use super::member::Member;
+use super::outcome::{Fate, Outcome};
+use super::scheduler::{self, NEVER, Time};
+use super::settings::{self, settings};
+use super::task::{Delivery, Pid, Reason, Task, Wait};
+use super::{MAIN_PROCESS, copy, directory, report, spawned};
+use crate::library::package::PRELOAD;
+use crate::object::{Native, Value};
+use crate::state::{Lua, Result, Unwind};
+
+static LOADER: Native = Native::new("process.open", open);
+
+static FUNCTIONS: [Native; 14] = [
+    Native::new("process.demonitor", |lua| untie(lua, Task::demonitor)),
+    Native::new("process.join", join::join),
+    Native::new("process.kill", kill),
+    Native::new("process.link", |lua| tie(lua, Task::link)),
+    Native::new("process.monitor", |lua| tie(lua, Task::monitor)),
+    Native::new("process.receive", receive::receive),
+    Native::new("process.register", register),
+    Native::new("process.self", |lua| lua.give(lua.global().process_id as i64)),
+    Native::new("process.send", send),
+    Native::new("process.sleep", sleep),
+    Native::new("process.spawn", |lua| lua.give(spawned::spawn(lua, false)? as i64)),
+    Native::new("process.spawn_link", |lua| lua.give(spawned::spawn(lua, true)? as i64)),
+    Native::new("process.unlink", |lua| untie(lua, Task::unlink)),
+    Native::new("process.whereis", |lua| {
+        lua.give(directory::find_named(lua.check_bytes(1)?).map(|task| task.id as i64))
+    }),
+];
+
+/// Leaves the module in `package.preload`, for `require` to find.
+pub fn offer(lua: &Lua) -> Result<()> {
+    lua.declare(&LOADER);
+    lua.set_raw_field(lua.subtable(lua.global().registry(), PRELOAD)?, "process", &LOADER)
+}
+
+fn open(lua: &Lua) -> Result<usize> {
+    let global = lua.global();
+    settings::load().map_err(|problem| lua.error(problem))?;
+    if global.member.get().is_none() {
+        if global.process_id != MAIN_PROCESS {
+            return Err(lua.error("a state that C code has made cannot use processes"));
+        }
+        directory::add(&Member::enrol(global).task);
+    }
+    lua.give(lua.new_library(&FUNCTIONS, 0)?)
+}
+
+/// A pid, or a registered name. No process has the pid 0, which a name that is free stands for.
+fn check_process(lua: &Lua) -> Result<Pid> {
+    let value = lua.arg(1);
+    if let Some(name) = value.as_string() {
+        return Ok(directory::find_named(name.bytes()).map_or(0, |task| task.id));
+    }
+    match value.as_number() {
+        Some(_) => Ok(lua.check_integer(1)? as Pid),
+        None => Err(lua.type_error(1, "pid or name")),
+    }
+}
+
+/// As [`check_process`], where a process that never existed can only be a mistake.
+fn check_known_process(lua: &Lua) -> Result<Pid> {
+    match (check_process(lua)?, lua.arg(1).as_string()) {
+        (id, _) if directory::was_issued(id) => Ok(id),
+        (_, Some(name)) => Err(lua
+            .argument_error(1, [b"no process is registered as '", name.bytes(), b"'"].concat())),
+        (id, None) => Err(lua.argument_error(1, format!("no process ever had pid {}", id as i64))),
+    }
+}
+
+/// The time that lies the argument's seconds ahead.
+fn check_deadline(lua: &Lua, position: usize) -> Result<Time> {
+    let seconds = lua.check_float(position)?;
+    lua.check(seconds >= 0.0, position, "a time in seconds must be 0 or more")?;
+    Ok(scheduler::now().saturating_add((seconds * 1e9).ceil() as Time))
+}
+
+#[inline]
+fn optional_deadline(lua: &Lua, position: usize) -> Result<Time> {
+    Ok(lua.optional(position, check_deadline)?.unwrap_or(NEVER))
+}
+
+/// The deadline of the current native, which keeps it across its waits.
+#[inline]
+fn deadline(lua: &Lua) -> Time {
+    lua.frame().foreign.get() as Time
+}
+
+#[inline]
+fn set_deadline(lua: &Lua, deadline: Time) {
+    lua.frame().foreign.set(deadline as usize);
+}
+
+fn give_timeout(lua: &Lua) -> Result<usize> {
+    lua.push(Value::NIL);
+    lua.push(lua.string("timeout")?);
+    Ok(2)
+}
+
+fn send(lua: &Lua) -> Result<usize> {
+    let member = Member::alive(lua)?;
+    let target = lua.arg(1);
+    let (named, id) = match (target.as_integer(), target.as_string()) {
+        (Some(id), _) => (None, id as Pid),
+        (_, Some(name)) => (directory::find_named(name.bytes()), 0),
+        _ => (None, check_process(lua)?),
+    };
+    lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
+    let content = Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
+    let deliver = |task: &Task| match task.send(member.task.id, content) {
+        Delivery::Full => Err(mailbox_full(lua, task)),
+        delivery => Ok(delivery == Delivery::Queued),
+    };
+    let delivered = match named {
+        Some(task) => Some(deliver(&task)),
+        None => member.with_peer(id, deliver),
+    };
+    scheduler::look_again_soon(lua);
+    lua.give(delivered.unwrap_or(Ok(false))?)
+}
+
+#[cold]
+fn mailbox_full(lua: &Lua, task: &Task) -> Unwind {
+    lua.error(format!(
+        "the mailbox of process {} is full, with {} messages; wait for its replies, or raise \
+         VMLUA_MAX_MAILBOX",
+        task.label(),
+        settings().max_mailbox
+    ))
+}
+
+fn sleep(lua: &Lua) -> Result<usize> {
+    fn until_deadline(lua: &Lua) -> Result<usize> {
+        if scheduler::now() >= deadline(lua) {
+            return Ok(0);
+        }
+        scheduler::wait(lua, Wait { reason: Reason::Sleep, deadline: deadline(lua) }, until_deadline)
+    }
+    set_deadline(lua, check_deadline(lua, 1)?);
+    if lua.check_float(1)? == 0.0 {
+        return scheduler::wait(lua, Wait::default(), |_| Ok(0));
+    }
+    until_deadline(lua)
+}
+
+fn register(lua: &Lua) -> Result<usize> {
+    let name = lua.check_with(1, "string", Value::as_string)?;
+    let task = &Member::alive(lua)?.task;
+    directory::register(task, name.bytes()).map_err(|problem| lua.error(problem))?;
+    lua.give(true)
+}
+
+fn kill(lua: &Lua) -> Result<usize> {
+    Member::alive(lua)?;
+    let id = check_process(lua)?;
+    let outcome = match lua.arg(2) {
+        reason if reason.is_nil() => Outcome::new(Fate::Killed, Default::default(), b"killed"),
+        reason => {
+            let parcel = copy::pack(lua, &lua.slots()[1..2], |_| "reason".into())?;
+            Outcome::new(Fate::Killed, parcel, &report::text_of(lua, reason)?)
+        }
+    };
+    let was_alive = directory::find(id).is_some_and(|task| task.kill(Arc::new(outcome)));
+    Member::alive(lua)?;
+    lua.give(was_alive)
+}
+
+fn tie(lua: &Lua, tie: fn(&Arc<Task>, Pid) -> bool) -> Result<usize> {
+    let was_alive = tie(&Member::alive(lua)?.task, check_known_process(lua)?);
+    Member::alive(lua)?;
+    lua.give(was_alive)
+}
+
+fn untie(lua: &Lua, untie: fn(&Task, Pid) -> bool) -> Result<usize> {
+    let was_tied = untie(&Member::alive(lua)?.task, check_process(lua)?);
+    // A link may have acted just before it was removed.
+    Member::alive(lua)?;
+    lua.give(was_tied)
+}

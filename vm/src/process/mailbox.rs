@@ -1,0 +1,143 @@
+//! The receiver's side of a mailbox.
+//!
+//! Senders append to the task's inbox under its lock. The receiver takes all of that in one swap,
+//! and works through it with no lock. Serial numbers rise from front to back, so a selective
+//! receive can keep its place while its `match` runs any code, even another receive.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::copy::Parcel;
+use super::outcome::Outcome;
+use super::task::{Pid, Task};
+use crate::object::Str;
+use crate::state::{Lua, Result};
+use crate::trace::{self, Stamp};
+
+/// An empty queue with more room than this is freed, so that a burst leaves nothing behind.
+const KEPT_CAPACITY: usize = 1024;
+
+/// The key in the registry of the values that a `match` has seen and left, by serial number.
+const PASSED_OVER: &str = "_PASSED_OVER";
+
+pub struct Message {
+    pub content: Content,
+    pub from: Pid,
+    pub serial: usize,
+    pub stamp: Stamp,
+}
+
+pub enum Content {
+    Value(Parcel),
+    /// The end of a monitored process, which counts as the sender.
+    Down(Arc<Outcome>),
+    /// It has been unpacked, and its value is among those [passed over](PASSED_OVER).
+    Unpacked { bytes: usize },
+}
+
+impl Content {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Value(parcel) => parcel.bytes(),
+            Self::Down(outcome) => outcome.reason_bytes(),
+            Self::Unpacked { bytes } => *bytes,
+        }
+    }
+}
+
+impl Message {
+    #[inline]
+    pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
+        match &self.content {
+            Content::Value(parcel) => parcel.missing_module(lua),
+            Content::Down(outcome) => outcome.reason().map_or(Ok(None), |it| it.missing_module(lua)),
+            Content::Unpacked { .. } => Ok(None),
+        }
+    }
+
+    /// Pushes the value and the sender.
+    #[inline]
+    pub fn push(&self, lua: &Lua) -> Result<()> {
+        match &self.content {
+            Content::Value(parcel) => _ = parcel.unpack(lua)?,
+            Content::Down(outcome) => outcome.push_down_message(lua, self.from)?,
+            Content::Unpacked { .. } => {
+                let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
+                lua.push(values.get_integer(self.serial as i64));
+            }
+        }
+        lua.push(self.from as i64);
+        Ok(())
+    }
+
+    /// Keeps the value at `position`, so that a message is unpacked once however often it is seen.
+    pub fn keep_unpacked(&mut self, lua: &Lua, position: usize) -> Result<()> {
+        let value = lua.arg(position);
+        if value.as_object().is_some() && !matches!(self.content, Content::Unpacked { .. }) {
+            let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
+            values.set_integer(lua.heap(), self.serial as i64, value)?;
+            self.content = Content::Unpacked { bytes: self.content.bytes() };
+        }
+        Ok(())
+    }
+
+    /// The message has left the mailbox of `task`, which is the process of `lua`.
+    #[inline]
+    pub fn note_receipt(self, lua: &Lua, task: &Task) -> Result<()> {
+        let Self { content, from, serial, stamp } = self;
+        task.queued.fetch_sub(1, Relaxed);
+        trace::message_received(lua.global(), stamp, from, || content.bytes());
+        if let Content::Unpacked { .. } = content {
+            let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
+            values.set_integer(lua.heap(), serial as i64, crate::object::Value::NIL)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Mailbox(pub VecDeque<Message>);
+
+impl Mailbox {
+    /// Takes over what has arrived, and tells whether anything has.
+    #[inline]
+    pub fn refill(&mut self, task: &Task) -> bool {
+        if self.0.is_empty() && self.0.capacity() > KEPT_CAPACITY {
+            self.0 = VecDeque::new();
+        }
+        if task.queued.load(Relaxed) == self.0.len() {
+            return false;
+        }
+        let inbox = &mut task.lock().inbox;
+        let has_arrivals = !inbox.is_empty();
+        if self.0.is_empty() {
+            std::mem::swap(&mut self.0, inbox);
+        } else {
+            self.0.append(inbox);
+        }
+        has_arrivals
+    }
+
+    /// The index of the first message whose serial number is at least `serial`.
+    #[inline]
+    pub fn index_from(&self, serial: usize) -> usize {
+        match self.0.front() {
+            Some(first) if first.serial < serial => {
+                // Unless some were taken from the middle, serial numbers have no gaps.
+                let guess = serial - first.serial;
+                match self.0.get(guess) {
+                    Some(message) if message.serial == serial => guess,
+                    _ => self.0.partition_point(|message| message.serial < serial),
+                }
+            }
+            _ => 0,
+        }
+    }
+
+    /// The index of the message with this serial number, if it is still there.
+    pub fn index_of(&self, serial: usize) -> Option<usize> {
+        let index = self.index_from(serial);
+        self.0.get(index).is_some_and(|message| message.serial == serial).then_some(index)
+    }
+}

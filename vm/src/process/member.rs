@@ -1,0 +1,69 @@
+//! A member: the part of a process that only the thread that runs it sees.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::directory;
+use super::mailbox::Mailbox;
+use super::scheduler::Sleeper;
+use super::task::{Pid, Task, Wait};
+use crate::state::{Global, Lua, Result, Unwind};
+
+/// How many receivers a process remembers, so that most sends need no directory.
+const PEERS: usize = 8;
+
+/// What is done when the process's call is over. It may drop the process.
+pub type Ending = Box<dyn FnOnce(Result<()>)>;
+
+pub struct Member {
+    pub task: Arc<Task>,
+    pub mailbox: RefCell<Mailbox>,
+    /// What the process asks for when it suspends.
+    pub wait: Cell<Wait>,
+    /// The thread that waits with the process on its stack, if one does.
+    pub pinned_to: Cell<Option<Arc<Sleeper>>>,
+    pub ending: Cell<Option<Ending>>,
+    /// The process that it waits to join, if any.
+    pub joining: Cell<Option<Pid>>,
+    peers: RefCell<[Option<Arc<Task>>; PEERS]>,
+}
+
+impl Member {
+    /// Gives the process a task, which is not yet listed or scheduled.
+    pub fn enrol(global: &Global) -> &Self {
+        global.member.get_or_init(|| {
+            Box::new(Self {
+                task: Task::new(global),
+                mailbox: RefCell::default(),
+                wait: Cell::default(),
+                pinned_to: Cell::new(None),
+                ending: Cell::new(None),
+                joining: Cell::new(None),
+                peers: RefCell::default(),
+            })
+        })
+    }
+
+    /// Of a process that has the library, or was spawned.
+    #[inline(always)]
+    pub fn of(global: &Global) -> &Self {
+        global.member.get().expect("only members have the library or a task")
+    }
+
+    /// The member of a process that may go on: a killed one must have no more effect on others.
+    #[inline(always)]
+    pub fn alive<'a>(lua: &Lua) -> Result<&'a Self> {
+        let member = Self::of(lua.global());
+        if member.task.is_doomed.load(Relaxed) { Err(Unwind::Kill) } else { Ok(member) }
+    }
+
+    #[inline(always)]
+    pub fn with_peer<T>(&self, id: Pid, action: impl FnOnce(&Task) -> T) -> Option<T> {
+        let peer = &mut self.peers.borrow_mut()[id as usize % PEERS];
+        if peer.as_ref().is_none_or(|peer| peer.id != id) {
+            *peer = directory::find(id);
+        }
+        peer.as_deref().map(action)
+    }
+}

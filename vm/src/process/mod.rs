@@ -1,0 +1,59 @@
+//! Processes: heaps that run side by side on a pool of threads, and share nothing but messages.
+//!
+//! A process has three parts. Its [`Global`] is the heap. Its [`Member`] is what the heap's user
+//! needs for messaging, and its [`Task`](task::Task) is what other threads may touch. A program that
+//! never requires the [`library`] has neither of the last two, and starts no thread.
+//!
+//! To wait, a native sets its continuation and returns [`Unwind::Suspend`], which leaves nothing of
+//! the process on the thread's stack. Under a native that has called back into Lua that cannot be
+//! done, and the process is *pinned*: its thread waits with it, and another takes over the work.
+//!
+//! [`Global`]: crate::state::Global
+
+mod copy;
+mod directory;
+pub mod library;
+mod mailbox;
+mod main_process;
+mod member;
+mod outcome;
+mod report;
+mod scheduler;
+mod settings;
+mod spawned;
+mod task;
+mod ties;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use main_process::run as run_main;
+pub use member::Member;
+#[cfg(feature = "probes")]
+pub use outcome::Fate;
+pub use outcome::Outcome;
+pub use scheduler::{after_blocking, before_blocking, notice_signal, poll};
+pub use task::Reason;
+
+use crate::state::Lua;
+
+/// The id of the process that runs the command line.
+pub const MAIN_PROCESS: u64 = 1;
+
+#[inline(always)]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs the `__close` handlers and finalizers of a member whose call is over, and tells whether
+/// they were left to finish.
+fn tidy_up(lua: &Lua, outcome: &Outcome) -> bool {
+    let member = Member::of(lua.global());
+    if let Some(id) = member.joining.take() {
+        member.task.cancel_join(id);
+    }
+    member.task.begin_tidying();
+    if outcome.fate == outcome::Fate::Killed {
+        lua.global().current().keep_registers();
+    }
+    lua.shut_down().is_ok()
+}

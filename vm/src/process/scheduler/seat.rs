@@ -1,0 +1,93 @@
+//! A seat: the right to run processes, and the tasks that wait for it.
+//!
+//! The watchdog may take a seat from its thread at any moment, so every operation here is safe for
+//! any thread. A thread that has lost its seat only finds that out sooner or later.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+use super::thread::ThreadId;
+use crate::process::lock;
+use crate::process::task::Task;
+
+/// The most tasks that one theft moves, which bounds how long it holds the victim's lock.
+const LARGEST_THEFT: usize = 128;
+
+// Two seats never share a pair of cache lines.
+#[repr(align(128))]
+#[derive(Default)]
+pub struct Seat {
+    /// A [`ThreadId`], or one of the two constants. Only the pool changes it.
+    pub holder: AtomicU32,
+    /// Changes whenever the holder polls or takes a task.
+    pulse: AtomicU32,
+    /// A task that runs before the queue, or null. Thieves leave it alone.
+    next: AtomicPtr<Task>,
+    length: AtomicUsize,
+    queue: Mutex<VecDeque<Arc<Task>>>,
+}
+
+impl Seat {
+    pub const VACANT: ThreadId = 0;
+    /// A thread is being started for it.
+    pub const RESERVED: ThreadId = ThreadId::MAX;
+
+    #[inline(always)]
+    pub fn beat(&self) -> u32 {
+        let pulse = self.pulse().wrapping_add(1);
+        self.pulse.store(pulse, Relaxed);
+        pulse
+    }
+
+    #[inline(always)]
+    pub fn pulse(&self) -> u32 {
+        self.pulse.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn has_next(&self) -> bool {
+        !self.next.load(SeqCst).is_null()
+    }
+
+    #[inline(always)]
+    pub fn replace_next(&self, task: Option<Arc<Task>>) -> Option<Arc<Task>> {
+        let new = task.map_or(std::ptr::null(), Arc::into_raw);
+        let old = self.next.swap(new.cast_mut(), SeqCst);
+        // SAFETY: what is not null came from `into_raw`, and the swap has made it ours alone.
+        (!old.is_null()).then(|| unsafe { Arc::from_raw(old) })
+    }
+
+    #[inline(always)]
+    pub fn take_next(&self) -> Option<Arc<Task>> {
+        if self.has_next() { self.replace_next(None) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.length.load(SeqCst)
+    }
+
+    fn with_queue<T>(&self, change: impl FnOnce(&mut VecDeque<Arc<Task>>) -> T) -> T {
+        let mut queue = lock(&self.queue);
+        let result = change(&mut queue);
+        self.length.store(queue.len(), SeqCst);
+        result
+    }
+
+    pub fn push(&self, task: Arc<Task>) {
+        self.with_queue(|queue| queue.push_back(task));
+    }
+
+    pub fn pop(&self) -> Option<Arc<Task>> {
+        if self.len() == 0 { None } else { self.with_queue(VecDeque::pop_front) }
+    }
+
+    /// Moves up to `most` of the tasks that have waited longest to the queue of `thief`.
+    pub fn give(&self, thief: &Self, most: usize) {
+        let tasks: Vec<_> = self
+            .with_queue(|queue| queue.drain(..most.min(LARGEST_THEFT).min(queue.len())).collect());
+        thief.with_queue(|queue| queue.extend(tasks));
+    }
+}

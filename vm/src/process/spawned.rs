@@ -1,0 +1,153 @@
+//! The life of a spawned process. Its parent packs the function and makes an empty heap; all else
+//! happens on a worker, in one native whose calls are stackless.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::copy::{self, Parcel};
+use super::member::Member;
+use super::outcome::{Fate, Outcome};
+use super::settings::settings;
+use super::task::Pid;
+use super::{directory, report, scheduler};
+use crate::library::{self, package, warnings};
+use crate::object::Native;
+use crate::state::{Lua, Process, Result, Status, Wanted};
+use crate::trace;
+
+/// The fields of `package` that a child starts with, so that it finds its parent's modules.
+const INHERITED: [&str; 2] = ["path", "cpath"];
+
+/// The position of the message handler in the frame of [`BODY`].
+const HANDLER: usize = 1;
+
+static BODY: Native = Native::new("process", begin);
+static MESSAGE_HANDLER: Native = Native::new("message handler", note_traceback);
+
+/// What the frame of [`BODY`] points to.
+#[derive(Default)]
+struct Life {
+    /// The function and its arguments, until they are unpacked.
+    call: RefCell<Parcel>,
+    traceback: RefCell<Option<Box<[u8]>>>,
+}
+
+impl Life {
+    fn of(lua: &Lua) -> &Self {
+        let address = lua.global().main().frames()[1].foreign.get();
+        // SAFETY: `spawn` put it there, and the process's ending owns it.
+        unsafe { &*std::ptr::with_exposed_provenance(address) }
+    }
+}
+
+/// Starts a process that calls the first value of the current frame with the others.
+pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
+    let member = Member::alive(parent)?;
+    let function = parent.check_function(1)?;
+    let call = copy::pack(parent, parent.slots(), |index| match index {
+        0 => "function".into(),
+        _ => format!("arguments[{index}]"),
+    })?;
+    scheduler::start().map_err(|problem| parent.error(problem))?;
+
+    let process = Process::new(directory::new_id())?;
+    let child = process.global().main().borrow();
+    let life = Rc::new(Life { call: RefCell::new(call), ..Life::default() });
+    child.declare(&BODY);
+    child.declare(&MESSAGE_HANDLER);
+    child.push(&BODY);
+    for field in INHERITED {
+        let path = package::raw_field(parent, field)?.as_string();
+        child.push(path.map(|path| child.string(path.bytes())).transpose()?);
+    }
+    child.start_process(INHERITED.len())?;
+    child.frame().foreign.set(Rc::as_ptr(&life).expose_provenance());
+
+    let spawned = Member::enrol(child.global());
+    let (task, id) = (Arc::clone(&spawned.task), spawned.task.id);
+    if !directory::add(&task) {
+        return Err(parent.error(format!(
+            "cannot have more than {} processes; let some end, or raise VMLUA_MAX_PROCESSES",
+            settings().max_processes
+        )));
+    }
+    spawned.ending.set(Some(Box::new(move |result| end(process, &life, result))));
+    trace::spawned(parent, child.global(), function);
+    if is_linked {
+        member.task.link(id);
+    }
+    // A spawn takes as long as a few hundred turns of a loop.
+    parent.charge(8 << 10);
+    scheduler::enqueue(task);
+    Ok(id)
+}
+
+fn begin(lua: &Lua) -> Result<usize> {
+    warnings::install(lua.global());
+    library::open_all(lua)?;
+    let library = lua.raw_field(lua.loaded()?, "package")?;
+    for (position, field) in (1..).zip(INHERITED) {
+        lua.set_field(library, field, lua.arg(position))?;
+    }
+    lua.set_count(0);
+    lua.push(&MESSAGE_HANDLER);
+    call(lua)
+}
+
+fn call(lua: &Lua) -> Result<usize> {
+    let life = Life::of(lua);
+    let missing = life.call.borrow().missing_module(lua)?;
+    if let Some(module) = missing {
+        return copy::require_then(lua, module, Some(HANDLER), |lua| match lua.call_status() {
+            Status::Ok => call(lua),
+            _ => Err(lua.rethrow(lua.peek())),
+        });
+    }
+    let count = life.call.take().unpack(lua)?;
+    lua.pcall_then(count - 1, Wanted::All, Some(HANDLER), |lua| match lua.call_status() {
+        Status::Ok => Ok(lua.count() - HANDLER),
+        _ => Err(lua.rethrow(lua.peek())),
+    })
+}
+
+/// Leaves the error as it is, for `join`.
+fn note_traceback(lua: &Lua) -> Result<usize> {
+    Life::of(lua).traceback.replace(Some(lua.traceback(1).into()));
+    lua.give(lua.arg(1))
+}
+
+/// The outcome of the process's call, or a kill.
+fn outcome_of(lua: &Lua, life: &Life, result: Result<()>) -> Result<Arc<Outcome>> {
+    let packed = result.and_then(|()| {
+        copy::pack(lua, lua.slots(), |index| format!("results[{}]", index + 1))
+    });
+    match packed {
+        Ok(Parcel::Empty) => Ok(Outcome::plain()),
+        Ok(results) => Ok(Arc::new(Outcome::new(Fate::Normal, results, b"normal"))),
+        Err(unwind) => {
+            let (_, error) = lua.take_error(unwind)?;
+            lua.set_count(0);
+            lua.push(error);
+            let text = report::text_of(lua, error)?;
+            // An error that cannot be copied is passed on as its text.
+            let reason = lua.protect(|| copy::pack(lua, &lua.slots()[..1], |_| "error".into()))?;
+            let outcome = Outcome::new(Fate::Error, reason.unwrap_or_default(), &text);
+            Ok(Arc::new(Outcome { traceback: life.traceback.take(), ..outcome }))
+        }
+    }
+}
+
+fn end(process: Process, life: &Life, result: Result<()>) {
+    let (global, lua) = (process.global(), process.main());
+    let task = Arc::clone(&Member::of(global).task);
+    // After a kill the outcome is settled already.
+    let outcome = task.settle(outcome_of(lua, life, result).unwrap_or_else(|_| Outcome::plain()));
+    if outcome.fate == Fate::Error {
+        report::crash(&task, &outcome);
+    }
+    super::tidy_up(lua, &outcome);
+    trace::exited(global, &outcome, &task.queued);
+    task.retire();
+    drop(process);
+}

@@ -1,0 +1,224 @@
+//! A task: the part of a process that other threads see. It outlives the process's heap.
+//!
+//! A task that has not ended is in exactly one place: on a worker, in a run queue, or *parked* in
+//! its own lock. Whoever takes it out of there must hand it to the scheduler, and whoever holds it
+//! may use its heap. No thread holds the locks of two tasks at once.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::mailbox::{Content, Message};
+use super::outcome::Outcome;
+use super::scheduler::{self, NEVER, Time, timers};
+use super::settings::settings;
+use super::lock;
+use crate::state::Global;
+use crate::trace::{self, TaskTrace};
+
+pub type Pid = u64;
+
+/// Why a process gives up its worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reason {
+    #[default]
+    Preempted,
+    Receive,
+    Sleep,
+    Join,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Wait {
+    pub reason: Reason,
+    pub deadline: Time,
+}
+
+pub struct Task {
+    pub id: Pid,
+    global: *const Global,
+    /// A kill that the process has yet to notice.
+    pub is_doomed: AtomicBool,
+    /// The messages that have been sent to it and not received.
+    pub queued: AtomicUsize,
+    shared: Mutex<Shared>,
+    pub trace: TaskTrace,
+}
+
+// SAFETY: the heap is used only by the thread that holds the task, and holds nothing that is bound
+// to a thread. Every change of holder passes through a lock or an atomic swap.
+unsafe impl Send for Task {}
+// SAFETY: as above.
+unsafe impl Sync for Task {}
+
+pub type Tasks = BTreeMap<Pid, Arc<Task>>;
+
+#[derive(Default)]
+pub struct Shared {
+    /// The task itself, while it waits.
+    parked: Option<Arc<Task>>,
+    pub wait: Wait,
+    /// Messages that the process has not looked at yet.
+    pub inbox: VecDeque<Message>,
+    delivered: usize,
+    /// Set once, when the process starts to end. It takes no messages after that.
+    pub outcome: Option<Arc<Outcome>>,
+    /// The time of its wake-up timer, which may be earlier than its deadline.
+    alarm: Option<Time>,
+    /// The outcome that a `join` of this process was waiting for.
+    pub joined: Option<(Pid, Arc<Outcome>)>,
+    pub ties: Ties,
+}
+
+/// What must be dealt with when a process ends.
+#[derive(Default)]
+pub struct Ties {
+    pub name: Option<Box<[u8]>>,
+    pub links: Tasks,
+    /// Those who monitor it, and those whom it monitors.
+    pub watchers: Tasks,
+    pub watched: Tasks,
+    pub joiners: Tasks,
+    /// The others have been told of its end, and no new tie can be made.
+    pub is_announced: bool,
+    /// When the patience with a killed process runs out.
+    pub overdue_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Queued,
+    Gone,
+    Full,
+}
+
+impl Task {
+    pub fn new(global: &Global) -> Arc<Self> {
+        let task = Arc::new(Self {
+            id: global.process_id,
+            global,
+            is_doomed: AtomicBool::new(false),
+            queued: AtomicUsize::new(0),
+            shared: Mutex::default(),
+            trace: TaskTrace::of(global),
+        });
+        trace::show_mailbox(global, &task.queued);
+        task
+    }
+
+    /// # Safety
+    /// The caller holds the task, or nothing runs at all; and the process has not finished.
+    #[inline(always)]
+    pub unsafe fn global<'a>(&self) -> &'a Global {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.global }
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> MutexGuard<'_, Shared> {
+        lock(&self.shared)
+    }
+
+    #[inline]
+    pub fn send(&self, from: Pid, content: Content) -> Delivery {
+        let shared = self.lock();
+        if shared.outcome.is_some() {
+            return Delivery::Gone;
+        }
+        if self.queued.load(Relaxed) >= settings().max_mailbox {
+            return Delivery::Full;
+        }
+        self.deliver(shared, from, content);
+        Delivery::Queued
+    }
+
+    /// Queues a message whatever the limit, and wakes the process if it waits for one.
+    #[inline(always)]
+    pub fn deliver(&self, mut shared: MutexGuard<'_, Shared>, from: Pid, content: Content) {
+        let length = self.queued.fetch_add(1, Relaxed) + 1;
+        let stamp = self.trace.message_sent(from, || content.bytes(), length);
+        shared.delivered += 1;
+        let serial = shared.delivered;
+        shared.inbox.push_back(Message { content, from, serial, stamp });
+        if shared.wait.reason == Reason::Receive
+            && let Some(task) = self.unpark(&mut shared)
+        {
+            drop(shared);
+            scheduler::run_next(task);
+        }
+    }
+
+    #[inline(always)]
+    pub fn unpark(&self, shared: &mut Shared) -> Option<Arc<Self>> {
+        shared.parked.take().inspect(|_| self.trace.woken())
+    }
+
+    /// Wakes the process whatever it waits for. Every wait looks again at why it was woken.
+    pub fn rouse(&self, mut shared: MutexGuard<'_, Shared>) {
+        if let Some(task) = self.unpark(&mut shared) {
+            drop(shared);
+            scheduler::enqueue(task);
+        }
+    }
+
+    /// Gives the task up until its wait is over. Returns it if that is so already.
+    #[inline(always)]
+    pub fn park(task: Arc<Self>, global: &Global, wait: Wait) -> Option<Arc<Self>> {
+        // SAFETY: the reference goes into the task's own lock, and no other thread can drop it
+        // before the lock is released. The directory drops its own only after taking that lock.
+        let this = unsafe { &*Arc::as_ptr(&task) };
+        let mut shared = this.lock();
+        let is_over = match wait.reason {
+            Reason::Receive => !shared.inbox.is_empty(),
+            Reason::Join => shared.joined.is_some(),
+            Reason::Sleep | Reason::Preempted => false,
+        };
+        if is_over || this.is_doomed.load(Relaxed) {
+            drop(shared);
+            return Some(task);
+        }
+        // A timer that is too early stays, so a server's timeout costs nothing for each message.
+        let is_alarm_fit = match shared.alarm {
+            Some(alarm) => alarm <= wait.deadline && wait.deadline != NEVER,
+            None => wait.deadline == NEVER,
+        };
+        if !is_alarm_fit {
+            task.set_alarm(&mut shared, wait.deadline);
+        }
+        trace::unscheduled(global, wait.reason);
+        shared.wait = wait;
+        shared.parked = Some(task);
+        None
+    }
+
+    pub fn set_alarm(self: &Arc<Self>, shared: &mut Shared, time: Time) {
+        timers::reset(self, timers::Kind::Alarm, &mut shared.alarm, time);
+    }
+
+    /// The timer that was set for `time` has fired.
+    pub fn on_alarm(self: &Arc<Self>, time: Time, now: Time) {
+        let mut shared = self.lock();
+        if shared.alarm.take_if(|alarm| *alarm == time).is_none() || shared.parked.is_none() {
+            return;
+        }
+        match shared.wait.deadline {
+            deadline if deadline <= now => self.rouse(shared),
+            deadline => self.set_alarm(&mut shared, deadline),
+        }
+    }
+
+    /// "5", or "5 (name)"
+    pub fn label(&self) -> String {
+        match &self.lock().ties.name {
+            Some(name) => format!("{} ({})", self.id, String::from_utf8_lossy(name)),
+            None => self.id.to_string(),
+        }
+    }
+}
+
+impl Shared {
+    pub fn is_parked(&self) -> bool {
+        self.parked.is_some()
+    }
+}
