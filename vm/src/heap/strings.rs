@@ -167,7 +167,8 @@ impl Heap {
     /// The short string of `bytes`, whose hash is known from another heap.
     #[inline(always)]
     pub fn intern_hashed(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
-        let matches = |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
+        let matches =
+            |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
         if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
         {
             return Ok(self.revive(string));

@@ -33,7 +33,9 @@ pub enum Content {
     /// The end of a monitored process, which counts as the sender.
     Down(Arc<Outcome>),
     /// It has been unpacked, and its value is among those [passed over](PASSED_OVER).
-    Unpacked { bytes: usize },
+    Unpacked {
+        bytes: usize,
+    },
 }
 
 impl Content {
@@ -51,7 +53,9 @@ impl Message {
     pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
         match &self.content {
             Content::Value(parcel) => parcel.missing_module(lua),
-            Content::Down(outcome) => outcome.reason().map_or(Ok(None), |it| it.missing_module(lua)),
+            Content::Down(outcome) => {
+                outcome.reason().map_or(Ok(None), |it| it.missing_module(lua))
+            }
             Content::Unpacked { .. } => Ok(None),
         }
     }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
+use super::copy::Parcel;
 use super::member::Member;
 use super::outcome::{Fate, Outcome};
-use super::copy::Parcel;
 use super::task::Task;
 use super::{report, scheduler};
 use crate::state::{Lua, Process, Result, Unwind};

@@ -4,10 +4,10 @@ use std::sync::Once;
 
 use hashlink::LinkedHashMap;
 
+use super::directory;
 use super::member::Member;
 use super::outcome::Outcome;
 use super::task::{Reason, Task};
-use super::directory;
 use crate::library::stdio::File;
 use crate::object::Value;
 use crate::state::{Event, Lua, Result};

@@ -119,9 +119,8 @@ fn note_traceback(lua: &Lua) -> Result<usize> {
 
 /// The outcome of the process's call, or a kill.
 fn outcome_of(lua: &Lua, life: &Life, result: Result<()>) -> Result<Arc<Outcome>> {
-    let packed = result.and_then(|()| {
-        copy::pack(lua, lua.slots(), |index| format!("results[{}]", index + 1))
-    });
+    let packed = result
+        .and_then(|()| copy::pack(lua, lua.slots(), |index| format!("results[{}]", index + 1)));
     match packed {
         Ok(Parcel::Empty) => Ok(Outcome::plain()),
         Ok(results) => Ok(Arc::new(Outcome::new(Fate::Normal, results, b"normal"))),

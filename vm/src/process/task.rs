@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::lock;
 use super::mailbox::{Content, Message};
 use super::outcome::Outcome;
 use super::scheduler::{self, NEVER, Time, timers};
 use super::settings::settings;
-use super::lock;
 use crate::state::Global;
 use crate::trace::{self, TaskTrace};
 

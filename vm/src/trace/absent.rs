@@ -87,12 +87,23 @@ impl TaskTrace {
 
     pub fn woken(&self) {}
 
-    pub fn message_sent(&self, _from: u64, _bytes: impl FnOnce() -> usize, _length: usize) -> Stamp {
+    pub fn message_sent(
+        &self,
+        _from: u64,
+        _bytes: impl FnOnce() -> usize,
+        _length: usize,
+    ) -> Stamp {
         Stamp
     }
 }
 
-pub fn message_received(_global: &Global, _stamp: Stamp, _from: u64, _bytes: impl FnOnce() -> usize) {}
+pub fn message_received(
+    _global: &Global,
+    _stamp: Stamp,
+    _from: u64,
+    _bytes: impl FnOnce() -> usize,
+) {
+}
 
 pub fn show_mailbox(_global: &Global, _length: &AtomicUsize) {}
 

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use vmtrace_provider::layout::WorkerState;
 pub use vmtrace_provider::Stamp;
+use vmtrace_provider::layout::WorkerState;
 use vmtrace_provider::{self as provider, Exit, Interest, Status, Unscheduled, Words, enabled};
 
 use super::{catch_up, function_of};

@@ -55,9 +55,8 @@ fn is_at(value: Value, address: u64) -> bool {
 fn step(holder: Object, address: u64) -> String {
     match holder {
         Object::Table(table) => {
-            let found = table.entries().find(|&(key, value)| {
-                is_at(key, address) || is_at(value, address)
-            });
+            let found =
+                table.entries().find(|&(key, value)| is_at(key, address) || is_at(value, address));
             match found {
                 Some((key, _)) if is_at(key, address) => "<key>".into(),
                 Some((key, _)) => index(key),

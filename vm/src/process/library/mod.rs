@@ -71,8 +71,10 @@ fn check_process(lua: &Lua) -> Result<Pid> {
 fn check_known_process(lua: &Lua) -> Result<Pid> {
     match (check_process(lua)?, lua.arg(1).as_string()) {
         (id, _) if directory::was_issued(id) => Ok(id),
-        (_, Some(name)) => Err(lua
-            .argument_error(1, [b"no process is registered as '", name.bytes(), b"'"].concat())),
+        (_, Some(name)) => {
+            Err(lua
+                .argument_error(1, [b"no process is registered as '", name.bytes(), b"'"].concat()))
+        }
         (id, None) => Err(lua.argument_error(1, format!("no process ever had pid {}", id as i64))),
     }
 }
@@ -143,7 +145,11 @@ fn sleep(lua: &Lua) -> Result<usize> {
         if scheduler::now() >= deadline(lua) {
             return Ok(0);
         }
-        scheduler::wait(lua, Wait { reason: Reason::Sleep, deadline: deadline(lua) }, until_deadline)
+        scheduler::wait(
+            lua,
+            Wait { reason: Reason::Sleep, deadline: deadline(lua) },
+            until_deadline,
+        )
     }
     set_deadline(lua, check_deadline(lua, 1)?);
     if lua.check_float(1)? == 0.0 {

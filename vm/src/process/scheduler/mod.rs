@@ -20,14 +20,14 @@ pub mod timers;
 mod watchdog;
 mod worker;
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use pool::{Sleeper, start, stop};
 pub use timers::{MILLISECOND, NEVER, Time, now};
 pub use watchdog::notice_signal;
-pub use worker::{adopt, enqueue, run_next};
 use worker::{Turn, Worker};
+pub use worker::{adopt, enqueue, run_next};
 
 use super::member::Member;
 use super::task::Wait;

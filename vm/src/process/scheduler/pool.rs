@@ -12,8 +12,8 @@ use std::thread::Thread;
 use super::seat::Seat;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
-use super::worker::{self, Worker};
 use super::watchdog;
+use super::worker::{self, Worker};
 use crate::process::settings::settings;
 use crate::process::{lock, report};
 

@@ -1,0 +1,25 @@
+-- Processes that block in the operating system leave the workers to the others.
+local check, process = require "check", require "process"
+
+-- Each blocks until the main process, which needs a worker for that, has written to its pipe.
+local blocked = {}
+for i = 1, 6 do
+  assert(os.execute("mkfifo pipe" .. i))
+  blocked[i] = process.spawn(function()
+    process.send(1, i)
+    return io.open("pipe" .. i):read("a")
+  end)
+end
+for _ in ipairs(blocked) do process.receive() end
+process.sleep(0.02)
+check.values(process.join(process.spawn(math.abs, -1)))(true, 1)
+for i = 1, 5 do
+  io.open("pipe" .. i, "w"):write("text ", i):close()
+  check.values(process.join(blocked[i]))(true, "text " .. i)
+end
+
+-- A blocked process can be killed, and does not keep the program from ending.
+process.monitor(blocked[6])
+process.kill(blocked[6])
+check.values(process.join(blocked[6]))(false, "killed")
+check.equal(process.receive().down, blocked[6])
