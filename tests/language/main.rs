@@ -2,6 +2,7 @@
 
 mod command;
 mod differential;
+mod dispatch;
 mod harness_checks;
 mod lua_libraries;
 mod lua_scripts;
