@@ -8,7 +8,9 @@ use harness::paths;
 /// Whether the last of `lines` calls through a table of 8-byte entries, or through the table of
 /// handlers that was the function's fourth argument.
 fn calls_through_table(lines: &[&str]) -> bool {
-    let Some(target) = lines.last().and_then(|line| line.split_once("call")).map(|(_, rest)| rest.trim()) else {
+    let Some(target) =
+        lines.last().and_then(|line| line.split_once("call")).map(|(_, rest)| rest.trim())
+    else {
         return false;
     };
     let loads_it = |line: &&str| line.ends_with(&format!(",8),{}", target.trim_start_matches('*')));
@@ -18,9 +20,13 @@ fn calls_through_table(lines: &[&str]) -> bool {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn no_handler_calls_another() {
-    let output = Command::new("objdump").args(["-d", "-C", "--no-show-raw-insn"]).arg(paths::binary("vmlua")).output();
+    let output = Command::new("objdump")
+        .args(["-d", "-C", "--no-show-raw-insn"])
+        .arg(paths::binary("vmlua"))
+        .output();
     let listing = String::from_utf8(output.expect("objdump, from binutils, runs").stdout).unwrap();
-    let is_handler = |text: &str| text.contains("opcodes::handler::") || text.contains("Machine::apart");
+    let is_handler =
+        |text: &str| text.contains("opcodes::handler::") || text.contains("Machine::apart");
     let mut handlers = 0;
     for function in listing.split("\n\n") {
         let lines: Vec<&str> = function.lines().collect();
@@ -28,7 +34,12 @@ fn no_handler_calls_another() {
             handlers += 1;
             for window in lines[1..].windows(4) {
                 let calls_directly = window[3].contains("call") && is_handler(window[3]);
-                assert!(!calls_directly && !calls_through_table(window), "{}\n{}", lines[0], window.join("\n"));
+                assert!(
+                    !calls_directly && !calls_through_table(window),
+                    "{}\n{}",
+                    lines[0],
+                    window.join("\n")
+                );
             }
         }
     }

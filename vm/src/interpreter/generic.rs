@@ -62,7 +62,8 @@ pub fn new_closure(
     parent: Gc<Closure>,
     base: Place,
 ) -> Result<Gc<Closure>, OutOfMemory> {
-    Closure::new(lua.heap(), code, |index| match code.prototype.upvalues[index].capture {
+    let upvalues = &*code.borrow().prototype.upvalues;
+    Closure::new(lua.heap(), code, |index| match upvalues[index].capture {
         Capture::Register(register) => lua.capture(base + register.into()),
         Capture::Upvalue(index) => Ok(parent.upvalues()[usize::from(index)].get()),
     })

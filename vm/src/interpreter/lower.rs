@@ -277,6 +277,10 @@ impl Lowering<'_> {
                 );
             }
             (Equal, Tag::ShortString) => pick(Op::IfEqualString, Op::UnlessEqualString),
+            (Less, Tag::ShortString) => pick(Op::IfLessString, Op::UnlessLessString),
+            (LessEqual, Tag::ShortString) => pick(Op::IfAtMostString, Op::UnlessAtMostString),
+            (Greater, Tag::ShortString) => pick(Op::IfGreaterString, Op::UnlessGreaterString),
+            (GreaterEqual, Tag::ShortString) => pick(Op::IfAtLeastString, Op::UnlessAtLeastString),
             (Equal, Tag::Integer) => pick(Op::IfEqualInteger, Op::UnlessEqualInteger),
             (Equal, Tag::Float) => pick(Op::IfEqualFloat, Op::UnlessEqualFloat),
             (Less, Tag::Integer) => pick(Op::IfLessInteger, Op::UnlessLessInteger),
@@ -309,9 +313,9 @@ fn forms(op: BinaryOp) -> [Op; 5] {
             [Multiply, MultiplyInteger, MultiplyFloat, MultiplyInteger, MultiplyFloat]
         }
         BinaryOp::Divide => [Divide, DivideInteger, DivideFloat, IntegerDivide, FloatDivide],
-        BinaryOp::Modulo => [Modulo, ModuloInteger, ModuloFloat, Generic, Generic],
+        BinaryOp::Modulo => [Modulo, ModuloInteger, ModuloFloat, IntegerModulo, Generic],
         BinaryOp::FloorDivide => {
-            [FloorDivide, FloorDivideInteger, FloorDivideFloat, Generic, Generic]
+            [FloorDivide, FloorDivideInteger, FloorDivideFloat, IntegerFloorDivide, Generic]
         }
         BinaryOp::Power => [Power, PowerInteger, PowerFloat, IntegerPower, Generic],
         BinaryOp::And => [And, AndInteger, Generic, AndInteger, Generic],
@@ -336,7 +340,7 @@ fn binary(op: BinaryOp, to: u16, left: Input, right: Input) -> Option<Word> {
         forms(op)[first_form + usize::from(constant.tag() == Tag::Float)],
         to,
         register,
-        0,
+        (first_form == 3).into(),
         constant.bits(),
     )
 }

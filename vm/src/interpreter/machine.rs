@@ -8,7 +8,7 @@
 use super::opcodes::{Handlers, Op};
 use super::{Code, Word, generic};
 use crate::heap::Heap;
-use crate::object::{Closure, Gc, Str, Upvalue};
+use crate::object::{Closure, Gc, Str, Tag, Upvalue, Value};
 use crate::state::{Lua, Place, Unwind};
 
 pub type Handler = fn(*const Word, Place, &Lua, &'static Handlers) -> Unwind;
@@ -76,6 +76,12 @@ impl<'a> Machine<'a> {
     pub fn key(self) -> Str {
         // SAFETY: the handlers that ask were given a constant of the code.
         unsafe { Gc::from_raw(self.k() as *const _) }
+    }
+
+    #[inline(always)]
+    pub fn key_value(self) -> Value {
+        // SAFETY: as for `key`.
+        unsafe { Value::from_parts(Tag::ShortString, self.k()) }
     }
 
     /// `k`, as the address of an instruction.

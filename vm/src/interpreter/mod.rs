@@ -20,6 +20,7 @@ mod word;
 pub use code::Code;
 pub use generic::finish_instruction;
 pub use handlers::iteration::{IPAIRS_STEP, NEXT};
+pub use handlers::metamethods::complete as complete_metamethod;
 pub use opcodes::{HOOKED, Handlers, PLAIN, TRACED};
 pub use word::{Word, continue_word, invoke_word, recover_word};
 

@@ -47,7 +47,7 @@ macro_rules! opcodes {
         fused { $($pair:ident = $first:ident + $second:ident;)* }
     ) => {
         #[repr(u16)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
         pub enum Op { $($op,)* $($pair,)* }
 
         mod body {
@@ -83,7 +83,7 @@ macro_rules! opcodes {
             }
 
             /// What this opcode goes on to, if it is fused.
-            fn unfused(self) -> Op {
+            pub(super) fn unfused(self) -> Op {
                 match self {
                     $(Op::$pair => Op::$first,)*
                     single => single,
@@ -157,9 +157,11 @@ opcodes! {
         Modulo = binary::<o::Modulo, B, C, N>;
         ModuloInteger = binary::<o::Modulo, B, Integer, N>;
         ModuloFloat = binary::<o::Modulo, B, Float, N>;
+        IntegerModulo = binary::<o::Modulo, Integer, B, N>;
         FloorDivide = binary::<o::FloorDivide, B, C, N>;
         FloorDivideInteger = binary::<o::FloorDivide, B, Integer, N>;
         FloorDivideFloat = binary::<o::FloorDivide, B, Float, N>;
+        IntegerFloorDivide = binary::<o::FloorDivide, Integer, B, N>;
         Power = binary::<o::Power, B, C, N>;
         PowerInteger = binary::<o::Power, B, Integer, N>;
         PowerFloat = binary::<o::Power, B, Float, N>;
@@ -214,15 +216,24 @@ opcodes! {
         UnlessAtLeastInteger = compare::<order::AtLeast, Integer, false, N>;
         IfAtLeastFloat = compare::<order::AtLeast, Float, true, N>;
         UnlessAtLeastFloat = compare::<order::AtLeast, Float, false, N>;
+        IfLessString = branches::compare_string::<order::Less, true>;
+        UnlessLessString = branches::compare_string::<order::Less, false>;
+        IfAtMostString = branches::compare_string::<order::AtMost, true>;
+        UnlessAtMostString = branches::compare_string::<order::AtMost, false>;
+        IfGreaterString = branches::compare_string::<order::Greater, true>;
+        UnlessGreaterString = branches::compare_string::<order::Greater, false>;
+        IfAtLeastString = branches::compare_string::<order::AtLeast, true>;
+        UnlessAtLeastString = branches::compare_string::<order::AtLeast, false>;
 
         Loop = Machine::repeat;
         ForPrepare = loops::prepare;
         ForLoop = loops::step;
         IteratePrepare = iteration::prepare;
-        Iterate = iteration::iterate::<false>;
-        IterateCall = iteration::call;
         IterateLoop = iteration::step;
 
+        // From `Iterate` on, they call or return, and so take the generic path under a hook.
+        Iterate = iteration::iterate::<false>;
+        IterateCall = iteration::call;
         Call = calls::call::<false>;
         CallAll = calls::call::<true>;
         TailCall = calls::tail_call::<false>;
@@ -330,7 +341,7 @@ pub static PLAIN: Handlers = Handlers(BODIES);
 /// For a traced coroutine. Only natives and switches differ: traced Lua code has its own entry.
 pub static TRACED: Handlers = Handlers(watching_natives());
 
-/// For a coroutine with a hook: every instruction runs the hooks, and takes the generic path.
+/// For a coroutine with a hook: every instruction first sees to the hooks.
 pub static HOOKED: Handlers = {
     let mut handlers = watching_natives();
     let mut index = Op::Generic as usize;

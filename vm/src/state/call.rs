@@ -130,6 +130,10 @@ impl Lua {
         if shape.has(Flags::TRACED) {
             trace::leave(self, trace::Ending::Returned);
         }
+        if shape.has(Flags::STORE | Flags::BRANCH) {
+            interpreter::complete_metamethod(self, shape, (self.top.get() - count).first_of(count));
+            return Unwind::Transfer;
+        }
         self.deliver_results(self.top.get() - count, count);
         if shape.has(Flags::BOUNDARY) {
             Unwind::Returned

@@ -31,6 +31,10 @@ impl Flags {
     pub const TRACED: u64 = 1 << 4;
     /// A hook was set while this native ran.
     pub const HOOKED: u64 = 1 << 5;
+    /// A metamethod that a handler called: its result goes to that instruction's register `a`.
+    pub const STORE: u64 = 1 << 6;
+    /// A metamethod that a handler called: if its result is true, the caller goes on at `foreign`.
+    pub const BRANCH: u64 = 1 << 7;
     pub const UNUSUAL_RETURN: u64 = 0xff;
 
     /// It was entered by a tail call.
@@ -45,7 +49,7 @@ impl Flags {
     pub const IN_FINALIZER: u64 = 1 << 60;
     /// The hooks of its next instruction have run, and yielded.
     pub const HOOK_YIELDED: u64 = 1 << 61;
-    /// A `__lt` that stands in for `__le`: its result counts negated.
+    /// A comparison's metamethod whose result counts negated.
     pub const NEGATED: u64 = 1 << 62;
     /// Its call hook has yet to run.
     pub const FRESH: u64 = 1 << 63;
@@ -116,7 +120,7 @@ pub struct Frame {
     /// Native: a word that the function keeps for its continuation. Lua, under a hook: the position
     /// of the instruction that ran last.
     pub context: Cell<usize>,
-    /// Native: a second such word.
+    /// Native: a second such word. Lua, in a comparison's metamethod: the target of the jump.
     pub foreign: Cell<usize>,
     /// Protected: the stack offset to unwind to. Lua, in a metamethod: how many values are pending.
     pub(crate) level: Cell<u32>,

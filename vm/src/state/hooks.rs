@@ -5,7 +5,7 @@
 use std::cell::Cell;
 
 use super::{CoroutineStatus, Flags, Frame, Lua, Result};
-use crate::interpreter::{self, Code};
+use crate::interpreter::{self, Code, Word};
 use crate::limits::NATIVE_SLOTS;
 
 /// The events that a hook asks for, with the C API's bits.
@@ -49,6 +49,12 @@ pub struct Hooks {
     wants_yield: Cell<bool>,
     /// In a call or return hook: the position of the first value that is passed, and their number.
     transfer: Cell<(usize, usize)>,
+}
+
+/// Whether going from the instruction at `last` to that at `position` is a line event.
+#[inline(always)]
+fn starts_line(code: &Code, last: usize, position: usize) -> bool {
+    position <= last || code.prototype.lines.get(last) != code.prototype.lines.get(position)
 }
 
 impl Lua {
@@ -168,6 +174,22 @@ impl Lua {
         self.run_hook(HookMask::RETURN, HookEvent::Return, None, (self.count() - count + 1, count))
     }
 
+    /// If no hook is due before the instruction at `pc`, counts it and says so.
+    #[inline(always)]
+    pub(crate) fn passes_hooks(&self, code: &Code, pc: *const Word) -> bool {
+        let (frame, countdown) = (self.frame(), &self.hooks.countdown);
+        let position = (pc as usize - code.word(0) as usize) / size_of::<Word>();
+        let is_due = frame.has(Flags::FRESH | Flags::HOOK_YIELDED)
+            || self.attention.get() & HookMask::COUNT != 0 && countdown.get() == 1
+            || self.attention.get() & HookMask::LINE != 0
+                && starts_line(code, frame.context.get(), position);
+        if !is_due {
+            frame.context.set(position);
+            countdown.set(countdown.get().wrapping_sub(1));
+        }
+        !is_due
+    }
+
     /// Runs the hooks that come before the instruction at `position` of the innermost frame.
     pub(crate) fn run_instruction_hooks(&self, code: &Code, position: usize) -> Result<()> {
         if self.frame().has(Flags::HOOK_YIELDED) {
@@ -183,8 +205,8 @@ impl Lua {
             self.run_hook(HookMask::COUNT, HookEvent::Count, None, (0, 0))?;
         }
         let last = self.frame().context.replace(position);
-        let line = code.prototype.lines.get(position).copied();
-        if position <= last || code.prototype.lines.get(last).copied() != line {
+        if starts_line(code, last, position) {
+            let line = code.prototype.lines.get(position).copied();
             self.run_hook(HookMask::LINE, HookEvent::Line, line, (0, 0))?;
         }
         if self.hooks.wants_yield.take() {

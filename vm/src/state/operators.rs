@@ -89,11 +89,11 @@ impl Lua {
     }
 
     fn binary_metamethod(&self, event: Event, operands: [Value; 2]) -> Option<Resolution> {
-        let handler = operands
-            .into_iter()
-            .map(|operand| self.metamethod(operand, event))
-            .find(|handler| !handler.is_nil())?;
-        Some(Resolution::Call(handler, operands))
+        let mut handler = self.metamethod(operands[0], event);
+        if handler.is_nil() {
+            handler = self.metamethod(operands[1], event);
+        }
+        (!handler.is_nil()).then_some(Resolution::Call(handler, operands))
     }
 
     /// `op` on `numbers`, or else the metamethod for `event` on `operands`.
@@ -229,6 +229,14 @@ impl Lua {
     /// Returns how many are left; if more than one, the last two need a metamethod.
     #[inline]
     pub(crate) fn concat_text(&self, first: Place, count: usize) -> Result<usize> {
+        if let [left, right] = first.slots(count)
+            && let (Some(left), Some(right)) = (left.get().as_string(), right.get().as_string())
+        {
+            first.set(
+                self.heap().join_strings([left.bytes(), right.bytes()].iter().copied())?.into(),
+            );
+            return Ok(1);
+        }
         let run = first.slots(count).iter().rev().take_while(|slot| is_text(slot.get())).count();
         if run < 2 {
             return Ok(count);

@@ -35,6 +35,12 @@ impl Place {
         unsafe { std::slice::from_raw_parts(self.0, count) }
     }
 
+    /// The first of the `count` values that start here; nil if there are none.
+    #[inline(always)]
+    pub fn first_of(self, count: usize) -> Value {
+        if count == 0 { Value::NIL } else { self.get() }
+    }
+
     /// Copies `count` values from `from`, in ascending order.
     #[inline(always)]
     pub fn copy_from(self, from: Self, count: usize) {

@@ -1,20 +1,23 @@
 //! Arithmetic and bitwise operators on numbers.
 
+use super::metamethods;
 use super::operands::Operand;
 use crate::interpreter::machine::{Dispatch, Machine, Next};
+use crate::number::float_to_integer;
 use crate::object::Value;
-use crate::state::Unwind;
+use crate::state::{Event, Unwind};
 
 /// What an operator gives. `None` leaves the case to the generic path.
 pub trait Operator {
     /// Whether `floats` calls a function, which would burden the path for integers.
     const CALLS: bool;
+    const EVENT: Event;
     fn integers(left: i64, right: i64) -> Option<Value>;
     fn floats(left: f64, right: f64) -> Option<f64>;
 }
 
 pub mod operator {
-    use super::{Operator, Value};
+    use super::{Event, Operator, Value};
     use crate::number::{float_modulo, floor_divide, modulo, power, shift_left};
 
     macro_rules! operators {
@@ -24,6 +27,7 @@ pub mod operator {
             #[allow(unused_variables)]
             impl Operator for $name {
                 const CALLS: bool = $calls;
+                const EVENT: Event = Event::$name;
 
                 #[inline(always)]
                 fn integers($left: i64, $right: i64) -> Option<Value> {
@@ -80,10 +84,29 @@ fn on_floats<O: Operator, L: Operand, R: Operand, N: Next>(m: Machine) -> Unwind
     let operands =
         left.as_float().zip(right.as_float()).or_else(|| as_float(left).zip(as_float(right)));
     let Some(result) = operands.and_then(|(left, right)| O::floats(left, right)) else {
-        return m.generic();
+        return m.rarely(on_others::<O, L, R>);
     };
     m.a().set(result.into());
     m.next::<N>()
+}
+
+/// A bitwise operator on floats, or any operator on objects.
+#[inline(always)]
+fn on_others<O: Operator, L: Operand, R: Operand>(m: Machine) -> Unwind {
+    let (left, right) = (L::get(m), R::get(m));
+    if left.as_number().is_none() || right.as_number().is_none() {
+        // `c` is 1 where lowering has moved a constant from the left of a commutative operator.
+        let (left, right) =
+            if R::IS_CONSTANT && m.word().c.get() == 1 { (right, left) } else { (left, right) };
+        return metamethods::operator(m, O::EVENT, left, right);
+    }
+    let exact = |value: Value| value.as_integer().or_else(|| float_to_integer(value.as_float()?));
+    let integers = exact(left).zip(exact(right)).filter(|_| O::floats(1.0, 1.0).is_none());
+    let Some(result) = integers.and_then(|(left, right)| O::integers(left, right)) else {
+        return m.generic();
+    };
+    m.a().set(result);
+    m.next::<Dispatch>()
 }
 
 /// `R[a] = -R[b]`
@@ -93,7 +116,7 @@ pub fn negate(m: Machine) -> Unwind {
     match (value.as_integer(), value.as_float()) {
         (Some(integer), _) => m.a().set(integer.wrapping_neg().into()),
         (_, Some(float)) => m.a().set((-float).into()),
-        _ => return m.generic(),
+        _ => return metamethods::operator(m, Event::Negate, value, value),
     }
     m.next::<Dispatch>()
 }

@@ -1,5 +1,6 @@
 //! Forward jumps. Each conditional one jumps if its outcome is `EXPECT`.
 
+use super::metamethods;
 use super::operands::{Integer, Operand};
 use crate::interpreter::machine::{Dispatch, Machine, Next};
 use crate::object::{Tag, Value};
@@ -70,8 +71,13 @@ fn equal_of_one_type<const EXPECT: bool>(m: Machine) -> Unwind {
     let is_equal = match left.tag() {
         Tag::Nil | Tag::False | Tag::True => true,
         Tag::Float => left.as_float() == right.as_float(),
-        Tag::Table | Tag::Userdata | Tag::LongString if left.bits() != right.bits() => {
-            return m.generic();
+        Tag::Table | Tag::Userdata if left.bits() != right.bits() => {
+            return metamethods::comparison(m, Event::Equal, [left, right], EXPECT, m.target());
+        }
+        Tag::LongString => {
+            return m.apart(|m| {
+                m.branch::<Dispatch>(m.a().get().raw_equals(m.b().get()) == EXPECT, || m.target())
+            });
         }
         _ => left.bits() == right.bits(),
     };
@@ -79,18 +85,20 @@ fn equal_of_one_type<const EXPECT: bool>(m: Machine) -> Unwind {
 }
 
 pub trait Order {
-    /// Whether a value that is no number just fails the comparison.
-    const IS_EQUALITY: bool;
+    /// `None` for the orders that only a constant on the right gives.
+    const EVENT: Option<Event>;
     fn holds<T: PartialOrd>(left: T, right: T) -> bool;
 }
 
 pub mod order {
+    use crate::state::Event;
+
     macro_rules! orders {
-        ($($name:ident $operator:tt $is_equality:literal)*) => {$(
+        ($($name:ident $operator:tt $event:expr;)*) => {$(
             pub struct $name;
 
             impl super::Order for $name {
-                const IS_EQUALITY: bool = $is_equality;
+                const EVENT: Option<Event> = $event;
 
                 #[inline(always)]
                 fn holds<T: PartialOrd>(left: T, right: T) -> bool {
@@ -100,7 +108,13 @@ pub mod order {
         )*};
     }
 
-    orders! { Equal == true Less < false AtMost <= false Greater > false AtLeast >= false }
+    orders! {
+        Equal == Some(Event::Equal);
+        Less < Some(Event::Less);
+        AtMost <= Some(Event::LessEqual);
+        Greater > None;
+        AtLeast >= None;
+    }
 }
 
 /// A number as a float, if that is exact.
@@ -133,8 +147,31 @@ fn compare_mixed<O: Order, R: Operand, const EXPECT: bool>(m: Machine) -> Unwind
     let (left, right) = (m.a().get(), R::get(m));
     let holds = match (exact_float(left), exact_float(right)) {
         (Some(left), Some(right)) => O::holds(left, right),
-        _ if O::IS_EQUALITY && left.as_number().is_none() => false,
+        _ if O::EVENT == Some(Event::Equal) && left.as_number().is_none() => false,
+        _ if !R::IS_CONSTANT => return m.apart(compare_objects::<O, EXPECT>),
         _ => return m.generic(),
     };
     m.branch::<Dispatch>(holds == EXPECT, || R::target(m))
+}
+
+/// `R[a] order R[b]`, for strings and through metamethods.
+#[inline(always)]
+fn compare_objects<O: Order, const EXPECT: bool>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), m.b().get());
+    match (left.as_string().zip(right.as_string()), O::EVENT) {
+        (Some((left, right)), _) => {
+            m.branch::<Dispatch>(O::holds(left.collate(right) as i8, 0) == EXPECT, || m.target())
+        }
+        (None, Some(event)) if left.as_table().is_some() => {
+            metamethods::comparison(m, event, [left, right], EXPECT, m.target())
+        }
+        _ => m.generic(),
+    }
+}
+
+/// `R[a] order` the short string in `k`.
+#[inline(always)]
+pub fn compare_string<O: Order, const EXPECT: bool>(m: Machine) -> Unwind {
+    let Some(left) = m.a().get().as_string() else { return m.generic() };
+    m.branch::<Dispatch>(O::holds(left.collate(m.key()) as i8, 0) == EXPECT, || Integer::target(m))
 }

@@ -7,6 +7,7 @@
 use crate::interpreter::Code;
 use crate::interpreter::machine::Machine;
 use crate::interpreter::opcodes::Op;
+use crate::object::Gc;
 use crate::state::{Flags, Place, Shape, Unwind};
 
 /// `ALL` says that the arguments reach to the top.
@@ -24,19 +25,33 @@ fn call_native<const ALL: bool>(m: Machine) -> Unwind {
 #[inline(always)]
 pub fn call<const ALL: bool>(m: Machine) -> Unwind {
     let Some(closure) = m.a().get().as_closure() else { return call_native::<ALL>(m) };
-    let (lua, code, base) = (m.lua, closure.code, m.a() + 1);
-    if base.add_bytes(code.frame_bytes()) > lua.stack_end.get() || !lua.has_room_for_frame() {
+    let (code, base) = (closure.code, m.a() + 1);
+    if !has_room(m, &code, base) {
         return m.generic();
     }
-    let (caller, shape) = (lua.frame(), shape::<ALL>(m));
+    let shape = shape::<ALL>(m);
+    push_frame(m, code, base, shape);
+    start(predicted(m, &code), &code, base, shape.arguments())
+}
+
+#[inline(always)]
+pub fn has_room(m: Machine, code: &Code, base: Place) -> bool {
+    base.add_bytes(code.frame_bytes()) <= m.lua.stack_end.get() && m.lua.has_room_for_frame()
+}
+
+#[inline(always)]
+pub fn push_frame(m: Machine, code: Gc<Code>, base: Place, shape: Shape) {
+    let caller = m.lua.frame();
     caller.pc.set(m.advanced(1).pc);
-    lua.push_frame(caller, code.erase().as_ptr(), base, shape);
-    start(m, &code, base, shape.arguments())
+    m.lua.push_frame(caller, code.erase().as_ptr(), base, shape);
 }
 
 #[inline(always)]
 pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
-    let Some(closure) = m.a().get().as_closure() else { return call_native::<ALL>(m) };
+    let Some(closure) = m.a().get().as_closure() else {
+        // A native is called as usual, and the next instruction returns its results.
+        return if m.a().get().is_function() { call_native::<ALL>(m) } else { m.generic() };
+    };
     let (lua, code, frame) = (m.lua, closure.code, m.lua.frame());
     if m.base.add_bytes(code.frame_bytes()) > lua.stack_end.get() || frame.has(Flags::TRACED) {
         return m.generic();
@@ -49,23 +64,29 @@ pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
     }
     let arguments = shape::<ALL>(m).arguments();
     let base = frame.reuse(code, m.a(), arguments);
-    start(m, &code, base, arguments)
+    start(predicted(m, &code), &code, base, arguments)
 }
 
-/// Starts `code`, whose frame is the innermost.
+/// The machine at the entry of `code`, by way of `k`.
 #[inline(always)]
-fn start(m: Machine, code: &Code, base: Place, arguments: usize) -> Unwind {
-    if arguments < code.parameters() {
-        std::hint::cold_path();
-        (base + arguments).clear_to(base + code.parameters());
-    }
+fn predicted<'a>(m: Machine<'a>, code: &Code) -> Machine<'a> {
     if m.target() != code.entry() {
         std::hint::cold_path();
         m.word().k.set(code.entry() as u64);
     }
     // SAFETY: it is the word's own cell. A volatile read is one that the compiler cannot replace
     // with the value that it was just compared with.
-    let m = Machine { pc: unsafe { m.word().k.as_ptr().read_volatile() } as *const _, base, ..m };
+    m.at(unsafe { m.word().k.as_ptr().read_volatile() } as *const _)
+}
+
+/// Starts `code`, whose frame is the innermost, and at whose entry `m` is.
+#[inline(always)]
+pub fn start(m: Machine, code: &Code, base: Place, arguments: usize) -> Unwind {
+    if arguments < code.parameters() {
+        std::hint::cold_path();
+        (base + arguments).clear_to(base + code.parameters());
+    }
+    let m = Machine { base, ..m };
     if !m.lua.tick() {
         return m.dispatch();
     }

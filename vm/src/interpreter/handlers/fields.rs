@@ -3,13 +3,11 @@
 //! `c` is a hint: the node that held the key last time. Tables that were built alike keep their
 //! keys in the same nodes, so one comparison usually finds the field.
 
+use super::metamethods::{self, SHORT_CHAIN};
 use super::operands::Operand;
 use crate::interpreter::machine::{Dispatch, Machine, Next};
 use crate::object::{Gc, Node, Str, Table, Value};
 use crate::state::{Event, Global, Unwind};
-
-/// How many `__index` tables a handler follows, before it suspects a loop.
-const SHORT_CHAIN: usize = 16;
 
 #[inline(always)]
 fn hinted<'a>(m: Machine, table: Gc<Table>) -> &'a Node {
@@ -72,7 +70,9 @@ pub fn get<T: Operand, N: Next>(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn get_unhinted<T: Operand>(m: Machine) -> Unwind {
-    let Some(value) = lookup(m, T::get(m)) else { return m.generic() };
+    let Some(value) = lookup(m, T::get(m)) else {
+        return metamethods::index(m, T::get(m), m.key_value());
+    };
     m.a().set(value);
     m.next::<Dispatch>()
 }
@@ -174,7 +174,10 @@ fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
             table.forget_absent_events();
             m.heap().barrier(table, value);
         }
-        None if takes_new_keys(table) && table.insert_short(m.heap(), key, value).is_ok() => {}
+        _ if !takes_new_keys(table) => {
+            return metamethods::new_index(m, table.into(), m.key_value(), value);
+        }
+        None if table.insert_short(m.heap(), key, value).is_ok() => {}
         _ => return m.generic(),
     }
     m.next::<Dispatch>()

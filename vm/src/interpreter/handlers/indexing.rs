@@ -1,6 +1,7 @@
 //! Table access by a register or an integer constant, and the length operator.
 
 use super::fields::takes_new_keys;
+use super::metamethods;
 use super::operands::Operand;
 use crate::interpreter::machine::{Dispatch, Machine, Next};
 use crate::object::Value;
@@ -29,21 +30,21 @@ fn get_hashed<K: Operand>(m: Machine) -> Unwind {
         _ => {
             return m.apart(|m| {
                 let value = m.b().get().as_table().map_or(Value::NIL, |table| table.get(K::get(m)));
-                give(m, value)
+                give::<K>(m, value)
             });
         }
     };
-    give(m, value)
+    give::<K>(m, value)
 }
 
 /// Ends a lookup in `R[b]` that found `value`.
 #[inline(always)]
-fn give(m: Machine, value: Value) -> Unwind {
+fn give<K: Operand>(m: Machine, value: Value) -> Unwind {
     let metatable = || m.b().get().as_table()?.metatable();
     if value.is_nil()
         && metatable().is_some_and(|metatable| !metatable.is_known_to_lack(Event::Index.bit()))
     {
-        return m.generic();
+        return metamethods::index(m, m.b().get(), K::get(m));
     }
     m.a().set(value);
     m.next::<Dispatch>()
@@ -61,18 +62,37 @@ pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
         slot.set(value);
         return m.next::<N>();
     }
-    m.rarely(set_anywhere::<K, V>)
+    m.rarely(set_existing::<K, V>)
+}
+
+/// A short string or an integer that already has a value in the hash part.
+#[inline(always)]
+fn set_existing<K: Operand, V: Operand>(m: Machine) -> Unwind {
+    let (Some(table), key, value) = (m.a().get().as_table(), K::get(m), V::get(m)) else {
+        return m.generic();
+    };
+    let node = match key.as_short_string() {
+        Some(key) => table.find_short(key),
+        None => {
+            key.as_integer().filter(|_| table.has_nodes()).and_then(|key| table.find_integer(key))
+        }
+    };
+    match node {
+        Some(node) if !node.slot().is_nil() && !m.heap().needs_barrier(table, value) => {
+            node.slot().set(value);
+            m.next::<Dispatch>()
+        }
+        _ => m.apart(set_anywhere::<K, V>),
+    }
 }
 
 #[inline(always)]
 fn set_anywhere<K: Operand, V: Operand>(m: Machine) -> Unwind {
     let (Some(table), key) = (m.a().get().as_table(), K::get(m)) else { return m.generic() };
-    if (takes_new_keys(table) || !table.get(key).is_nil())
-        && table.set(m.heap(), key, V::get(m)).is_ok()
-    {
-        return m.next::<Dispatch>();
+    if !takes_new_keys(table) && table.get(key).is_nil() {
+        return metamethods::new_index(m, table.into(), key, V::get(m));
     }
-    m.generic()
+    if table.set(m.heap(), key, V::get(m)).is_ok() { m.next::<Dispatch>() } else { m.generic() }
 }
 
 /// `R[a] = #R[b]`
@@ -87,10 +107,18 @@ pub fn length<N: Next>(m: Machine) -> Unwind {
         {
             table.nearby_border()
         }
-        Some(_) => None,
+        Some(_) => {
+            return m.rarely(|m| metamethods::operator(m, Event::Length, m.b().get(), m.b().get()));
+        }
         None => value.as_string().map(|string| string.len() as i64),
     };
-    let Some(length) = length else { return m.generic() };
+    let Some(length) = length else {
+        return m.rarely(|m| {
+            let Some(table) = m.b().get().as_table() else { return m.generic() };
+            m.a().set(table.length().into());
+            m.next::<Dispatch>()
+        });
+    };
     m.a().set(length.into());
     m.next::<N>()
 }

@@ -8,6 +8,7 @@ pub mod fields;
 pub mod indexing;
 pub mod iteration;
 pub mod loops;
+pub mod metamethods;
 pub mod moves;
 pub mod natives;
 pub mod operands;

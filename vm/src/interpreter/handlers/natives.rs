@@ -2,7 +2,7 @@
 //!
 //! The forms with `WATCHED` are for a coroutine that is traced or has a hook.
 
-use super::{calls, returns};
+use super::{calls, metamethods, returns};
 use crate::interpreter::machine::{self, Dispatch, Machine};
 use crate::limits::NATIVE_SLOTS;
 use crate::object::{Native, View};
@@ -21,10 +21,12 @@ fn callee(m: Machine) -> Option<&'static Native> {
 /// A call instruction whose function is not a Lua function.
 #[inline(always)]
 pub fn call<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
-    let Some(native) = callee(m).filter(|native| !(WATCHED && trace::wants_native(m.lua, native)))
-    else {
-        return m.generic();
+    let Some(native) = callee(m) else {
+        return m.rarely(|m| metamethods::call_object(m, calls::shape::<ALL>(m)));
     };
+    if WATCHED && trace::wants_native(m.lua, native) {
+        return m.generic();
+    }
     if native.quick.is_some() && !calls::shape::<ALL>(m).has(Flags::EXACT) {
         return m.apart(call_quick::<WATCHED, ALL>);
     }

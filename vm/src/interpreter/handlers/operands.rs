@@ -5,6 +5,8 @@ use crate::interpreter::machine::Machine;
 use crate::object::{Tag, Value};
 
 pub trait Operand {
+    const IS_CONSTANT: bool;
+
     fn get(m: Machine) -> Value;
 
     /// Where a comparison with this operand jumps to. A constant takes up `k`.
@@ -15,11 +17,13 @@ pub trait Operand {
 }
 
 macro_rules! operands {
-    ($($(#[$doc:meta])* $name:ident($m:ident) = $value:expr $(, target $target:expr)?;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($m:ident, constant $is_constant:literal) = $value:expr $(, target $target:expr)?;)*) => {$(
         $(#[$doc])*
         pub struct $name;
 
         impl Operand for $name {
+            const IS_CONSTANT: bool = $is_constant;
+
             #[inline(always)]
             fn get($m: Machine) -> Value {
                 $value
@@ -35,23 +39,23 @@ macro_rules! operands {
 
 operands! {
     /// The register `a`.
-    A(m) = m.a().get();
+    A(m, constant false) = m.a().get();
     /// The register `b`.
-    B(m) = m.b().get(), target m.target();
+    B(m, constant false) = m.b().get(), target m.target();
     /// The register `c`.
-    C(m) = m.c().get();
+    C(m, constant false) = m.c().get();
     /// The upvalue numbered `a`.
-    UpvalueA(m) = m.upvalue(m.word().a).get();
+    UpvalueA(m, constant false) = m.upvalue(m.word().a).get();
     /// The upvalue numbered `b`.
-    UpvalueB(m) = m.upvalue(m.word().b).get();
+    UpvalueB(m, constant false) = m.upvalue(m.word().b).get();
     /// The integer in `k`.
-    Integer(m) = (m.k() as i64).into();
+    Integer(m, constant true) = (m.k() as i64).into();
     /// The float in `k`.
-    Float(m) = f64::from_bits(m.k()).into();
+    Float(m, constant true) = f64::from_bits(m.k()).into();
     /// The constant numbered `b`.
-    Pooled(m) = m.code().constant(m.word().b.into());
+    Pooled(m, constant true) = m.code().constant(m.word().b.into());
     /// The constant whose tag is `b` and whose payload is `k`.
-    Embedded(m) = embedded(m);
+    Embedded(m, constant true) = embedded(m);
 }
 
 #[inline(always)]

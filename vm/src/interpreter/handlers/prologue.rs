@@ -2,6 +2,7 @@
 
 use crate::interpreter::generic;
 use crate::interpreter::machine::{Dispatch, Machine};
+use crate::interpreter::opcodes::{Op, PLAIN};
 use crate::state::{Flags, Lua, Result, Unwind};
 use crate::trace;
 
@@ -53,6 +54,10 @@ fn grow(lua: &Lua, slots: usize) -> Result<()> {
 
 #[inline(always)]
 pub fn hooked(m: Machine) -> Unwind {
+    let op = m.word().op.get().unfused();
+    if Op::Generic <= op && op < Op::Iterate && m.lua.passes_hooks(m.code(), m.pc) {
+        return PLAIN.of(op)(m.pc, m.base, m.lua, m.handlers);
+    }
     m.save();
     generic::execute_hooked(m.lua)
 }

@@ -1,5 +1,6 @@
 //! Returns from Lua functions. The first result is in `R[a]`.
 
+use super::metamethods;
 use crate::interpreter::machine::{Machine, Next};
 use crate::state::{Flags, Frame, Lua, Place, Unwind};
 
@@ -48,11 +49,23 @@ pub fn all(m: Machine) -> Unwind {
 /// Returns from the innermost frame, Lua or native.
 #[inline(always)]
 pub fn values(lua: &Lua, first: Place, count: usize) -> Unwind {
-    let shape = lua.frame().shape.get();
+    let frame = lua.frame();
+    if count <= 1 && !frame.has(Flags::UNUSUAL_RETURN) {
+        let destination = frame.base.get() - 1;
+        destination.set(first.first_of(count));
+        lua.top.set(destination + count);
+        lua.pop_frame(frame);
+        return Machine::at_innermost(lua).dispatch();
+    }
+    let shape = frame.shape.get();
     if shape.has(Flags::FINISH | Flags::TRACED | Flags::HOOKED) {
         std::hint::cold_path();
         lua.top.set(first + count);
         return lua.end_call(count);
+    }
+    if shape.has(Flags::STORE | Flags::BRANCH) {
+        metamethods::complete(lua, shape, first.first_of(count));
+        return Machine::at_innermost(lua).dispatch();
     }
     lua.deliver_results(first, count);
     if shape.has(Flags::BOUNDARY) {

@@ -32,7 +32,7 @@ static FUNCTIONS: [Native; 22] = [
     Native::new("select", select).quick(quick_select),
     Native::new("setmetatable", setmetatable).quick(quick_setmetatable),
     Native::new("tonumber", tonumber).quick(quick_tonumber),
-    Native::new("tostring", |lua| lua.give(lua.display(lua.check_any(1)?)?)),
+    Native::new("tostring", |lua| lua.give(lua.display(lua.check_any(1)?)?)).quick(quick_tostring),
     Native::new("type", |lua| lua.give(lua.global().type_name(lua.check_any(1)?.type_of()))).quick(
         |lua, arguments| Some(lua.global().type_name(arguments.first()?.get().type_of()).into()),
     ),
@@ -219,6 +219,14 @@ fn tonumber(lua: &Lua) -> Result<usize> {
 fn quick_tonumber(_: &Lua, arguments: &[Slot]) -> Option<Value> {
     let [value] = arguments else { return None };
     value.get().as_number().map(Value::from)
+}
+
+fn quick_tostring(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+    let value = arguments.first()?.get();
+    lua.metamethod(value, Event::ToString)
+        .is_nil()
+        .then(|| lua.coerce_to_string(value).ok()?)?
+        .map(Value::from)
 }
 
 fn parse_in_base(text: &[u8], base: u32) -> Option<i64> {

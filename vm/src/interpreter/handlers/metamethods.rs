@@ -1,0 +1,156 @@
+//! Calls of metamethods that are Lua functions, from handlers.
+//!
+//! A handler stages the operands just above its frame, where they will be the arguments, and goes to
+//! one of the functions here, which all handlers share. The callee's frame says how its return
+//! completes the instruction: [`Flags::STORE`] or [`Flags::BRANCH`].
+
+use super::calls;
+use crate::interpreter::Word;
+use crate::interpreter::machine::{Dispatch, Machine};
+use crate::interpreter::opcodes::Handlers;
+use crate::object::Value;
+use crate::state::{Event, Flags, Lua, Place, Shape, Unwind, Wanted};
+
+/// How many `__index` tables a handler follows, before it suspects a loop.
+pub const SHORT_CHAIN: usize = 16;
+
+/// The slot for the metamethod. The stack's spare slots make room for it and three arguments.
+#[inline(always)]
+fn stage(m: Machine) -> Place {
+    m.base.add_bytes(m.code().frame_bytes())
+}
+
+#[inline(always)]
+fn staged<const N: usize>(m: Machine, operands: [Value; N]) -> Place {
+    let function = stage(m);
+    (0..N).for_each(|index| (function + 1 + index).set(operands[index]));
+    function
+}
+
+/// Calls `handler` with the `arguments` that follow `function`.
+#[inline(always)]
+fn call(m: Machine, handler: Value, function: Place, arguments: usize, flags: u64) -> Unwind {
+    let Some(code) = handler.as_closure().map(|closure| closure.code) else { return m.generic() };
+    if !calls::has_room(m, &code, function + 1) || m.lua.is_hooked() {
+        return m.generic();
+    }
+    function.set(handler);
+    calls::push_frame(m, code, function + 1, Shape::new(flags, Wanted::NONE, arguments));
+    calls::start(m.at(code.entry()), &code, function + 1, arguments)
+}
+
+/// The metamethod for `event` of the two staged operands.
+#[inline(always)]
+fn of_either(lua: &Lua, function: Place, event: Event) -> Value {
+    let handler = lua.metamethod((function + 1).get(), event);
+    if handler.is_nil() { lua.metamethod((function + 2).get(), event) } else { handler }
+}
+
+/// `R[a]` = the metamethod for `event` on the operands.
+#[inline(always)]
+pub fn operator(m: Machine, event: Event, left: Value, right: Value) -> Unwind {
+    #[inline(never)]
+    fn shared(
+        pc: *const Word,
+        base: Place,
+        lua: &Lua,
+        handlers: &'static Handlers,
+        function: Place,
+        event: Event,
+    ) -> Unwind {
+        call(
+            Machine { pc, base, lua, handlers },
+            of_either(lua, function, event),
+            function,
+            2,
+            Flags::STORE,
+        )
+    }
+    shared(m.pc, m.base, m.lua, m.handlers, staged(m, [left, right]), event)
+}
+
+/// Jumps to `target` if the truth of the metamethod for `event` is `expect`.
+#[inline(always)]
+pub fn comparison(
+    m: Machine,
+    event: Event,
+    operands: [Value; 2],
+    expect: bool,
+    target: *const Word,
+) -> Unwind {
+    #[inline(never)]
+    fn shared(
+        pc: *const Word,
+        base: Place,
+        lua: &Lua,
+        handlers: &'static Handlers,
+        event: Event,
+        expect: bool,
+    ) -> Unwind {
+        let m = Machine { pc, base, lua, handlers };
+        let flags = if expect { Flags::BRANCH } else { Flags::BRANCH | Flags::NEGATED };
+        call(m, of_either(lua, stage(m), event), stage(m), 2, flags)
+    }
+    staged(m, operands);
+    m.lua.frame().foreign.set(target as usize);
+    shared(m.pc, m.base, m.lua, m.handlers, event, expect)
+}
+
+/// `R[a] = object[key]`, where the object itself has no such field.
+#[inline(always)]
+pub fn index(m: Machine, object: Value, key: Value) -> Unwind {
+    staged(m, [object, key]);
+    m.apart(|m| {
+        let (function, object) = (stage(m), stage(m) + 1);
+        for _ in 0..SHORT_CHAIN {
+            let handler = m.lua.metamethod(object.get(), Event::Index);
+            let value = match handler.as_table() {
+                Some(parent) => parent.get((function + 2).get()),
+                None if handler.is_nil() && object.get().as_table().is_some() => Value::NIL,
+                None => return call(m, handler, function, 2, Flags::STORE),
+            };
+            if handler.is_nil() || !value.is_nil() {
+                m.a().set(value);
+                return m.next::<Dispatch>();
+            }
+            object.set(handler);
+        }
+        m.generic()
+    })
+}
+
+/// `object[key] = value`, where the object itself has no such field.
+#[inline(always)]
+pub fn new_index(m: Machine, object: Value, key: Value, value: Value) -> Unwind {
+    staged(m, [object, key, value]);
+    m.apart(|m| call(m, m.lua.metamethod((stage(m) + 1).get(), Event::NewIndex), stage(m), 3, 0))
+}
+
+/// A call, of this shape, of the object in `R[a]`.
+#[inline(always)]
+pub fn call_object(m: Machine, shape: Shape) -> Unwind {
+    let (function, arguments) = (m.a(), shape.arguments() + 1);
+    let handler = m.lua.metamethod(function.get(), Event::Call);
+    let Some(code) = handler.as_closure().map(|closure| closure.code) else { return m.generic() };
+    if !calls::has_room(m, &code, function + 1 + arguments) {
+        return m.generic();
+    }
+    for index in (0..arguments).rev() {
+        (function + index + 1).set((function + index).get());
+        std::hint::black_box(());
+    }
+    function.set(handler);
+    calls::push_frame(m, code, function + 1, shape.with_arguments(arguments));
+    calls::start(m.at(code.entry()), &code, function + 1, arguments)
+}
+
+/// Pops the frame of a metamethod that one of these functions called, and uses its result.
+#[inline(always)]
+pub fn complete(lua: &Lua, shape: Shape, result: Value) {
+    let caller = lua.pop_frame(lua.frame());
+    if shape.has(Flags::STORE) {
+        Machine::at_innermost(lua).at(caller.pc.get().wrapping_sub(1)).a().set(result);
+    } else if result.is_truthy() != shape.has(Flags::NEGATED) {
+        caller.pc.set(caller.foreign.get() as *const Word);
+    }
+}
