@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::control::{self, Interest, enabled};
-use crate::layout::{GcKind, ProcessState, RecordKind, WorkerState};
+use crate::layout::{GcKind, ProcessState, Record, RecordKind, WorkerState};
 use crate::status::next_message_id;
 use crate::timeline::{Moment, Timeline};
 use crate::{Ending, Function, Stamp, Status, now, probes, worker};
@@ -189,7 +189,10 @@ impl Process {
             let values =
                 [now.wall.saturating_sub(began.wall), now.run.saturating_sub(began.run), 0];
             let subject = Function::subject(left.body.as_ref().or(body));
-            worker::publish(RecordKind::Resume, subject, began.wall, values);
+            if control::listeners(RecordKind::Resume) != 0 {
+                let flags = if self.runs_within(to, subject) { 0 } else { Record::OUTERMOST };
+                worker::publish_flagged(RecordKind::Resume, subject, began.wall, values, flags);
+            }
         }
         if matches!(why, Switch::Finished | Switch::Error | Switch::Closed) {
             let how = if why == Switch::Error { Ending::Error } else { Ending::Closed };
@@ -200,7 +203,7 @@ impl Process {
         entered.add_self_time(uncharged_ns);
         let yielded_at = entered.carry_on(now);
         if why == Switch::Resume {
-            entered.resumed_at = Some(now);
+            (entered.resumed_at, entered.resumer) = (Some(now), from);
             if entered.body.is_none() {
                 entered.body = body.cloned();
             }
@@ -210,6 +213,14 @@ impl Process {
                 worker::publish(RecordKind::Suspension, subject, wall, values);
             }
         }
+    }
+
+    /// Whether `coroutine`, or one that waits for it, is in a timed resume of this body.
+    fn runs_within(&self, coroutine: u64, body: (usize, u64)) -> bool {
+        let resumed = |id| self.parked.get(&id).filter(|timeline| timeline.resumed_at.is_some());
+        let chain = std::iter::successors(resumed(coroutine), |inner| resumed(inner.resumer));
+        // Switches that were missed between two tracers can leave a cycle.
+        chain.take(self.parked.len()).any(|outer| Function::subject(outer.body.as_ref()) == body)
     }
 
     /// Whether any coroutine needs [`coroutine_drop`](Self::coroutine_drop). False until traced.

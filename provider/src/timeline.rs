@@ -66,6 +66,8 @@ pub struct Timeline {
     yielded_ns: u64,
     pub yielded_at: Option<Moment>,
     pub resumed_at: Option<Moment>,
+    /// The coroutine that last resumed it.
+    pub resumer: u64,
     pub body: Option<Function>,
 }
 
@@ -99,6 +101,7 @@ impl Timeline {
             yielded_ns: 0,
             yielded_at: None,
             resumed_at: None,
+            resumer: 0,
             body: None,
         }
     }

@@ -128,10 +128,21 @@ fn start_batch(worker: &Shared<Worker>, slot: usize, token: u64) -> &'static Sha
 
 /// Records something that began at `started`, for every slot that wants its kind.
 pub fn publish(kind: RecordKind, subject: (usize, u64), started: u64, values: [u64; 3]) {
+    publish_flagged(kind, subject, started, values, Record::OUTERMOST);
+}
+
+/// The same for something that may lie inside another record of its subject.
+pub fn publish_flagged(
+    kind: RecordKind,
+    subject: (usize, u64),
+    started: u64,
+    values: [u64; 3],
+    flags: u32,
+) {
     let (function, id) = subject;
     for slot in control::slots_in(control::listeners(kind)) {
         let is_whole = started >= control::since(slot);
-        let flags = if is_whole { Record::OUTERMOST } else { Record::BEFORE_ATTACH };
+        let flags = if is_whole { flags } else { Record::BEFORE_ATTACH };
         record(slot, Record { function, id, values, kind: kind as u32, flags });
     }
 }

@@ -241,3 +241,13 @@ fn the_example_interpreter_is_traced_like_vmlua() {
     let line = output.stdout.lines().find(|line| line.starts_with("fib fib.tiny:2"));
     assert_eq!(line.and_then(|line| line.split_whitespace().nth(2)), Some("21,891"), "{output}");
 }
+
+#[test]
+fn the_provider_is_found_in_a_shared_library() {
+    require!(Need::Bpf, Need::ReferenceLua);
+    let library = paths::binary("examples/libplugin.so");
+    let load = format!("assert(package.loadlib({library:?}, 'plugin_run'))()");
+    let mut command = vmtrace();
+    command.args(["latency", "--"]).arg(paths::reference_lua()).args(["-e", &load]);
+    command.run().success().stderr_has("(plugin)").stdout_has("rule rules.txt:3  1,009");
+}

@@ -143,6 +143,18 @@ fn coroutines_report_each_resume_and_each_suspension() {
 }
 
 #[test]
+fn nested_coroutines_do_not_inflate_their_total() {
+    require!(Need::Bpf);
+    let report = Vmtrace::json(
+        &["latency", "--of", "coroutines"],
+        "local function nest(n) if n > 1 then coroutine.wrap(nest)(n - 1) end end
+        coroutine.wrap(nest)(20)",
+    );
+    let nest = row(&report, "nest");
+    assert_eq!((number(nest, "count"), &nest["total_ns"]), (20, &nest["max_ns"]));
+}
+
+#[test]
 fn attaching_fifty_frames_deep_gives_no_absurd_duration() {
     require!(Need::Bpf);
     let mut target = Target::start(
