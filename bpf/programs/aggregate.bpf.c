@@ -107,24 +107,9 @@ struct {
 	__type(value, __u64);
 } cursors SEC(".maps");
 
-#define SINGLE(name, value_type)                  \
-	struct {                                  \
-		__uint(type, BPF_MAP_TYPE_ARRAY); \
-		__uint(max_entries, 1);           \
-		__type(key, __u32);               \
-		__type(value, value_type);        \
-	} name SEC(".maps")
-
 SINGLE(settings, struct settings);
 SINGLE(counters, struct counters);
 SINGLE(empty_row, struct row);
-
-static __always_inline void *single(void *map)
-{
-	__u32 first = 0;
-
-	return bpf_map_lookup_elem(map, &first);
-}
 
 static __always_inline __u64 *find_vm(__u64 vm)
 {

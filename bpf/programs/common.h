@@ -28,6 +28,22 @@ enum { BPF_F_NO_PREALLOC = 1 };
 /* The kernel lets only programs with a GPL-compatible licence read user memory. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+/* A map of one value, and that value. */
+#define SINGLE(name, value_type)                  \
+	struct {                                  \
+		__uint(type, BPF_MAP_TYPE_ARRAY); \
+		__uint(max_entries, 1);           \
+		__type(key, __u32);               \
+		__type(value, value_type);        \
+	} name SEC(".maps")
+
+static __always_inline void *single(void *map)
+{
+	__u32 first = 0;
+
+	return bpf_map_lookup_elem(map, &first);
+}
+
 /* Fills *place from the traced process. Returns 0 on success. */
 #define read_user(place, address) bpf_probe_read_user(place, sizeof(*(place)), (void *)(address))
 

@@ -15,6 +15,7 @@ macro_rules! say {
 mod commands;
 mod histogram;
 mod kernel;
+mod observe;
 mod reader;
 mod render;
 mod session;

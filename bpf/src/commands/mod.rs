@@ -1,10 +1,13 @@
 //! One module for each command.
 
+mod account;
 mod doctor;
 mod latency;
 mod list;
+mod profile;
 mod script;
 mod stacks;
+mod top;
 
 use std::process::ExitCode;
 
@@ -14,8 +17,14 @@ use anyhow::Result;
 pub enum Command {
     /// How long does it take? Histograms of calls, GC pauses, coroutines or messages
     Latency(latency::Options),
+    /// Which stacks use the time? A table, a flame graph, pprof or speedscope
+    Profile(profile::Options),
+    /// Where did every millisecond go? The states of each process and worker
+    Account(account::Options),
     /// What is everything doing now? The stack of every process and coroutine
     Stacks(stacks::Options),
+    /// The hottest functions, the processes and their rates, live
+    Top(top::Options),
     /// Show the running VMs and their probes
     List(list::Options),
     /// Print a bundled DTrace or bpftrace script, or list them
@@ -28,7 +37,10 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Latency(options) => Ok(latency::run(&options)),
+            Self::Profile(options) => Ok(profile::run(&options)),
+            Self::Account(options) => Ok(account::run(&options)),
             Self::Stacks(options) => options.run(),
+            Self::Top(options) => Ok(top::run(&options)),
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),

@@ -2,6 +2,7 @@
 
 mod aggregator;
 mod lease;
+pub mod sampler;
 pub mod support;
 
 use std::sync::Mutex;

@@ -28,6 +28,11 @@ pub fn size(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
 }
 
+/// Such as `12.5%`.
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64)
+}
+
 /// Such as `21,891`.
 pub fn count(number: u64) -> String {
     match number {

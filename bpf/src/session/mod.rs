@@ -34,6 +34,11 @@ pub trait Collector {
         None
     }
 
+    /// Whether the user has ended the trace by some means other than a signal.
+    fn is_done(&self) -> bool {
+        false
+    }
+
     /// Starts on a VM. If it `is_starting`, it has run nothing, and waits until this returns.
     fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()>;
 
@@ -158,6 +163,7 @@ impl<C: Collector> Session<C> {
             let now = Instant::now();
             self.detach(|vm| !vm.is_running())?;
             if self.is_interrupted()
+                || self.collector.is_done()
                 || is_over.unwrap_or(self.vms.is_empty())
                 || end.is_some_and(|end| now >= end)
             {

@@ -1,6 +1,7 @@
 //! The options that every tracing command shares.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,6 +32,13 @@ impl TraceOptions {
     pub fn require_own_output(&self) {
         if !self.command.is_empty() && self.output.is_none() {
             usage_error("this format needs -o FILE, because the command keeps standard output");
+        }
+    }
+
+    /// Call it for a binary format.
+    pub fn refuse_terminal(&self) {
+        if self.output.is_none() && std::io::stdout().is_terminal() {
+            usage_error("this format is binary, so it needs -o FILE or a pipe");
         }
     }
 }

@@ -74,6 +74,15 @@ impl Identity {
         Self::named("<unknown>")
     }
 
+    pub fn is_native(&self) -> bool {
+        self.file.as_bytes() == b"[C]"
+    }
+
+    /// Whether it stands for no function, as `[gc]` does.
+    pub fn is_pseudo(&self) -> bool {
+        self.file.as_bytes().is_empty() && self.name.as_bytes().starts_with(b"[")
+    }
+
     /// Whether a glob of `-f` selects it.
     pub fn matches(&self, glob: &str) -> bool {
         layout::glob_selects(glob.as_bytes(), self.name.as_bytes(), self.file.as_bytes(), self.line)

@@ -1,0 +1,133 @@
+//! The report for people. Processes that run the same function share a row.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Write};
+
+use super::report::{ProcessRow, Report, State, States, WaitPlace, WorkerRow};
+use crate::render::{count, duration, percent, table, wrapped};
+
+const HEADINGS: [&str; 11] =
+    ["PROCESS", "TIME", "LUA", "NAT", "BLOCK", "GC", "QUEUE", "OS", "RECV", "JOIN", "SLEEP"];
+const LEGEND: &str = "In % of TIME. NAT: native code on a CPU. BLOCK: blocked in it. QUEUE: waiting \
+                      for a worker. OS: its worker waiting for a CPU.";
+/// Up to this many processes have a row each.
+const FEW: usize = 4;
+const MOST_WORKERS: usize = 32;
+
+struct Group<'a> {
+    label: String,
+    states: States,
+    members: Vec<&'a ProcessRow>,
+}
+
+fn groups(report: &Report) -> Vec<Group<'_>> {
+    let has_many_vms =
+        report.processes.iter().map(|row| row.os_pid).collect::<HashSet<_>>().len() > 1;
+    let mut alike = BTreeMap::<_, Vec<&ProcessRow>>::new();
+    report
+        .processes
+        .iter()
+        .for_each(|row| alike.entry((row.os_pid, &row.identity)).or_default().push(row));
+    let mut groups = Vec::new();
+    for rows in alike.values() {
+        for members in rows.chunks(if rows.len() <= FEW { 1 } else { rows.len() }) {
+            let ProcessRow { os_pid, process, identity, .. } = members[0];
+            let vm = if has_many_vms { format!("{os_pid}:") } else { String::new() };
+            let label = match members.len() {
+                1 => format!("{vm}{process} {}", identity.name),
+                many => format!("{vm}{} x{}", identity.name, count(many as u64)),
+            };
+            let mut states = States::default();
+            members.iter().for_each(|row| states.merge(&row.states));
+            groups.push(Group { label, states, members: members.to_vec() });
+        }
+    }
+    groups.sort_by_key(|group| {
+        let on_cpu =
+            [State::Lua, State::NativeCpu, State::Gc].map(|state| u128::from(group.states[state]));
+        (Reverse(on_cpu.iter().sum::<u128>()), group.members[0].process)
+    });
+    groups
+}
+
+/// Whole numbers keep nine states within the width. A dot is nothing at all.
+fn cells(states: &States) -> Vec<String> {
+    let total = states.total();
+    let part = |&ns: &u64| match ns as f64 * 100.0 / total as f64 {
+        _ if ns == 0 => ".".into(),
+        ..0.5 => "<1".into(),
+        part => format!("{part:.0}"),
+    };
+    [duration(total)].into_iter().chain(states.0.iter().map(part)).collect()
+}
+
+pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()> {
+    let groups = groups(report);
+    let (shown, rest) = groups.split_at(groups.len().min(top));
+    let mut others = States::default();
+    rest.iter().for_each(|group| others.merge(&group.states));
+    let hidden = rest.iter().map(|group| group.members.len() as u64).sum();
+    let others = (hidden > 0).then(|| (format!("({} more)", count(hidden)), cells(&others)));
+    table(
+        output,
+        &HEADINGS,
+        shown.iter().map(|group| (group.label.clone(), cells(&group.states))).chain(others),
+    )?;
+    write!(output, "{}", wrapped(LEGEND, ""))?;
+    waits(output, shown, top)?;
+    workers(output, &report.workers)?;
+
+    let sum = |time: fn(&ProcessRow) -> u64| {
+        report.processes.iter().map(time).fold(0, u64::saturating_add)
+    };
+    let (accounted, alive) = (sum(|row| row.states.total()), sum(|row| row.alive_ns));
+    let (traced, share) = (duration(report.duration_ns), percent(accounted, alive));
+    writeln!(
+        output,
+        "\nTraced for {traced}. The states add up to {share} of the processes' lives in it."
+    )?;
+    report.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+}
+
+/// The waits that took at least a hundredth of their process's time.
+fn waits(output: &mut dyn Write, groups: &[Group<'_>], top: usize) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for group in groups {
+        let mut places = BTreeMap::<&WaitPlace, u64>::new();
+        for wait in group.members.iter().flat_map(|row| &row.waited_in) {
+            let total = places.entry(&wait.place).or_default();
+            *total = total.saturating_add(wait.ns);
+        }
+        let mut places = Vec::from_iter(places);
+        places.sort_by_key(|(_, ns)| Reverse(*ns));
+        let total = group.states.total();
+        for (place, ns) in places.into_iter().take(top).filter(|(_, ns)| *ns >= total / 100) {
+            let label = match &place.caller {
+                Some(caller) => format!("{}: {} in {caller}", group.label, place.function.name),
+                None => format!("{}: {}", group.label, place.function),
+            };
+            rows.push((label, vec![place.state.name().into(), percent(ns, total)]));
+        }
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(output)?;
+    table(output, &["WAITED IN", "STATE", "OF TIME"], rows.into_iter())
+}
+
+fn workers(output: &mut dyn Write, workers: &[WorkerRow]) -> io::Result<()> {
+    let row = |worker: &WorkerRow| {
+        let times = [worker.states.running, worker.states.scheduling, worker.states.idle];
+        let total = times.into_iter().fold(0, u64::saturating_add);
+        let cells = [duration(total)].into_iter().chain(times.map(|ns| percent(ns, total)));
+        (format!("{} (thread {})", worker.worker, worker.thread), cells.collect())
+    };
+    let hidden = workers.len().saturating_sub(MOST_WORKERS);
+    let more = (hidden > 0)
+        .then(|| (format!("({} more in --format json)", count(hidden as u64)), Vec::new()));
+    writeln!(output)?;
+    let headings = ["WORKER", "TIME", "RUNNING", "SCHEDULING", "IDLE"];
+    table(output, &headings, workers.iter().take(MOST_WORKERS).map(row).chain(more))
+}
