@@ -1,17 +1,22 @@
-//! String order and character classes under a locale. Until a script sets one, there is no call to C.
+//! String order, character classes and the decimal point under a locale. Until a script sets one,
+//! there is no call to C.
 
 use std::cmp::Ordering;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
 
+use crate::number::{self, Number};
 use crate::object::Str;
 
 static MAY_COLLATE: AtomicBool = AtomicBool::new(false);
 static GENERATION: AtomicU32 = AtomicU32::new(0);
+static DECIMAL_POINT: AtomicU8 = AtomicU8::new(b'.');
 
 /// Must follow `setlocale`.
 pub fn changed() {
     static CHANGES: AtomicU32 = AtomicU32::new(0);
     MAY_COLLATE.store(!is_plain(libc::LC_COLLATE), Relaxed);
+    // SAFETY: the conventions always have a decimal point, which is a C string.
+    DECIMAL_POINT.store(unsafe { *(*libc::localeconv()).decimal_point.cast() }, Relaxed);
     GENERATION
         .store(if is_plain(libc::LC_ALL) { 0 } else { CHANGES.fetch_add(1, Relaxed) + 1 }, Relaxed);
 }
@@ -29,6 +34,26 @@ fn is_plain(category: libc::c_int) -> bool {
 #[inline(always)]
 pub fn may_collate() -> bool {
     MAY_COLLATE.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn decimal_point() -> u8 {
+    DECIMAL_POINT.load(Relaxed)
+}
+
+/// The number that `text` spells, with either a dot or the locale's decimal point.
+#[inline]
+pub fn parse_number(text: &[u8]) -> Option<Number> {
+    number::parse(text).or_else(|| parse_with_local_point(text))
+}
+
+#[inline(never)]
+fn parse_with_local_point(text: &[u8]) -> Option<Number> {
+    /// The copy below stays small, whatever a program tries to convert.
+    const LONGEST: usize = 200;
+    let point = Some(decimal_point()).filter(|&point| point != b'.' && text.len() <= LONGEST)?;
+    let position = memchr::memchr(point, text)?;
+    number::parse(&[&text[..position], b".", &text[position + 1..]].concat())
 }
 
 /// `strcoll` stops at a NUL, so the strings are compared piece by piece.

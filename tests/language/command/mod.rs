@@ -1,5 +1,6 @@
 //! The `vmlua` command, as a shell and a person use it.
 
+mod locale;
 mod memory;
 mod options;
 mod prompt;

@@ -8,7 +8,6 @@ use super::abi::{Bytes, CFunction, Text};
 use super::jump::or_raise;
 use super::stack::{drop_values, push, push_new};
 use super::{functions, texts};
-use crate::number;
 use crate::object::{Slot, Value};
 use crate::state::Lua;
 
@@ -91,7 +90,7 @@ extern "C" fn lua_newuserdatauv(lua: &Lua, size: usize, values: c_int) -> *mut c
 #[unsafe(no_mangle)]
 extern "C" fn lua_stringtonumber(lua: &Lua, text: Text) -> usize {
     let text = text.bytes();
-    let Some(number) = number::parse(text) else { return 0 };
+    let Some(number) = crate::locale::parse_number(text) else { return 0 };
     push(lua, number);
     text.len() + 1
 }

@@ -52,6 +52,17 @@ impl NumberText {
         text
     }
 
+    /// The same text with another decimal point.
+    #[inline]
+    pub fn with_point(mut self, point: u8) -> Self {
+        if point != b'.'
+            && let Some(dot) = self.iter().position(|&byte| byte == b'.')
+        {
+            self.bytes[dot] = point;
+        }
+        self
+    }
+
     /// Writes 14 `digits`, the first of which has the weight `10^exponent`.
     fn push_decimal(&mut self, digits: u64, exponent: i32) {
         let mut buffer = itoa::Buffer::new();

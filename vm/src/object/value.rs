@@ -227,7 +227,7 @@ impl Value {
     /// A number, or a string that spells one.
     #[inline]
     pub fn to_number(self) -> Option<Number> {
-        self.as_number().or_else(|| number::parse(self.as_string()?.bytes()))
+        self.as_number().or_else(|| crate::locale::parse_number(self.as_string()?.bytes()))
     }
 
     /// As [`to_number`](Self::to_number), as a float.

@@ -203,7 +203,9 @@ impl Lua {
     pub fn number_text(number: Number) -> NumberText {
         match number {
             Number::Integer(integer) => NumberText::integer(integer),
-            Number::Float(float) => NumberText::float(float),
+            Number::Float(float) => {
+                NumberText::float(float).with_point(crate::locale::decimal_point())
+            }
         }
     }
 

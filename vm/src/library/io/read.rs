@@ -3,7 +3,8 @@
 use super::handle::{self, Handle};
 use crate::library::stdio::{File, Locked};
 use crate::library::system::Outcome;
-use crate::number::{self, Number};
+use crate::locale;
+use crate::number::Number;
 use crate::object::{Native, Value};
 use crate::state::{Lua, Result, Unwind};
 
@@ -141,7 +142,7 @@ impl Numeral<'_> {
         let has_zero = numeral.accept_one_of(b"0");
         let is_hexadecimal = has_zero && numeral.accept_one_of(b"xX");
         let mut has_digits = numeral.accept_digits(is_hexadecimal) || has_zero && !is_hexadecimal;
-        if numeral.accept_one_of(b".") {
+        if numeral.accept_one_of(&[b'.', locale::decimal_point()]) {
             has_digits |= numeral.accept_digits(is_hexadecimal);
         }
         if has_digits && numeral.accept_one_of(if is_hexadecimal { b"pP" } else { b"eE" }) {
@@ -151,7 +152,7 @@ impl Numeral<'_> {
         if let Some(byte) = numeral.next {
             numeral.file.unread(byte);
         }
-        number::parse(&numeral.text).filter(|_| !numeral.is_too_long)
+        locale::parse_number(&numeral.text).filter(|_| !numeral.is_too_long)
     }
 
     fn accept(&mut self, is_wanted: impl Fn(&u8) -> bool) -> bool {

@@ -44,5 +44,5 @@ fn with_text<T>(value: Value, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
     let number: Number = value.as_number()?;
     let text = Lua::number_text(number);
     // Unlike `tostring`, `write` does not mark a float that looks like an integer.
-    Some(take(text.strip_suffix(b".0").unwrap_or(&text)))
+    Some(take(text.strip_suffix(&[crate::locale::decimal_point(), b'0']).unwrap_or(&text)))
 }
