@@ -38,12 +38,12 @@ fn choose_dispatch() {
 
 /// Makes less of the program resident in a small run, where the usual linkers are in use.
 fn keep_start_small() {
-    println!("cargo::rerun-if-changed=cold.ld");
+    println!("cargo::rerun-if-changed=startup.ld");
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     let has_own_linker = flags.contains("link") || env::var_os("RUSTC_LINKER").is_some();
     if env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) && !has_own_linker {
         let package = env::var("CARGO_MANIFEST_DIR").expect("Cargo sets this");
-        println!("cargo::rustc-link-arg-bins=-T{package}/cold.ld");
+        println!("cargo::rustc-link-arg-bins=-T{package}/startup.ld");
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
 }

@@ -21,4 +21,6 @@ pub fn run(bench: &mut Bench) {
     }
     let ratio = samples[1].wall_seconds / samples[0].wall_seconds;
     bench.report.target("start-up time against lua5.4", ratio, "x", Goal::AtMost(1.5));
+    let ratio = samples[1].peak_bytes / samples[0].peak_bytes;
+    bench.report.target("start-up memory against lua5.4", ratio, "x", Goal::AtMost(1.25));
 }

@@ -1,0 +1,37 @@
+/* Keeps together the code that every run needs. Linux maps a program's code 64 KB at a time, so
+   these functions, if scattered, would make nearly all of it resident. The patterns match mangled
+   names. One that matches nothing does no harm; `make bench ONLY=startup` shows the effect. */
+SECTIONS {
+  .text.common : {
+    *(.text.*5vmlua11interpreter*)
+    *(.text.*5vmlua7compile* .text.*5vmlua6number5parse*)
+    *(.text.*5vmlua5state* .text.*5vmlua4heap[0-5]* .text.*5vmlua4heap6blocks* .text.*5vmlua4heap7strings*)
+    *(.text.*5vmlua6object*)
+    *(.text.main .text.*5vmlua3cli3run* .text.*5vmlua3cli7session* .text.*5vmlua3cli7options*)
+    *(.text.*5vmlua3cli9interrupt* .text.*5vmlua5trace7process* .text.*5vmlua5trace4poll*)
+    *(.text.*5vmlua7process12main_process* .text.*5trace10scheduling6exited*)
+    *(.text.*5vmlua7library*4open17* .text.*5vmlua7library*8open_all* .text.*4base5print*)
+    *(.text.*5vmlua7library2io6handle* .text.*5vmlua7library2io7release* .text.*5vmlua7library5stdio*)
+    *(.text.*5vmlua7library7package4path* .text.*5vmlua7library8warnings* .text.*6random*seed*)
+
+    *(.text.*16vmtrace_provider4root* .text.*16vmtrace_provider5table* .text.*16vmtrace_provider6status*)
+    *(.text.*16vmtrace_provider6worker* .text.*16vmtrace_provider7process* .text.*16vmtrace_provider7control*)
+    *(.text.*16vmtrace_provider8function* .text.*16vmtrace_provider6signal16* .text.*6probes8attached*)
+    *(.text.*vmtrace_provider..function..Function*4drop17* .text.*vmtrace_provider..worker*4drop17*)
+
+    *(.text.*___rustc*alloc* .text.*7raw_vec* .text.*foldhash* .text.*itoa* .text.*5alloc4sync*)
+    *(.text.*3std3env*var* .text.*3sys3env* .text.*3sys4args* .text.*3sys6random* .text.*12thread_local*)
+    *(.text.*4once* .text.*9once_lock* .text.*3std4time* .text.*4unix4time* .text.*5c_str*)
+    *(.text.*DefaultHasher* .text.*8hash_one* .text.*13RawTableInner*)
+    *(.text.*4core3fmt5write .text.*9Formatter*pad* .text.*12format_inner* .text.*6String*9write_str*)
+    *(.text.*3fmt3num3imp*Display* .text.*4core3fmteNt*Display* .text._ZN44_*Display*)
+    *(.text.*6memchr14* .text.*17join_generic_copy* .text.*slice..Concat* .text.*6FnOnce9call_once17*)
+    *(.text.*drop_in_place*vmlua..cli* .text.*drop_in_place*vmlua..compile* .text.*Box*default..Default*)
+    *(.text.*SpecFromIterNested* .text.*14reserve_rehash* .text.*11rustc_entry* .text.*2rc*drop_slow*)
+    *(.text.*btree*IntoIter* .text.*sync..Arc*hash..Hash*)
+
+    /* C's start-up code, which lies beside the linker's own. */
+    *crt*.o(.text)
+    *libc_nonshared.a:(.text)
+  }
+} INSERT AFTER .text;
