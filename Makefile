@@ -28,6 +28,7 @@ bench: build
 
 # Needs LUA_TESTS_DIR: the folder testes/ of Lua 5.4.8.
 conformance: build
+	@tools/setup test
 	@tools/conformance $(PROGRAMS)
 
 lint:

@@ -1,5 +1,6 @@
 //! What `vmlua` does with Lua programs. These tests need no privilege.
 
+mod c_api;
 mod command;
 mod differential;
 mod dispatch;

@@ -1,5 +1,6 @@
 //! What tracers see of `vmlua`, on the real kernel. These tests need root and BPF.
 
+mod c_functions;
 mod latency_command;
 mod public_probes;
 mod right_answers;
