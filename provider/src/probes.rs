@@ -31,10 +31,15 @@ macro_rules! public_probes {
         #[inline]
         pub fn attached() -> u32 {
             // SAFETY: each site defines its semaphore, and only the kernel writes it.
+            let any = unsafe { 0 $(| (&raw const $semaphore).read_volatile())* };
+            if any == 0 { 0 } else { which_attached() }
+        }
+
+        /// It reads the semaphores again, so that the usual case need not keep their values.
+        #[inline(never)]
+        fn which_attached() -> u32 {
+            // SAFETY: as above.
             let raised = unsafe { [$((&raw const $semaphore).read_volatile()),*] };
-            if raised.iter().fold(0, |any, count| any | count) == 0 {
-                return 0;
-            }
             raised.iter().rev().fold(0, |bits, count| bits << 1 | u32::from(*count != 0))
         }
 

@@ -25,7 +25,7 @@ fn c_functions_are_named_by_module_and_type() {
         local pattern = lpeg.R "az" * "!"
         for _ = 1, 3 do pattern:match "a!" end
         socket.gettime()
-        socket.tcp4():close()
+        socket.tcp4():settimeout(1)
     "#;
     assert_counts(
         &Vmtrace::json(&["latency"], source),
@@ -37,7 +37,7 @@ fn c_functions_are_named_by_module_and_type() {
             ("lpeg-pattern:__mul", 1),
             ("lpeg.match", 3),
             ("socket.gettime", 1),
-            ("tcp:close", 1),
+            ("tcp:settimeout", 1),
         ],
     );
 }

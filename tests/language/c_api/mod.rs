@@ -80,6 +80,48 @@ fn an_error_outside_any_call_is_reported_and_aborts() {
     output.stderr_has("PANIC: unprotected error in call to Lua API (nobody catches this)");
 }
 
+#[track_caller]
+fn output_of(source: &str) -> String {
+    let scratch = with_exercise();
+    vmlua().current_dir(scratch.path()).args(["-e", source]).run().success().stdout
+}
+
+#[test]
+fn common_mistakes_do_not_crash() {
+    require!(Need::Program("cc"));
+    let output = output_of(
+        "local c = require 'exercise'
+         print(select(-1, c.push_unasked()))
+         print(pcall(c.raw_item, 1))
+         print(pcall(c.claim_results, 7))",
+    );
+    let expected = "5000\nfalse\tattempt to index a number value\n\
+                    false\tC function returned 7 results but pushed 1\n";
+    assert_eq!(output, expected);
+}
+
+#[test]
+fn processes_raise_and_wait_under_c_frames_side_by_side() {
+    require!(Need::Program("cc"));
+    let output = output_of(
+        "local process = require 'process'
+         local parent, children, total = process.self(), {}, 0
+         for i = 1, 8 do
+           children[i] = process.spawn(function()
+             local c, process, caught = require 'exercise', require 'process', 0
+             for _ = 1, 2000 do
+               if not pcall(c.call, 0, c.complain) then caught = caught + 1 end
+             end
+             process.send(parent, caught + c.call(1, process.receive))
+           end)
+         end
+         for i, child in ipairs(children) do process.send(child, i) end
+         for _ in ipairs(children) do total = total + process.receive() end
+         print(total)",
+    );
+    assert_eq!(output, "16036\n");
+}
+
 /// The functions that the headers declare, each as `(name)`, and their one variable.
 fn declared() -> BTreeSet<String> {
     let mut names = BTreeSet::from(["lua_ident".to_owned(), "lua_closethread".to_owned()]);

@@ -173,10 +173,21 @@ static int by_address(lua_State *L) {
     return function(L);
 }
 
+/* Mistakes, with which PUC Lua may crash. */
+static int push_unasked(lua_State *L) {
+    for (int i = 1; i <= 5000; i++) lua_pushinteger(L, i);
+    return 5000;
+}
+
+static int raw_item(lua_State *L) { return lua_rawgeti(L, 1, 1) >= 0; }
+
+static int claim_results(lua_State *L) { return luaL_checkinteger(L, 1); }
+
 const luaL_Reg value_tests[] = {
     {"shuffle", shuffle}, {"big_stack", big_stack}, {"inspect", inspect}, {"pushes", pushes},
     {"bad_format", bad_format}, {"arithmetic", arithmetic}, {"compare", compare},
     {"concat", concat}, {"length", length}, {"fields", fields}, {"raw_fields", raw_fields},
     {"user_values", user_values}, {"appender", appender}, {"by_address", by_address},
+    {"push_unasked", push_unasked}, {"raw_item", raw_item}, {"claim_results", claim_results},
     {"placeholder", NULL}, {NULL, NULL},
 };

@@ -9,7 +9,7 @@ describe("a sample", function()
     double(count)
     assert.spy(double).was.called_with(3)
   end)
-  it("fails", function() assert.are.same({ key = 1 }, { key = 2 }) end)
+  it("fails", function() assert.are.equal("expected", "given") end)
   it("breaks", function() return count.field end)
   pending "is not written"
 
