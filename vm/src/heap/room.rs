@@ -21,13 +21,21 @@ const MARGIN: usize = 6 << 20;
 const SHORTENED_PIECE: usize = 1024;
 
 pub static IS_LIMITED: LazyLock<bool> = LazyLock::new(|| {
-    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+    let is_limited = [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
         let mut limit =
             libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: it writes one `rlimit`.
         unsafe { libc::getrlimit(resource, &raw mut limit) };
         limit.rlim_cur != libc::RLIM_INFINITY
-    })
+    });
+    // Left alone, glibc comes to serve requests of up to 32 MB from its own arena, and what it
+    // keeps of them when they are freed is lost to the heaps' pages.
+    #[cfg(target_env = "gnu")]
+    if is_limited {
+        // SAFETY: it only sets a parameter.
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
+    }
+    is_limited
 });
 
 fn can_allocate(bytes: usize) -> bool {
