@@ -3,7 +3,7 @@
 --
 --     vmtrace latency -- vmlua examples/shop.lua [REQUESTS]
 --
--- Look for `Catalog:search`, whose histogram has two humps: cache hits and cache misses.
+-- With `-f Catalog:search`, the histogram has two humps: cache hits and cache misses.
 
 local requests = math.tointeger(tonumber(arg[1] or 20000))
 if not requests or requests < 1 then

@@ -4,3 +4,4 @@ mod c_functions;
 mod latency_command;
 mod public_probes;
 mod right_answers;
+mod scripts;
