@@ -171,10 +171,10 @@ impl Frame {
     /// The native, in the frame of one.
     #[inline(always)]
     pub fn native(&self) -> Option<&'static Native> {
-        // SAFETY: what is not code is a native.
         if self.code().is_some() {
             None
         } else {
+            // SAFETY: what is not code is a native.
             unsafe { self.code.get().cast::<Native>().as_ref() }
         }
     }
