@@ -165,10 +165,12 @@ impl Heap {
 
     #[inline(never)]
     fn find_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        if size > MAX_PAGED || self.is_small() {
+        if size > MAX_PAGED
+            || self.is_small()
+            || self.blocks.add_page(size.div_ceil(GRAIN)).is_err()
+        {
             return allocate_global(size);
         }
-        self.blocks.add_page(size.div_ceil(GRAIN))?;
         self.blocks.take(size.div_ceil(GRAIN)).ok_or(OutOfMemory)
     }
 

@@ -213,9 +213,10 @@ impl Heap {
     }
 
     fn new_page(&self, object_size: usize) -> Result<&'static Page, OutOfMemory> {
-        let (memory, size) = match self.is_small() {
-            true => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
-            false => (pool::take_page()?, PAGE_SIZE),
+        // When the pool gets no more, the global allocator may still hold memory that was freed.
+        let (memory, size) = match (!self.is_small()).then(pool::take_page) {
+            Some(Ok(page)) => (page, PAGE_SIZE),
+            _ => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
         };
         let memory = memory.cast::<Page>();
         // SAFETY: the header and the places lie within the new memory.
