@@ -239,12 +239,25 @@ impl Lua {
         if coroutine.top.get() + arguments > coroutine.stack_end.get()
             && !coroutine.try_reserve(arguments)
         {
-            return Err(self.error("too many arguments to resume"));
+            return self.refuse_resume("too many arguments to resume");
         }
         self.move_to(coroutine, arguments);
         self.continue_with(then);
         self.switch_to(coroutine, arguments);
         Err(Unwind::Transfer)
+    }
+
+    /// Ends a resume whose values do not fit. A wrapped coroutine, which is the only closure that
+    /// resumes, raises the problem; `coroutine.resume` returns it.
+    #[cold]
+    fn refuse_resume(&self, problem: &str) -> Result<usize> {
+        if self.frame().function().as_native_closure().is_some() {
+            return Err(self.error(problem));
+        }
+        self.set_count(0);
+        self.push(false);
+        self.push(self.string(problem)?);
+        Ok(2)
     }
 
     /// How this coroutine's last resume came back.
@@ -318,7 +331,10 @@ impl Lua {
         compiler_fence(Ordering::Release);
         self.status.set(status);
         self.resumer.set(None);
-        if has_room { next } else { resumer.error("too many results to resume") }
+        if !has_room {
+            resumer.continue_with(|lua| lua.refuse_resume("too many results to resume"));
+        }
+        next
     }
 
     /// Ends the coroutine with an error that it did not catch. Its frames stay, for a traceback.
