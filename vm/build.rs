@@ -1,6 +1,7 @@
 //! Chooses how the interpreter dispatches, and builds and exports the C API.
 
 use std::env;
+use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -45,5 +46,17 @@ fn keep_start_small() {
         let package = env::var("CARGO_MANIFEST_DIR").expect("Cargo sets this");
         println!("cargo::rustc-link-arg-bins=-T{package}/startup.ld");
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+        if env::var("HOST") == env::var("TARGET")
+            && glibc_version().is_some_and(|version| version >= (2, 36))
+        {
+            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        }
     }
+}
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
+    let mut numbers =
+        str::from_utf8(&output.stdout).ok()?.trim().strip_prefix("glibc ")?.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

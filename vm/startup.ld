@@ -35,3 +35,28 @@ SECTIONS {
     *libc_nonshared.a:(.text)
   }
 } INSERT AFTER .text;
+
+/* Next to it, what most programs need: the usual libraries, and the loading of modules. */
+SECTIONS {
+  .text.usual : {
+    *(.text.*7library4base* .text.*7library4math* .text.*7library7package* .text.*5vmlua6number*)
+    *(.text.*6string5bytes* .text.*6string6format* .text.*6string9directive* .text.*5vmlua11short_bytes*)
+    *(.text.*6string6search* .text.*6string5cache* .text.*5vmlua7pattern* .text.*8chunk_id*)
+    *(.text.*5vmlua4heap* .text.*9hashbrown* .text.*9vec_deque* .text.*8smallvec* .text.*std_detect*)
+    *(.text.*6memchr4arch6x86_646memchr* .text.*4avx26memchr* .text.*6memmem* .text.*5slice6memchr*)
+    *(.text.*3std2fs* .text.*3sys2fs* .text.*default_read_to_end* .text.*3str8converts* .text.*3str5lossy*)
+    *(.text.*5vmlua5trace9functions* .text.*drop_in_place*Prototype* .text.*drop_in_place*interpreter*)
+    *(.text.*5vmlua4capi* .text.lua_* .text.luaL_*)
+    *libshim.a:(.text .text.*)
+  }
+} INSERT AFTER .text;
+
+/* Tables that few runs read. */
+SECTIONS {
+  .rodata.seldom : {
+    *libunicode_*:(.rodata .rodata.*)
+    *libcrc32fast-*:(.rodata .rodata.*)
+    *librustyline-*:(.rodata .rodata.*)
+    *(.rodata.*unicode* .rodata.*gimli* .rodata.*backtrace* .rodata.*miniz_oxide* .rodata.*rustc_demangle*)
+  }
+} INSERT AFTER .eh_frame;

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use super::pool::{self, PAGE_SIZE};
 use super::{GRAIN, Heap, OutOfMemory, room};
 
-const MAX_PAGED: usize = 1024;
+const MAX_PAGED: usize = 800;
 const FIRST_BLOCK: usize = size_of::<BlockPage>();
 
 #[repr(C)]

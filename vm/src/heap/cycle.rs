@@ -10,10 +10,10 @@ use crate::state::Global;
 /// The least allocation between two collections, at first. It doubles with each collection, so a
 /// process that does little stays small and one that does much does not collect all the time.
 const FIRST_HEADROOM: usize = 32 << 10;
-const FULL_HEADROOM: usize = 96 << 10;
+const FULL_HEADROOM: usize = 64 << 10;
 
 /// How many idle pages one step may return to the operating system.
-const TRIM_PER_STEP: usize = 128;
+const TRIM_PER_STEP: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::{OutOfMemory, room};
 
 /// The size of a page, and its alignment.
-pub const PAGE_SIZE: usize = 8 << 10;
+pub const PAGE_SIZE: usize = 4 << 10;
 
 /// The size and alignment of a huge page.
 const CHUNK_SIZE: usize = 2 << 20;
@@ -17,7 +17,7 @@ const CHUNK_SIZE: usize = 2 << 20;
 const HUGE_PAGES_FROM: usize = 16 << 20;
 
 /// How many idle pages stay resident beyond the number in use.
-const SPARE_PAGES: usize = 512;
+const SPARE_PAGES: usize = 1024;
 
 struct Pool {
     /// Idle and resident; the last was used most recently.
