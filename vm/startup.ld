@@ -47,6 +47,11 @@ SECTIONS {
     *(.text.*3std2fs* .text.*3sys2fs* .text.*default_read_to_end* .text.*3str8converts* .text.*3str5lossy*)
     *(.text.*5vmlua5trace9functions* .text.*drop_in_place*Prototype* .text.*drop_in_place*interpreter*)
     *(.text.*5vmlua4capi* .text.lua_* .text.luaL_*)
+    *(.text.*7library6buffer* .text.*CharSearcher* .text.*SplitInternal* .text.*..memmem..*)
+    *(.text.*4sort6shared* .text.*4sort8unstable* .text.*extend_desugared* .text.*Iter*8for_each*)
+    *(.text.*sync..Arc*convert..From* .text.*FilterMap* .text.*6String*Display* .text.*from_utf8*)
+    *(.text.*drop_in_place*vmlua..heap* .text.*drop_in_place*vmlua..trace* .text.*5xsave*)
+    *(.text.*7dec2flt* .text.*3fmt3num*LowerHex*)
     *libshim.a:(.text .text.*)
   }
 } INSERT AFTER .text;
