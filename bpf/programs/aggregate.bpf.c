@@ -13,6 +13,7 @@
  * the old one, and can then remove its rows without losing an update.
  */
 #include "common.h"
+#include "messages.h"
 
 #define BUCKETS 336
 #define CHAINS 64
@@ -332,6 +333,8 @@ int on_packet(void *registers)
 		if (has_exited)
 			*has_exited = 1;
 	}
+	if (packet.kind == VM_PACKET_KIND_BYTES)
+		forward(&packet, vm);
 	if (packet.kind != VM_PACKET_KIND_BATCH || read_user(&header, packet.address))
 		return 0;
 	if (header[0] != packet.token || !header[1])

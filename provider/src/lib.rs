@@ -28,6 +28,9 @@
 #![warn(missing_docs)]
 
 pub mod layout;
+#[cfg(feature = "points")]
+#[doc(hidden)]
+pub mod points;
 #[doc(hidden)]
 pub mod reader;
 

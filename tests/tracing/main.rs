@@ -2,6 +2,7 @@
 
 mod c_functions;
 mod latency_command;
+mod points;
 mod public_probes;
 mod right_answers;
 mod scripts;

@@ -5,6 +5,7 @@ mod doctor;
 mod latency;
 mod list;
 mod profile;
+mod points;
 mod script;
 mod stacks;
 mod top;
@@ -25,6 +26,14 @@ pub enum Command {
     Stacks(stacks::Options),
     /// The hottest functions, the processes and their rates, live
     Top(top::Options),
+    /// Print a Lua expression each time that a line runs
+    Log(points::log::Options),
+    /// Count how often lines run
+    Count(points::count::Options),
+    /// How long does it take from one line to another?
+    Span(points::span::Options),
+    /// Which lines and functions run, and which never do?
+    Coverage(points::coverage::Options),
     /// Show the running VMs and their probes
     List(list::Options),
     /// Print a bundled DTrace or bpftrace script, or list them
@@ -41,6 +50,10 @@ impl Command {
             Self::Account(options) => Ok(account::run(&options)),
             Self::Stacks(options) => options.run(),
             Self::Top(options) => Ok(top::run(&options)),
+            Self::Log(options) => Ok(points::log::run(&options)),
+            Self::Count(options) => Ok(points::count::run(&options)),
+            Self::Span(options) => Ok(points::span::run(&options)),
+            Self::Coverage(options) => Ok(points::coverage::run(&options)),
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),

@@ -14,7 +14,8 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use libbpf_rs::{MapCore, MapFlags, ProgramInput};
 use vmtrace_provider::layout::{BATCH_RECORDS, Batch, GcKind, Record, RecordKind, TEXT_LIMIT};
 
-use super::{Lease, Loaded, Request, object_code};
+use super::inbox::RING_BYTES;
+use super::{Inbox, Lease, Loaded, Request, object_code};
 use crate::histogram::{BUCKETS, Histogram};
 use crate::reader::{Identity, ProcessMemory, Reader};
 use crate::render::Text;
@@ -128,7 +129,8 @@ impl Aggregator {
     /// Records of more than `most_rows` subjects between two harvests are counted as lost.
     pub fn new(request: Request, clock: Clock, most_rows: u32) -> Result<Self> {
         let desks = SPARE_DESKS + libbpf_rs::num_possible_cpus().unwrap_or(1024) as u32;
-        let sizes = [("rows", most_rows.min(MOST_KERNEL_ROWS)), ("desks", desks)];
+        let mut sizes = vec![("rows", most_rows.min(MOST_KERNEL_ROWS)), ("desks", desks)];
+        sizes.extend((!request.payload.is_empty()).then_some(("messages", RING_BYTES)));
         let loaded = Loaded::new(object_code!("aggregate"), &sizes)?;
         ensure!(
             loaded.map("rows")?.value_size() as usize == size_of::<Row>(),
@@ -157,6 +159,11 @@ impl Aggregator {
             .inspect_err(|_| _ = cursors.delete(bytes_of(&key)))?;
         self.pids.insert(vm.number, vm.pid);
         Ok(self.leases.entry(vm.number).or_insert(lease))
+    }
+
+    /// Where the VMs' answers to the request's payload arrive.
+    pub fn inbox(&self) -> Result<Inbox> {
+        Inbox::new(&self.loaded)
     }
 
     pub fn leases(&self) -> impl Iterator<Item = &Lease> {

@@ -1,6 +1,7 @@
 //! Loads BPF programs, attaches them to VMs, and says why when that cannot be done.
 
 mod aggregator;
+mod inbox;
 mod lease;
 pub mod sampler;
 pub mod support;
@@ -12,6 +13,7 @@ use libbpf_rs::{Map, MapCore, Object, ObjectBuilder, PrintLevel, ProgramMut};
 use rustix::rand::GetRandomFlags;
 
 pub use aggregator::{Aggregator, Clock, Harvest, Key, Statistics};
+pub use inbox::Inbox;
 pub use lease::{Lease, Request};
 
 /// The object code of `programs/NAME.bpf.c`.

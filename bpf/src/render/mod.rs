@@ -8,7 +8,7 @@ mod units;
 pub use output::Output;
 pub use table::table;
 pub use text::{Text, fit};
-pub use units::{count, duration, histogram, percent, size};
+pub use units::{bars, count, duration, histogram, percent, size};
 
 /// The width that every text report fits.
 pub const COLUMNS: usize = 80;

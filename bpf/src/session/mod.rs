@@ -45,12 +45,22 @@ pub trait Collector {
     /// Called every few milliseconds.
     fn tick(&mut self) -> Result<()>;
 
+    /// Whether to report now, as a command that streams does.
+    fn has_news(&self) -> bool {
+        false
+    }
+
     /// The trace of this VM is over. It can still be read unless it was killed, or exited without
     /// having been asked to linger.
     fn detach(&mut self, vm: &Vm) -> Result<()>;
 
     /// Writes what was collected since the last report. The last one follows every `detach`.
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()>;
+
+    /// Fails the trace after its last report has been written and kept.
+    fn conclude(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a report covers.
@@ -169,6 +179,9 @@ impl<C: Collector> Session<C> {
             {
                 return self.finish(now);
             }
+            if self.collector.has_news() {
+                self.report(now, false)?;
+            }
             if let Some((due, interval)) = next_report.zip(interval).filter(|(due, _)| now >= *due)
             {
                 self.report(now, false)?;
@@ -237,7 +250,8 @@ impl<C: Collector> Session<C> {
             "the command started no VM with probes: run the program with a vmlua that was built \
              with its default features"
         );
-        self.report(now, true)
+        self.report(now, true)?;
+        self.collector.conclude()
     }
 
     fn report(&mut self, now: Instant, is_last: bool) -> Result<()> {

@@ -29,7 +29,7 @@ use crate::layout::{self, Chunk, OpenCall, Process, Root, TEXT_LIMIT, Timeline, 
 pub use memory::{Memory, ProcessMemory};
 pub use snapshot::{CoroutineView, ProcessView, Snapshot};
 pub use stack::{Call, Chain};
-pub use text::Text;
+pub use text::{Text, steers_a_terminal};
 
 /// The bytes that one reader may read. A read costs at least `READ_COST`, for its system call.
 const BUDGET: usize = 1 << 30;

@@ -14,7 +14,7 @@
 pub type Register = u8;
 
 /// A register or a constant, in 32 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand(u32);
 
 /// An unpacked [`Operand`].
@@ -46,7 +46,7 @@ impl Operand {
 /// How many values an instruction takes or gives: up to 254, or all that there are.
 ///
 /// An instruction that gives [`Count::ALL`] is directly followed by one that takes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Count(pub u8);
 
 impl Count {
@@ -58,7 +58,7 @@ impl Count {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BinaryOp {
     Add,
     Subtract,
@@ -74,7 +74,7 @@ pub enum BinaryOp {
     ShiftRight,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
     Negate,
     Complement,
@@ -84,7 +84,7 @@ pub enum UnaryOp {
 
 /// `Greater` and `GreaterEqual` are `Less` and `LessEqual` with the operands swapped, for
 /// metamethods and error messages too. They let a constant stand on either side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Comparison {
     Equal,
     Less,
@@ -93,7 +93,7 @@ pub enum Comparison {
     GreaterEqual,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Instruction {
     /// `R[to] = R[from]`
     Move {

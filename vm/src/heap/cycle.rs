@@ -137,6 +137,15 @@ impl Heap {
         self.set_credit(FIRST_HEADROOM as isize);
     }
 
+    /// Runs `body`, in which the collector cannot run, and takes back any credit that it was given.
+    #[cfg(feature = "probes")]
+    pub fn keeping_pace<T>(&self, body: impl FnOnce() -> T) -> T {
+        let threshold = self.threshold.get();
+        let result = body();
+        self.set_credit(threshold.wrapping_sub(self.size()) as isize);
+        result
+    }
+
     /// Makes the next safepoint start a major collection, as memory has run out.
     pub fn request_major(&self) {
         self.pacing.can_collect_young.set(false);

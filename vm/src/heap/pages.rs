@@ -237,6 +237,16 @@ impl Heap {
         }
     }
 
+    /// As [`each_object`](Self::each_object), for those that are not in pages, as all code is not.
+    #[cfg(feature = "probes")]
+    pub fn each_large_object(&self, mut visit: impl FnMut(Gc<Header>)) {
+        for space in self.pages.all() {
+            if let Space::Large(object) = space {
+                visit(object);
+            }
+        }
+    }
+
     /// Visits every object, dead ones that are not yet swept included.
     pub fn each_object(&self, mut visit: impl FnMut(Gc<Header>)) {
         for space in self.pages.all() {

@@ -37,6 +37,8 @@ pub struct Code {
     templates: RefCell<Vec<Box<Template>>>,
     outside_bytes: Cell<usize>,
     pub(crate) trace: CodeTrace,
+    #[cfg(feature = "probes")]
+    pub(crate) points: crate::trace::points::CodePoints,
 }
 
 const _: () = assert!(offset_of!(Code, descriptor) == offset_of!(layout::Code, function));
@@ -94,6 +96,8 @@ impl Code {
             templates: RefCell::default(),
             outside_bytes: Cell::new(0),
             trace: CodeTrace::default(),
+            #[cfg(feature = "probes")]
+            points: Default::default(),
         };
         heap.allocate_large(0, size_of::<Self>(), code)
     }
@@ -156,13 +160,15 @@ impl Code {
 
     /// The constant at `index`, which is in range, of lowered code.
     #[inline(always)]
-    pub(super) fn constant(&self, index: usize) -> Value {
+    pub(crate) fn constant(&self, index: usize) -> Value {
         // SAFETY: only running code asks, and its operands were verified.
         unsafe { *self.lowered.get().unwrap_unchecked().constants.get_unchecked(index) }
     }
 
     pub fn each_reference(&self, mut visit: impl FnMut(Gc<Header>)) {
         visit(self.long_strings.erase());
+        #[cfg(feature = "probes")]
+        self.points.each_reference(&mut visit);
         if let Some(lowered) = self.lowered.get() {
             lowered
                 .constants

@@ -15,6 +15,8 @@ mod lower;
 mod machine;
 mod numeric_for;
 mod opcodes;
+#[cfg(feature = "probes")]
+mod trap;
 mod word;
 
 pub use code::Code;
@@ -23,6 +25,8 @@ pub use handlers::iteration::{IPAIRS_STEP, NEXT};
 pub use handlers::metamethods::complete as complete_metamethod;
 pub use opcodes::{HOOKED, Handlers, PLAIN, TRACED};
 pub use word::{Word, continue_word, invoke_word, recover_word};
+#[cfg(feature = "probes")]
+pub use {opcodes::GUARDED, trap::Displaced};
 
 use crate::state::{Lua, Result, Unwind};
 use crate::trace;

@@ -10,6 +10,8 @@ use super::handlers::{
     calls, constructors, fields, indexing, iteration, loops, moves, natives, prologue, returns,
 };
 use super::machine::{Dispatch, Handler, Machine, Next};
+#[cfg(feature = "probes")]
+use super::trap;
 use super::word::Word;
 use crate::state::Unwind;
 
@@ -39,6 +41,14 @@ macro_rules! handlers {
             })*
         }
     };
+}
+
+#[inline(always)]
+fn on_trap(m: Machine) -> Unwind {
+    #[cfg(feature = "probes")]
+    return trap::trap(m);
+    #[cfg(not(feature = "probes"))]
+    m.generic()
 }
 
 macro_rules! opcodes {
@@ -104,6 +114,7 @@ opcodes! {
         Recover = natives::recover;
         CallNative = natives::call::<false, false>;
         CallNativeAll = natives::call::<false, true>;
+        Trap = on_trap;
 
         Generic = Machine::generic;
 
@@ -349,6 +360,21 @@ pub static HOOKED: Handlers = {
         handlers[index] = as_handler!(prologue::hooked);
         index += 1;
     }
+    Handlers(handlers)
+};
+
+/// For a coroutine that evaluates a tracer's expression: each instruction and native is judged first.
+#[cfg(feature = "probes")]
+pub static GUARDED: Handlers = {
+    let mut handlers = BODIES;
+    let mut index = Op::Generic as usize;
+    while index < COUNT {
+        handlers[index] = as_handler!(trap::guarded_step);
+        index += 1;
+    }
+    handlers[Op::Trap as usize] = as_handler!(trap::guarded_step);
+    handlers[Op::Invoke as usize] = as_handler!(trap::guarded_invoke);
+    handlers[Op::Enter as usize] = as_handler!(trap::guarded_enter);
     Handlers(handlers)
 };
 

@@ -32,6 +32,8 @@ impl Buffer {
 
     #[cold]
     fn grow(&mut self, count: usize) -> Result<()> {
+        #[cfg(feature = "probes")]
+        crate::trace::points::guard::reserve(self.0.len().saturating_add(count))?;
         self.0.try_reserve(count.max(256)).map_err(|_| Unwind::Memory)
     }
 

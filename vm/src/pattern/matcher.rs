@@ -7,7 +7,21 @@ use std::ops::Range;
 
 use super::{Capture, CaptureKind, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Shape};
 
-pub struct Matcher<'a> {
+/// Counts the items and bytes that a search goes through, and can end it. `()` does neither.
+pub trait Meter {
+    #[inline(always)]
+    fn spend(&mut self, _work: usize) {}
+
+    #[inline(always)]
+    fn is_spent(&self) -> bool {
+        false
+    }
+}
+
+impl Meter for () {}
+
+pub struct Matcher<'a, M = ()> {
+    meter: M,
     pattern: &'a Pattern,
     subject: &'a [u8],
     marks: Marks,
@@ -49,7 +63,14 @@ impl Marks {
 impl<'a> Matcher<'a> {
     #[inline(always)]
     pub fn new(pattern: &'a Pattern, subject: &'a [u8]) -> Self {
-        Self { pattern, subject, marks: Marks { first: [0; _], others: None }, error: None }
+        Self::metered(pattern, subject, ())
+    }
+}
+
+impl<'a, M: Meter> Matcher<'a, M> {
+    #[inline(always)]
+    pub fn metered(pattern: &'a Pattern, subject: &'a [u8], meter: M) -> Self {
+        Self { meter, pattern, subject, marks: Marks { first: [0; _], others: None }, error: None }
     }
 
     /// The first match from `start` on, other than one that ends at `previous_end`. An anchored
@@ -130,7 +151,8 @@ impl<'a> Matcher<'a> {
     ) -> Option<usize> {
         let subject = self.subject;
         loop {
-            if depth == 0 {
+            self.meter.spend(1);
+            if depth == 0 || self.meter.is_spent() {
                 return self.give_up(Error::TooComplex);
             }
             let Some((item, rest)) = items.split_first() else { return Some(position) };
@@ -142,6 +164,7 @@ impl<'a> Matcher<'a> {
                 }
                 Item::Possessive { is_plus, run } => {
                     let end = run.end(subject, position);
+                    self.meter.spend(end - position);
                     if end > position {
                         (position, depth) = (end, depth - 1);
                     } else if *is_plus {
@@ -150,6 +173,7 @@ impl<'a> Matcher<'a> {
                 }
                 Item::Greedy { is_plus, run, next } => {
                     let end = run.end(subject, position);
+                    self.meter.spend(end - position);
                     if end > position {
                         return (position + usize::from(*is_plus)..end + 1)
                             .rev()
@@ -163,7 +187,9 @@ impl<'a> Matcher<'a> {
                     if subject.get(position).is_some_and(|&byte| set.contains(byte)) =>
                 {
                     loop {
+                        let from = position;
                         position = skipped.end(subject, position);
+                        self.meter.spend(position - from);
                         if let Some(end) = self.attempt(rest, position, depth - 1) {
                             return Some(end);
                         }
@@ -183,9 +209,16 @@ impl<'a> Matcher<'a> {
                     self.marks.set(usize::from(*index), position);
                     depth -= 1;
                 }
-                Item::Repeat(index) => position = self.after_repeat(*index, position)?,
+                Item::Repeat(index) => {
+                    self.meter.spend(subject.len() - position);
+                    position = self.after_repeat(*index, position)?;
+                }
                 Item::Balanced(open, close) => {
-                    position = after_balanced(subject, position, *open, *close)?
+                    let end = after_balanced(subject, position, *open, *close);
+                    if subject.get(position) == Some(open) {
+                        self.meter.spend(end.unwrap_or(subject.len()) - position);
+                    }
+                    position = end?;
                 }
                 Item::Frontier(set) => {
                     let has =

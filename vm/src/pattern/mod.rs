@@ -13,6 +13,8 @@ mod set;
 use std::ops::Range;
 
 pub use matcher::Matcher;
+#[cfg(feature = "probes")]
+pub use matcher::Meter;
 pub use set::Classes;
 use set::{ByteSet, Run};
 

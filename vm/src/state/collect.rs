@@ -32,6 +32,15 @@ impl Lua {
         !self.global().is_finalizing.get()
     }
 
+    /// Runs `body` with no pause and no finalizer. What it allocates counts towards the next pause.
+    #[cfg(feature = "probes")]
+    pub(crate) fn without_collecting<T>(&self, body: impl FnOnce() -> T) -> T {
+        let was_finalizing = self.global().is_finalizing.replace(true);
+        let result = self.heap().keeping_pace(body);
+        self.global().is_finalizing.set(was_finalizing);
+        result
+    }
+
     /// Makes one pause, and calls the finalizers that are then due.
     pub fn collect(&self, pause: Pause) -> Result<()> {
         let global = self.global();

@@ -124,8 +124,9 @@ pub struct Frame {
     pub foreign: Cell<usize>,
     /// Protected: the stack offset to unwind to. Lua, in a metamethod: how many values are pending.
     pub(crate) level: Cell<u32>,
-    /// Protected: the stack offset of the message handler, or 0.
-    pub(super) handler: Cell<u32>,
+    /// Protected: the stack offset of the message handler, or 0. Lua, with trace points: the
+    /// position of the last trap that it passed.
+    pub(crate) handler: Cell<u32>,
     /// The stack offset up to which the native was promised room.
     pub(super) limit: Cell<u32>,
     /// Protected: how the callee ended.

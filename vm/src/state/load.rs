@@ -53,6 +53,8 @@ impl Lua {
     /// A closure of `prototype` whose upvalues are new, and nil.
     pub fn instantiate(&self, prototype: Arc<Prototype>) -> Result<Gc<Closure>> {
         let heap = self.heap();
+        #[cfg(feature = "probes")]
+        trace::points::loaded(self.global(), &prototype);
         Ok(Closure::new(heap, Code::new(heap, prototype)?, |_| Upvalue::holding(heap, Value::NIL))?)
     }
 }

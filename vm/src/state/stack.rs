@@ -298,6 +298,16 @@ impl Lua {
             .max(self.place_at(promised))
     }
 
+    /// Runs `body`, which may push and collect, between two instructions of a Lua function.
+    #[cfg(feature = "probes")]
+    pub(crate) fn above_frame<T>(&self, body: impl FnOnce() -> T) -> T {
+        let top = self.offset_of(self.top.get());
+        self.top.set(self.top.get().max(self.frame_end(self.frame())));
+        let result = body();
+        self.top.set(self.place_at(top));
+        result
+    }
+
     /// Gives back room that is far from being used. That also ends a stack overflow.
     pub(super) fn shrink(&self) {
         let end = self

@@ -12,7 +12,7 @@ use crate::state::Lua;
 
 #[inline]
 pub fn raised(lua: &Lua, error: Value) {
-    if enabled(Interest::ERRORS) {
+    if enabled(Interest::ERRORS) && !super::points::guard::is_active() {
         report_error(lua, error);
     }
 }

@@ -57,6 +57,7 @@ fn set_entry(code: &Code) {
 pub fn describe_code(lua: &Lua, code: &Code) {
     code_function(lua, code);
     set_entry(code);
+    super::points::lowered(lua.global(), code);
 }
 
 fn code_function<'a>(lua: &Lua, code: &'a Code) -> &'a Function {

@@ -16,6 +16,8 @@ mod events;
 #[cfg(feature = "probes")]
 mod functions;
 #[cfg(feature = "probes")]
+pub mod points;
+#[cfg(feature = "probes")]
 mod process;
 #[cfg(feature = "probes")]
 mod scheduling;

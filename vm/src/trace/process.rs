@@ -7,6 +7,7 @@ use std::sync::Arc;
 use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unscheduled, enabled};
 
 use super::functions::CodeList;
+use super::points::{self, ProcessPoints};
 use crate::interpreter::Word;
 use crate::state::{Frame, Global, Lua};
 
@@ -21,13 +22,19 @@ pub struct ProcessTrace {
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
     pub(super) code: Rc<CodeList>,
+    pub(super) points: ProcessPoints,
 }
 
 impl ProcessTrace {
     pub fn new(id: u64) -> Self {
         provider::init(RUNTIME);
         let provider = RefCell::new(provider::Process::new(id));
-        Self { provider, generation: Cell::new(0), code: Rc::default() }
+        Self {
+            provider,
+            generation: Cell::new(0),
+            code: Rc::default(),
+            points: ProcessPoints::default(),
+        }
     }
 
     /// The provider never calls back into the VM, so no borrow can meet another.
@@ -83,5 +90,6 @@ fn follow_tracers(global: &Global) {
     let is_watched = enabled(Interest::CALLS) || enabled(Interest::COROUTINES);
     global.coroutines().for_each(|coroutine| coroutine.set_traced(is_watched));
     global.trace.code.follow_tracers();
+    points::follow_tracers(global);
     global.trace.provider().tidy();
 }

@@ -3,12 +3,17 @@
 mod arithmetic;
 mod bytes;
 mod cache;
+#[cfg(feature = "probes")]
+mod cost;
 mod directive;
 mod format;
 mod layout;
 mod pack;
 mod replace;
 mod search;
+
+#[cfg(feature = "probes")]
+pub use cost::{search_work, slice_length};
 
 use crate::bytecode;
 use crate::object::{Gc, Native, Table};

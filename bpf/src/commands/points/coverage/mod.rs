@@ -1,0 +1,201 @@
+//! `vmtrace coverage`: which lines and functions run, and which never do?
+
+mod lcov;
+mod text;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use vmtrace_provider::layout::glob_selects;
+use vmtrace_provider::points::{Message, Order};
+
+use super::place::Search;
+use super::{Heading, Reporter, Results};
+use crate::render::{self, Text};
+use crate::session::TraceOptions;
+
+/// The memory that a VM can make this process use, and about what one more entry takes.
+const ROOM: usize = 512 << 20;
+const ENTRY_BYTES: usize = 48;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Report only the files whose path matches; * and ? are wildcards, and leading folders may be left out
+    #[arg(short = 'f', long = "file", value_name = "GLOB")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    globs: Vec<String>,
+
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+
+    #[command(flatten)]
+    trace: TraceOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// A tracefile for genhtml
+    Lcov,
+}
+
+pub fn run(options: &Options) -> ExitCode {
+    if options.format != Format::Text {
+        options.trace.require_own_output();
+    }
+    let coverage =
+        Coverage { options, paths: HashMap::new(), files: BTreeMap::new(), used: 0, lost: 0 };
+    super::trace(&options.trace, Order { points: Vec::new(), coverage: true }, coverage)
+}
+
+struct Coverage<'a> {
+    options: &'a Options,
+    /// By a pid, and that VM's number for the file.
+    paths: HashMap<(i32, u32), Text>,
+    /// By path. All VMs add to them.
+    files: BTreeMap<Text, Gathered>,
+    used: usize,
+    lost: u64,
+}
+
+#[derive(Default)]
+struct Gathered {
+    name: Text,
+    /// Whether each has run.
+    lines: BTreeMap<u32, bool>,
+    functions: HashMap<u64, Function>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    heading: Heading,
+    files: Vec<File>,
+}
+
+#[derive(Serialize)]
+struct File {
+    file: Text,
+    path: Text,
+    covered: Vec<u32>,
+    uncovered: Vec<u32>,
+    /// Without the main chunk.
+    functions: Vec<Function>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Function {
+    line: u32,
+    name: Text,
+    called: bool,
+}
+
+impl File {
+    fn new(path: Text, Gathered { name, lines, functions }: Gathered) -> Self {
+        let lines = |wanted| {
+            lines.iter().filter(|(_, ran)| **ran == wanted).map(|(line, _)| *line).collect()
+        };
+        let mut functions: Vec<_> =
+            functions.into_values().filter(|function| function.line > 0).collect();
+        functions.sort();
+        Self { file: name, path, covered: lines(true), uncovered: lines(false), functions }
+    }
+
+    fn called(&self) -> usize {
+        self.functions.iter().filter(|function| function.called).count()
+    }
+}
+
+impl Coverage<'_> {
+    /// Returns the memory that the message took; `None` if what it refers to was lost.
+    fn gather(&mut self, pid: i32, message: Message) -> Option<usize> {
+        let number = match message {
+            Message::File { number, file } => {
+                let (path, name) = (Text::from(&file.path), Text::from(&file.name));
+                self.paths.insert((pid, number), path.clone());
+                self.files.entry(path).or_insert_with(|| Gathered { name, ..Gathered::default() });
+                return Some(4 * ENTRY_BYTES + file.path.len() + file.name.len());
+            }
+            Message::Function { file, .. }
+            | Message::Lines { file, .. }
+            | Message::Called { file, .. }
+            | Message::Ran { file, .. } => file,
+            _ => return None,
+        };
+        let Gathered { lines, functions, .. } =
+            self.files.get_mut(self.paths.get(&(pid, number))?)?;
+        let (entries, mut text) = (lines.len() + functions.len(), 0);
+        match message {
+            Message::Function { id, name, line, .. } => {
+                functions.entry(id).or_insert_with(|| {
+                    text = name.len();
+                    Function { line, name: (&name).into(), called: false }
+                });
+            }
+            Message::Lines { lines: more, .. } => {
+                more.into_iter().for_each(|line| _ = lines.entry(line).or_default())
+            }
+            Message::Called { id, .. } => functions.get_mut(&id)?.called = true,
+            Message::Ran { line, .. } => _ = lines.insert(line, true),
+            _ => {}
+        }
+        Some((lines.len() + functions.len() - entries) * ENTRY_BYTES + text)
+    }
+}
+
+impl Reporter for Coverage<'_> {
+    fn subject(&self) -> String {
+        "coverage".into()
+    }
+
+    fn receive(&mut self, pid: i32, message: Message, _: Option<&Search>) {
+        match (self.used < ROOM).then(|| self.gather(pid, message)).flatten() {
+            Some(bytes) => self.used += bytes,
+            None => self.lost += 1,
+        }
+    }
+
+    fn report(
+        &mut self,
+        output: &mut dyn Write,
+        Results { mut heading, .. }: Results<'_>,
+    ) -> Result<()> {
+        if self.lost > 0 {
+            heading.lost += self.lost;
+            let lost = render::count(self.lost);
+            heading.notes.push(format!("Pieces of coverage that could not be kept: {lost}."));
+        }
+        let (all, globs) = (std::mem::take(&mut self.files), &self.options.globs);
+        let selects =
+            |glob: &String, path: &Text| glob_selects(glob.as_bytes(), b"", path.as_bytes(), 0);
+        for glob in globs.iter().filter(|glob| !all.keys().any(|path| selects(glob, path))) {
+            let glob = Text::from(glob);
+            heading
+                .notes
+                .push(format!("-f '{glob}' matched no file; trace without -f to see them all."));
+        }
+        if all.is_empty() {
+            heading
+                .notes
+                .push("No process that ran held code from a file, with line numbers.".into());
+        }
+        let is_wanted =
+            |path: &Text| globs.is_empty() || globs.iter().any(|glob| selects(glob, path));
+        let files = all.into_iter().filter(|(path, _)| is_wanted(path));
+        let report =
+            Report { heading, files: files.map(|(path, file)| File::new(path, file)).collect() };
+        Ok(match self.options.format {
+            Format::Text => text::write(output, &report),
+            Format::Json => render::json(output, &report),
+            Format::Lcov => {
+                report.heading.notes.iter().for_each(|note| say!("{note}"));
+                report.files.iter().try_for_each(|file| lcov::write(output, file))
+            }
+        }?)
+    }
+}

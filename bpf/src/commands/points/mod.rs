@@ -1,0 +1,313 @@
+//! The commands that set trace points: `log`, `count`, `span` and `coverage`.
+//!
+//! Each gives an [`Order`] to the VMs and is the [`Reporter`] of what comes back. The VM finds the
+//! lines and compiles the expressions, so what is wrong with an order is learnt from its messages.
+
+pub mod count;
+pub mod coverage;
+mod distribution;
+pub mod log;
+mod place;
+pub mod span;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+use vmtrace_provider::layout::{RecordKind, Slot};
+use vmtrace_provider::points::{Message, Order, Outcome, Tally, VERSION};
+
+use crate::kernel::{Aggregator, Clock, Inbox, Request, Statistics};
+use crate::render::{self, SCHEMA, Text, wrapped};
+use crate::session::{self, Collector, Period, TraceOptions};
+use crate::target::Vm;
+use place::Search;
+
+const MOST_ROWS: u32 = 200_000;
+/// How long a running VM may take to find a file before the user is told that it has not.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// How many errors a second a point sends when only the first is shown.
+const ERROR_RATE: u32 = 1;
+
+/// What one command makes of a trace.
+trait Reporter {
+    /// Completes the line `Tracing ... in pid 42`.
+    fn subject(&self) -> String;
+
+    /// Takes an event or a piece of coverage. `search` is that of the first point.
+    fn receive(&mut self, _pid: i32, _message: Message, _search: Option<&Search>) {}
+
+    /// Whether there is something to write before the end.
+    fn has_news(&self) -> bool {
+        false
+    }
+
+    fn write_news(&mut self, _output: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn report(&mut self, output: &mut dyn Write, results: Results<'_>) -> Result<()>;
+}
+
+/// The fields that every JSON report starts with.
+#[derive(Serialize)]
+struct Heading {
+    schema: u32,
+    duration_ns: u64,
+    lost: u64,
+    notes: Vec<String>,
+}
+
+impl Heading {
+    fn write_notes(&self, output: &mut dyn Write) -> io::Result<()> {
+        self.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+    }
+}
+
+struct Results<'a> {
+    heading: Heading,
+    /// One for each point.
+    searches: &'a [Search],
+    /// By pid.
+    tallies: BTreeMap<(i32, Tally), Statistics>,
+    /// The first that an expression had.
+    error: Option<Text>,
+}
+
+impl Results<'_> {
+    fn count(&self, pid: i32, point: usize, outcome: Outcome) -> u64 {
+        let found = self.tallies.get(&(pid, Tally { point: point as u16, outcome }));
+        found.map_or(0, |statistics| statistics.histogram.count())
+    }
+
+    /// In all VMs, at all points.
+    fn total(&self, outcome: Outcome) -> u64 {
+        let found = self.tallies.iter().filter(|((_, tally), _)| tally.outcome == outcome);
+        found.fold(0, |sum, (_, statistics)| sum.saturating_add(statistics.histogram.count()))
+    }
+
+    /// For a command that does not show each error.
+    fn note_errors(&mut self) -> u64 {
+        let errors = self.total(Outcome::Failed);
+        if errors > 0 {
+            let first = self.error.as_ref().map(|error| format!(" The first error: {error}"));
+            let (errors, first) = (render::count(errors), first.unwrap_or_default());
+            self.heading
+                .notes
+                .push(format!("Hits at which an expression failed: {errors}.{first}"));
+        }
+        errors
+    }
+}
+
+/// Parses an expression, as far as that can be done without a VM.
+fn expression(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("give a Lua expression") } else { Ok(text.to_owned()) }
+}
+
+fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitCode {
+    let payload = order.encode();
+    if payload.len() > Slot::PAYLOAD_SIZE {
+        session::usage_error(&format!(
+            "the points and expressions exceed {} bytes; ask for less, or start a second tracer",
+            Slot::PAYLOAD_SIZE
+        ));
+    }
+    session::trace(options, || {
+        let request = Request { kinds: vec![RecordKind::Custom], payload, ..Request::default() };
+        let aggregator = Aggregator::new(request, Clock::Wall, MOST_ROWS)?;
+        Ok(Points {
+            reporter,
+            inbox: aggregator.inbox()?,
+            aggregator,
+            searches: order.points.iter().map(Search::new).collect(),
+            vms: HashMap::new(),
+            remind_at: None,
+            duration: Duration::ZERO,
+            garbled: 0,
+            error: None,
+            notes: Vec::new(),
+        })
+    })
+}
+
+struct Points<R> {
+    reporter: R,
+    aggregator: Aggregator,
+    inbox: Inbox,
+    searches: Vec<Search>,
+    /// By the VM's number.
+    vms: HashMap<u32, Attached>,
+    /// When to say which points are still pending.
+    remind_at: Option<Instant>,
+    duration: Duration,
+    garbled: u64,
+    error: Option<Text>,
+    notes: Vec<String>,
+}
+
+struct Attached {
+    pid: i32,
+    token: u64,
+    has_answered: bool,
+}
+
+impl<R: Reporter> Points<R> {
+    fn read_messages(&mut self) -> Result<()> {
+        for (envelope, bytes) in self.inbox.take() {
+            // The VM may still be answering the slot's last holder.
+            let Some(vm) = self.vms.get_mut(&envelope.vm).filter(|vm| vm.token == envelope.token)
+            else {
+                continue;
+            };
+            vm.has_answered = true;
+            let pid = vm.pid;
+            match Message::decode(&bytes) {
+                Some(message) => self.receive(pid, message)?,
+                None => self.garbled += 1,
+            }
+        }
+        self.searches.iter().try_for_each(Search::check)
+    }
+
+    fn receive(&mut self, pid: i32, message: Message) -> Result<()> {
+        match message {
+            Message::Ready => {}
+            Message::OtherVersion(version) => bail!(
+                "pid {pid} has version {version} of trace points, and this vmtrace has version \
+                 {VERSION}; use the vmtrace that came with that vmlua"
+            ),
+            Message::ExpressionsOff => bail!(
+                "pid {pid} evaluates no expressions, as it was started with \
+                 VMLUA_TRACE_EXPRESSIONS=off; count, span and coverage work without them"
+            ),
+            Message::SyntaxError { expression, problem } => {
+                bail!(
+                    "'{}' is not a Lua expression: {}",
+                    Text::from(&expression),
+                    Text::from(&problem)
+                )
+            }
+            Message::Matched { point, file, finding } => {
+                match self.searches.get_mut(point as usize) {
+                    Some(search) => search.note(pid, &file, finding),
+                    None => self.garbled += 1,
+                }
+            }
+            message => {
+                if let Message::Event { values: Err(error), .. } = &message {
+                    self.error.get_or_insert_with(|| error.into());
+                }
+                self.reporter.receive(pid, message, self.searches.first());
+            }
+        }
+        Ok(())
+    }
+
+    /// Why the points that were never set were not, each reason once.
+    fn problems(&self) -> Vec<String> {
+        let mut problems: Vec<_> = self.searches.iter().filter_map(Search::problem).collect();
+        problems.dedup();
+        problems
+    }
+}
+
+impl<R: Reporter> Collector for Points<R> {
+    fn subject(&self) -> String {
+        self.reporter.subject()
+    }
+
+    fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
+        let (pid, runtime) = (vm.pid, &vm.runtime);
+        ensure!(
+            runtime.as_bytes().starts_with(b"vmlua "),
+            "pid {pid} runs {runtime}, and only vmlua has trace points; try `vmtrace latency`"
+        );
+        let lease = self.aggregator.attach(vm)?;
+        self.vms.insert(vm.number, Attached { pid, token: lease.token, has_answered: false });
+        if !is_starting {
+            lease.await_acceptance();
+            self.remind_at = Some(Instant::now() + PATIENCE);
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.read_messages()?;
+        if self.vms.values().all(|vm| !vm.has_answered) {
+            self.remind_at = self.remind_at.map(|_| Instant::now() + PATIENCE);
+        } else if self.remind_at.take_if(|due| Instant::now() >= *due).is_some() {
+            let mut pending: Vec<_> = self.searches.iter().filter_map(Search::pending).collect();
+            pending.dedup();
+            pending.iter().for_each(|line| say!("{line}"));
+        }
+        self.aggregator.tick()
+    }
+
+    fn has_news(&self) -> bool {
+        self.reporter.has_news()
+    }
+
+    fn detach(&mut self, vm: &Vm) -> Result<()> {
+        // Only tallies wait in batches, so a report without points has no tail to lose.
+        if !self.aggregator.detach(vm)? && !self.searches.is_empty() {
+            self.notes.push(format!(
+                "The last hits of pid {} are not counted: it was killed, or could no longer be read.",
+                vm.pid
+            ));
+        }
+        self.read_messages()?;
+        if self.vms.remove(&vm.number).is_some_and(|attached| !attached.has_answered) {
+            self.notes.push(format!(
+                "Pid {} was blocked or stopped for the whole trace; `vmtrace stacks` shows where.",
+                vm.pid
+            ));
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
+        self.notes.extend_from_slice(&period.notes);
+        self.duration += period.duration;
+        self.reporter.write_news(output)?;
+        if !period.is_last {
+            return Ok(());
+        }
+        if !self.searches.is_empty() && !self.searches.iter().any(Search::is_set) {
+            self.notes.iter().for_each(|note| say!("{note}"));
+            return self.conclude();
+        }
+        let harvest = self.aggregator.harvest()?;
+        let (mut tallies, mut lost) = (BTreeMap::new(), harvest.lost + self.garbled);
+        for (key, statistics) in harvest.rows {
+            let id = key.identity.name.to_string().parse().ok().and_then(Tally::from_id);
+            match id.filter(|tally| tally.outcome != Outcome::Lost) {
+                Some(tally) => _ = tallies.insert((key.os_pid, tally), statistics),
+                None => lost = lost.saturating_add(statistics.histogram.count()),
+            }
+        }
+        let (lost, mut notes) = (lost.saturating_add(self.inbox.lost()?), self.notes.clone());
+        if lost > 0 {
+            notes.push(format!(
+                "Lost for want of room: {}. The report is incomplete; narrow the trace, and keep \
+                 its output flowing.",
+                render::count(lost)
+            ));
+        }
+        notes.extend(self.problems().iter().map(|problem| format!("Not set: {problem}.")));
+        let duration_ns = self.duration.as_nanos() as u64;
+        let heading = Heading { schema: SCHEMA, duration_ns, lost, notes };
+        let (searches, error) = (&self.searches, self.error.take());
+        self.reporter.report(output, Results { heading, searches, tallies, error })
+    }
+
+    fn conclude(&self) -> Result<()> {
+        let problems = self.problems();
+        ensure!(problems.is_empty(), problems.join("\nvmtrace: "));
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! `FILE:LINE`, and the search for it among the files that the VMs load.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use vmtrace_provider::points::{Action, File, Finding, Point};
+
+use super::ERROR_RATE;
+use crate::render::Text;
+
+/// More files than this with one name are not listed.
+const MOST_CANDIDATES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: Text,
+    pub line: u32,
+}
+
+impl Place {
+    pub fn parser() -> impl TypedValueParser<Value = Self> {
+        OsStringValueParser::new().try_map(|text| Self::parse(text.as_bytes()))
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, &'static str> {
+        const FORM: &str = "give FILE:LINE, such as app.lua:12";
+        let colon = text.iter().rposition(|byte| *byte == b':').ok_or(FORM)?;
+        let line = str::from_utf8(&text[colon + 1..]).ok().and_then(|line| line.parse().ok());
+        let line = line.filter(|line| *line > 0).ok_or(FORM)?;
+        // What comes before a `..` says nothing about the end of the path.
+        let mut file = PathBuf::new();
+        for component in Path::new(std::ffi::OsStr::from_bytes(&text[..colon])).components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => _ = file.pop(),
+                _ => file.push(component),
+            }
+        }
+        file.file_name().ok_or(FORM)?;
+        Ok(Self { file: file.as_os_str().as_bytes().into(), line })
+    }
+
+    pub fn point(
+        &self,
+        action: Action,
+        expression: Option<&str>,
+        condition: Option<&str>,
+    ) -> Point {
+        Point {
+            file: self.file.as_bytes().into(),
+            line: self.line,
+            action,
+            expression: expression.map(String::from),
+            condition: condition.map(String::from),
+            rate: ERROR_RATE,
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.file, self.line)
+    }
+}
+
+/// What the VMs have said about one point.
+pub struct Search {
+    pub place: Place,
+    /// The file as the program names it, once it has been found.
+    pub file: Text,
+    /// The VMs in which the point is set.
+    pub pids: BTreeSet<i32>,
+    /// By path.
+    findings: BTreeMap<Text, Finding>,
+}
+
+impl Search {
+    pub fn new(point: &Point) -> Self {
+        let place = Place { file: (&point.file).into(), line: point.line };
+        Self { file: place.file.clone(), place, pids: BTreeSet::new(), findings: BTreeMap::new() }
+    }
+
+    pub fn note(&mut self, pid: i32, file: &File, finding: Finding) {
+        if finding == Finding::Code {
+            self.pids.insert(pid);
+            self.file = (&file.name).into();
+        }
+        if self.findings.len() < MOST_CANDIDATES {
+            let known = self.findings.entry((&file.path).into()).or_insert(finding);
+            if *known != Finding::Code {
+                *known = finding;
+            }
+        }
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.pids.is_empty()
+    }
+
+    /// Fails if waiting cannot help.
+    pub fn check(&self) -> Result<()> {
+        if self.findings.len() > 1 {
+            let candidate = |path| format!("\n  {path}:{}", self.place.line);
+            let candidates: String = self.findings.keys().map(candidate).collect();
+            bail!("{} matches several files; give more of the path:{candidates}", self.place.file);
+        }
+        match self.findings.values().next().zip(self.problem()) {
+            Some((Finding::NoCode { is_certain: true, .. }, problem)) => bail!(problem),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the point waits for, unless it is set.
+    pub fn pending(&self) -> Option<String> {
+        let problem = self.problem()?;
+        Some(match self.findings.is_empty() {
+            true => format!("Pending: {} is not loaded yet.", self.place.file),
+            false => format!("Pending: {problem}."),
+        })
+    }
+
+    /// Why the point is not set, unless it is.
+    pub fn problem(&self) -> Option<String> {
+        let Some(&finding) = self.findings.values().next() else {
+            return Some(format!(
+                "{} matched no file in any process that ran during the trace; give the end of the \
+                 path that the program loads, such as app.lua or lib/app.lua",
+                self.place.file
+            ));
+        };
+        let Finding::NoCode { before, after, is_certain } = finding else { return None };
+        let nearest = match (before, after) {
+            (Some(before), Some(after)) => {
+                format!("the nearest lines with code are {before} and {after}")
+            }
+            (Some(line), None) | (None, Some(line)) => {
+                format!("the nearest line with code is {line}")
+            }
+            (None, None) => "the file has no line numbers, so load it without stripping it".into(),
+        };
+        let extent = if is_certain { "" } else { " that is still loaded" };
+        Some(format!("{} has no code{extent}; {nearest}", self.place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_is_the_end_of_a_path_and_a_line() {
+        let parse = |text: &str| Place::parse(text.as_bytes()).map(|place| place.to_string()).ok();
+        let good =
+            [("a:b.lua:3", "a:b.lua:3"), ("./x//y.lua:1", "x/y.lua:1"), ("../x/../y:2", "y:2")];
+        good.iter().for_each(|(text, shown)| assert_eq!(parse(text).as_deref(), Some(*shown)));
+        for bad in ["a.lua", "a.lua:", "a.lua:0", "a.lua:-1", ":3", "/:3", "a.lua:99999999999"] {
+            assert_eq!(parse(bad), None, "{bad}");
+        }
+    }
+}

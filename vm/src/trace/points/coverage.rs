@@ -1,0 +1,81 @@
+//! What a tracer has been told of a file's coverage, so that it is told each thing once, however
+//! many processes load the file and however often.
+
+use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::Ordering;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+use vmtrace_provider::points::{Message, Outcome};
+
+use super::files::File;
+use super::lines;
+use super::tracer::{Tracer, lock};
+use crate::bytecode::{Constant, Prototype};
+
+/// A program may load new functions for ever.
+const MOST_FUNCTIONS: usize = 1 << 18;
+const LINES_PER_MESSAGE: usize = 400;
+const LONGEST_NAME: usize = 1024;
+
+#[derive(Default)]
+pub struct Covered {
+    /// By [`identify`]: whether each function has been called.
+    pub called: HashMap<u64, bool>,
+    pub ran: HashSet<u32>,
+}
+
+/// The same for each copy of a function, in whatever process and from whichever load.
+pub fn identify(prototype: &Prototype) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    (prototype.first_line, &prototype.name, &prototype.lines, &prototype.code).hash(&mut hasher);
+    for constant in &prototype.constants {
+        match constant {
+            Constant::Nil => {}
+            Constant::Boolean(truth) => truth.hash(&mut hasher),
+            Constant::Integer(integer) => integer.hash(&mut hasher),
+            Constant::Float(float) => float.to_bits().hash(&mut hasher),
+            Constant::String(text) => text.hash(&mut hasher),
+        }
+    }
+    hasher.finish()
+}
+
+/// Tells of the functions in `root`, whether or not they ever run.
+pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
+    let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
+    for prototype in lines::family(root).filter(|prototype| !prototype.lines.is_empty()) {
+        let (id, is_first) = (identify(prototype), covered.called.is_empty());
+        let Entry::Vacant(entry) = covered.called.entry(id) else { continue };
+        if tracer.functions.fetch_add(1, Ordering::Relaxed) >= MOST_FUNCTIONS {
+            tracer.tally(0, Outcome::Lost, [0; 3]);
+            continue;
+        }
+        entry.insert(false);
+        if is_first {
+            tracer.send(&Message::File { number: file.number, file: file.names.clone() });
+        }
+        let (file, line) = (file.number, prototype.first_line);
+        let unnamed: &[u8] = if line == 0 { b"<main>" } else { b"<anonymous>" };
+        let name = prototype.name.as_deref().unwrap_or(unnamed);
+        let name = name[..name.len().min(LONGEST_NAME)].into();
+        tracer.send(&Message::Function { file, id, name, line });
+        for lines in lines::with_code(prototype).chunks(LINES_PER_MESSAGE) {
+            tracer.send(&Message::Lines { file, lines: lines.into() });
+        }
+    }
+}
+
+/// A line has started. `entered` is the function, if this was its first instruction.
+pub fn note(tracer: &Tracer, file: &File, line: u32, entered: Option<u64>) {
+    let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
+    if let Some(id) = entered
+        && covered.called.insert(id, true) == Some(false)
+    {
+        tracer.send(&Message::Called { file: file.number, id });
+    }
+    if covered.ran.insert(line) {
+        tracer.send(&Message::Ran { file: file.number, line });
+    }
+}
