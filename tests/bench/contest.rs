@@ -11,9 +11,9 @@ use crate::report::Goal;
 
 /// One program, and how to run it.
 pub struct Case<'a> {
-    name: &'a str,
-    configure: Box<dyn Fn(&mut Command) + 'a>,
-    exit_code: i32,
+    pub name: &'a str,
+    pub configure: Box<dyn Fn(&mut Command) + 'a>,
+    pub exit_code: i32,
     same_output: bool,
 }
 

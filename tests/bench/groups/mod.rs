@@ -4,6 +4,7 @@ mod awfy;
 mod compile;
 mod gc_pause;
 mod micro;
+mod points;
 mod probes_off;
 mod real;
 mod startup;
@@ -26,4 +27,5 @@ pub const GROUPS: &[Group] = &[
     Group { name: "compile", about: "compiling 1 MB and 10 MB of source", run: compile::run },
     Group { name: "probes-off", about: "against the build without probes", run: probes_off::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
+    Group { name: "points", about: "cold trace points, and coverage", run: points::run },
 ];

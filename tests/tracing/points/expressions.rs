@@ -123,6 +123,23 @@ fn each_case_is_refused_or_allowed_and_the_program_is_unchanged() {
 }
 
 #[test]
+fn no_c_code_runs() {
+    require!(Need::Bpf, Need::LuaModule("socket"));
+    let source = "local socket = require 'socket'
+        local connection = socket.tcp()
+        for _, case in ipairs {function() return {connection} end, socket.gettime} do
+          local _ = case --@point
+        end";
+    let lines = launch_json(&with_main(source), &["log", &at(source, "point"), "case()"]);
+    assert!(
+        lines[0]["values"][0].as_str().unwrap().starts_with("{tcp{master}: 0x"),
+        "{}",
+        lines[0]
+    );
+    assert_eq!(lines[1]["error"], "an expression cannot call a C function");
+}
+
+#[test]
 fn hooks_handlers_and_pending_values_are_undisturbed() {
     require!(Need::Bpf);
     let source = r##"

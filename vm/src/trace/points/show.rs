@@ -1,7 +1,7 @@
 //! Values as `vmtrace log` shows them: as `print` would, but a plain table shows what it holds.
 //! The text has a limit, and so has the work of making it.
 
-use crate::object::{Gc, Table, Value};
+use crate::object::{Gc, Table, Value, View};
 use crate::state::{Event, Lua, Result};
 
 /// The bytes for all the values of one event.
@@ -59,7 +59,19 @@ impl Page {
     }
 
     fn value(&mut self, lua: &Lua, value: Value, depth: usize) -> Result<()> {
-        let is_plain = lua.metamethod(value, Event::ToString).is_nil();
+        let handler = lua.metamethod(value, Event::ToString);
+        // C code cannot run here, and one such object must not hide the rest of a table.
+        let is_foreign = match handler.view() {
+            View::Native(native) => native.foreign.is_some(),
+            View::NativeClosure(closure) => closure.native.foreign.is_some(),
+            _ => false,
+        };
+        if is_foreign {
+            self.write(lua.type_name_of(value));
+            self.write(format!(": {:p}", value.address()).as_bytes());
+            return Ok(());
+        }
+        let is_plain = handler.is_nil();
         match (value.as_table().filter(|_| is_plain), value.as_string()) {
             (Some(table), _) if depth < DEEPEST => self.table(lua, table, depth + 1)?,
             (Some(_), _) => self.write(b"{...}"),
