@@ -53,7 +53,7 @@ fn a_key_pairs_across_processes() {
     let source = "
         local process = require 'process'
         local function serve()
-          for request in process.receive do
+          for request in function() return process.receive() end do
             if request == 'stop' then return end
             local _ = request --@end
           end
@@ -63,7 +63,7 @@ fn a_key_pairs_across_processes() {
           if id > 7 then process.send(servers[id % 3 + 1], {id = 'r' .. id}) end --@start
         end
         process.send(servers[1], {id = 'unknown'}) process.send(servers[1], {})
-        for _, server in ipairs(servers) do process.send(server, 'stop') process.join(server) end";
+        for _, server in ipairs(servers) do process.send(server, 'stop') assert(process.join(server)) end";
     let (start, end) = (at(source, "start"), at(source, "end"));
     let report = Vmtrace::json(
         &["span", &start, &end, "--key", "'r' .. id", "--end-key", "request.id"],
