@@ -237,27 +237,12 @@ impl Heap {
         }
     }
 
-    /// As [`each_object`](Self::each_object), for those that are not in pages, as all code is not.
+    /// Visits the objects that are not in pages, such as all code. Some may be dead, and not yet swept.
     #[cfg(feature = "probes")]
     pub fn each_large_object(&self, mut visit: impl FnMut(Gc<Header>)) {
         for space in self.pages.all() {
             if let Space::Large(object) = space {
                 visit(object);
-            }
-        }
-    }
-
-    /// Visits every object, dead ones that are not yet swept included.
-    pub fn each_object(&self, mut visit: impl FnMut(Gc<Header>)) {
-        for space in self.pages.all() {
-            match space {
-                Space::Large(object) => visit(object),
-                Space::Page(page) => page
-                    .places()
-                    // SAFETY: every place starts with a header.
-                    .map(|place| unsafe { Gc::from_raw(place.cast::<Header>()) })
-                    .filter(|object| object.kind != Kind::Free)
-                    .for_each(&mut visit),
             }
         }
     }
