@@ -53,7 +53,6 @@ pub struct Pacing {
     /// Whether the barrier has kept its invariant since the last major collection.
     can_collect_young: Cell<bool>,
     size_after_major: Cell<usize>,
-    size_after_last: Cell<usize>,
     headroom: Cell<usize>,
     /// How many pauses stress mode has made.
     stress_pauses: Cell<usize>,
@@ -79,7 +78,6 @@ impl Pacing {
             is_stopped: Cell::new(false),
             can_collect_young: Cell::new(true),
             size_after_major: Cell::new(FIRST_HEADROOM),
-            size_after_last: Cell::new(0),
             headroom: Cell::new(FIRST_HEADROOM),
             stress_pauses: Cell::new(0),
         }
@@ -156,15 +154,23 @@ impl Heap {
         1 << self.tuning().step_size.min(40)
     }
 
+    /// The size at which generational mode makes a major collection.
+    fn major_threshold(&self) -> usize {
+        let base = self.pacing.size_after_major.get();
+        base.saturating_add(
+            percent(base, self.tuning().major_multiplier).max(self.pacing.headroom.get() * 2),
+        )
+    }
+
     /// Sets the credit for the next pause.
     pub(super) fn schedule(&self) {
         let (pacing, tuning, size) = (&self.pacing, self.tuning(), self.size());
         let mut credit = match (self.phase.get(), self.mode()) {
             _ if *STRESS => return self.set_credit(-1),
             (Phase::Marking | Phase::Sweeping, _) => self.step_bytes(),
-            (Phase::Idle, Mode::Generational) => {
-                percent(size, tuning.minor_multiplier).max(pacing.headroom.get())
-            }
+            (Phase::Idle, Mode::Generational) => percent(size, tuning.minor_multiplier)
+                .min(self.major_threshold().saturating_sub(size))
+                .max(pacing.headroom.get()),
             (Phase::Idle, Mode::Incremental) => {
                 percent(pacing.size_after_major.get(), tuning.pause).saturating_sub(size)
             }
@@ -185,11 +191,10 @@ impl Heap {
             return Pause::Full;
         }
         let pacing = &self.pacing;
-        let base = pacing.size_after_major.get();
-        let growth = percent(base, self.tuning().major_multiplier).max(pacing.headroom.get() / 2);
+
         let is_major_due = match *STRESS {
             true => pacing.stress_pauses.get().is_multiple_of(32),
-            false => pacing.size_after_last.get() > base.saturating_add(growth),
+            false => self.size() >= self.major_threshold(),
         };
         if self.is_between_cycles() && pacing.can_collect_young.get() && !is_major_due {
             Pause::Minor
@@ -244,11 +249,10 @@ impl Heap {
             self.sweep(space);
         }
         self.pages.young.replace(young);
-        self.note_collection();
+        self.widen_headroom();
     }
 
-    fn note_collection(&self) {
-        self.pacing.size_after_last.set(self.size());
+    fn widen_headroom(&self) {
         self.pacing.headroom.set((self.pacing.headroom.get() * 2).min(FULL_HEADROOM));
     }
 
@@ -282,6 +286,6 @@ impl Heap {
         self.phase.set(Phase::Idle);
         self.interner.shrink_if_sparse();
         self.pacing.size_after_major.set(self.size());
-        self.note_collection();
+        self.widen_headroom();
     }
 }

@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
-pub use function::{Closure, Native, NativeClosure, NativeFn, QuickFn, Upvalue};
+pub use function::{Closure, Native, NativeClosure, NativeFn, Upvalue};
 pub use string::{LuaString, Str};
 pub use table::{KeyError, Node, Table, Template};
 pub use userdata::Userdata;

@@ -80,7 +80,7 @@ pub enum View {
     Closure(Gc<Closure>),
     NativeClosure(Gc<NativeClosure>),
     Userdata(Gc<Userdata>),
-    Coroutine(Gc<Lua>),
+    Coroutine,
 }
 
 impl Value {
@@ -124,7 +124,7 @@ impl Value {
                 Tag::Closure => View::Closure(self.pointer()),
                 Tag::NativeClosure => View::NativeClosure(self.pointer()),
                 Tag::Userdata => View::Userdata(self.pointer()),
-                Tag::Coroutine => View::Coroutine(self.pointer()),
+                Tag::Coroutine => View::Coroutine,
                 Tag::LongString | Tag::ShortString => View::String(self.pointer()),
             }
         }

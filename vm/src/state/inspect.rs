@@ -1,7 +1,7 @@
 //! Positions and names of the calls under way, for messages and the debug interface.
 
 use super::{Flags, Frame, Lua};
-use crate::object::Value;
+use crate::object::{Node, Value};
 
 /// The key in the registry of the table of loaded modules.
 pub const LOADED: &str = "_LOADED";
@@ -58,10 +58,16 @@ impl Lua {
             if contents.raw_equals(function) {
                 return Some(module.to_vec());
             }
+            // Every traceback searches every module, so this looks at the nodes alone.
+            let holds_it = |node: &&Node| {
+                node.value().bits() == function.bits() && node.value().tag() == function.tag()
+            };
             let key = contents
                 .as_table()?
-                .entries()
-                .find_map(|(key, value)| key.as_string().filter(|_| value.raw_equals(function)))?;
+                .nodes()
+                .iter()
+                .filter(holds_it)
+                .find_map(|node| node.key().as_string())?;
             Some(if module == b"_G" {
                 key.bytes().to_vec()
             } else {

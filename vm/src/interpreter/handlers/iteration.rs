@@ -7,7 +7,7 @@
 use super::calls;
 use crate::interpreter::machine::{Dispatch, Machine};
 use crate::object::{Native, Tag, Value};
-use crate::state::{Lua, Result, Unwind};
+use crate::state::{Event, Lua, Result, Unwind};
 use crate::trace;
 
 pub static NEXT: Native = Native::new("next", next).quick(|_, arguments| {
@@ -66,11 +66,28 @@ pub fn iterate<const WATCHED: bool>(m: Machine) -> Unwind {
     {
         return match table.array_slot(index).filter(|slot| !slot.is_nil()) {
             Some(slot) => enter_body(m, index.into(), slot.get()),
-            None if table.metatable().is_none() && !table.has_nodes() => m.advanced(2).dispatch(),
-            None => m.apart(call),
+            None => m.apart(leave_array),
         };
     }
     if is(&NEXT) && (m.a() - 1).is_nil() { m.apart(traverse) } else { m.apart(call) }
+}
+
+/// `ipairs` has come to an index that the array part lacks, which is usually the end.
+#[inline(always)]
+fn leave_array(m: Machine) -> Unwind {
+    let Some(table) = (m.a() - 3).get().as_table() else { return m.generic() };
+    let index = ((m.a() - 2).get().bits() as i64).wrapping_add(1);
+    let value = if table.has_nodes() { table.get_integer(index) } else { Value::NIL };
+    if !value.is_nil() {
+        enter_body(m, index.into(), value)
+    } else if table
+        .metatable()
+        .is_none_or(|metatable| metatable.is_known_to_lack(Event::Index.bit()))
+    {
+        m.advanced(2).dispatch()
+    } else {
+        m.apart(call)
+    }
 }
 
 #[inline(always)]

@@ -13,7 +13,7 @@ const KEY_SHOWN: usize = 40;
 
 pub fn complaint(value: Value, path: &str) -> String {
     let (what, cure) = match value.view() {
-        View::Coroutine(_) => ("a coroutine", "send the function that it runs instead"),
+        View::Coroutine => ("a coroutine", "send the function that it runs instead"),
         View::Userdata(_) => ("a userdata", "send what is needed to make it there instead"),
         _ => ("a native function that no module exports", "create it there instead"),
     };
