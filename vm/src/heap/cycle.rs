@@ -118,6 +118,10 @@ impl Heap {
         self.set_credit(0);
     }
 
+    pub(super) fn has_never_collected(&self) -> bool {
+        self.pacing.headroom.get() == FIRST_HEADROOM
+    }
+
     /// Whether no major collection is under way.
     pub fn is_between_cycles(&self) -> bool {
         self.phase.get() == Phase::Idle

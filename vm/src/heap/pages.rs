@@ -17,6 +17,11 @@ const CLASSES: usize = MAX_SMALL_OBJECT / GRAIN + 1;
 /// The size of a page in a small heap, so that an idle process stays small.
 const SMALL_PAGE_SIZE: usize = 1024;
 
+/// The room in a page for objects above the common size, until the first collection. A new process
+/// has only one or two of most such sizes.
+const FIRST_PAGE_ROOM: usize = 192;
+const COMMON_OBJECT_SIZE: usize = 48;
+
 /// A vacant place in a page.
 #[repr(C)]
 pub struct Vacancy {
@@ -216,6 +221,10 @@ impl Heap {
         // When the pool gets no more, the global allocator may still hold memory that was freed.
         let (memory, size) = match (!self.is_small()).then(pool::take_page) {
             Some(Ok(page)) => (page, PAGE_SIZE),
+            None if object_size > COMMON_OBJECT_SIZE && self.has_never_collected() => {
+                let size = size_of::<Page>() + object_size * (FIRST_PAGE_ROOM / object_size).max(1);
+                (allocate_global(size)?, size)
+            }
             _ => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
         };
         let memory = memory.cast::<Page>();

@@ -9,6 +9,9 @@ use super::{Heap, OutOfMemory, Phase};
 use crate::object::{Kind, LuaString, Str};
 use crate::short_bytes;
 
+/// About how many names the standard libraries have. Every process starts with them.
+const FIRST_STRINGS: usize = 200;
+
 /// Holds every short string of the heap, weakly: sweeping one removes it.
 #[derive(Default)]
 pub struct Interner {
@@ -178,7 +181,10 @@ impl Heap {
 
     #[inline(never)]
     fn intern_new(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
-        self.interner.with(|table| table.try_reserve(1, rehash)).map_err(|_| OutOfMemory)?;
+        let room = |table: &HashTable<Str>| if table.is_empty() { FIRST_STRINGS } else { 1 };
+        self.interner
+            .with(|table| table.try_reserve(room(table), rehash))
+            .map_err(|_| OutOfMemory)?;
         let string = self.copy_string(Kind::ShortString, hash, bytes)?;
         self.interner.with(|table| {
             table.insert_unique(widen(hash), string, rehash);
