@@ -48,7 +48,9 @@ impl File {
     }
 
     fn opened(file: *mut FILE) -> Outcome<Self> {
-        NonNull::new(file).map(Self).ok_or_else(Errno::last)
+        let file = NonNull::new(file).map(Self).ok_or_else(Errno::last)?;
+        file.spare_flushes_its_lock();
+        Ok(file)
     }
 
     pub fn open(path: &CStr, mode: &CStr) -> Outcome<Self> {
@@ -68,6 +70,28 @@ impl File {
             libc::fflush(std::ptr::null_mut());
             libc::popen(command.as_ptr(), mode.as_ptr())
         })
+    }
+
+    /// Lets `fflush(NULL)` and `exit` pass this stream, if it only reads and may block in that.
+    /// They take every stream's lock otherwise, and so wait for a process that waits for input.
+    /// [`lock`](Self::lock) works as before.
+    pub fn spare_flushes_its_lock(self) {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        {
+            unsafe extern "C" {
+                fn __fwritable(file: *mut FILE) -> c_int;
+                fn __fsetlocking(file: *mut FILE, kind: c_int) -> c_int;
+            }
+            const BY_CALLER: c_int = 2;
+            let file = self.as_ptr();
+            // SAFETY: the stream is open. A flush changes nothing in one that cannot write or seek.
+            unsafe {
+                if __fwritable(file) == 0 && libc::lseek(libc::fileno(file), 0, libc::SEEK_CUR) < 0
+                {
+                    __fsetlocking(file, BY_CALLER);
+                }
+            }
+        }
     }
 
     pub fn as_ptr(self) -> *mut FILE {
