@@ -66,6 +66,8 @@ mod table;
 #[cfg(feature = "probes")]
 mod timeline;
 #[cfg(feature = "probes")]
+mod turns;
+#[cfg(feature = "probes")]
 mod worker;
 
 with_probes! {
@@ -79,5 +81,6 @@ with_probes! {
     pub use stack::Stack;
     pub use status::{Stamp, Status};
     pub use timeline::Ending;
+    pub use turns::Worker;
     pub use worker::set_worker_state;
 }

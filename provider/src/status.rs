@@ -130,8 +130,9 @@ impl Status {
         }
     }
 
+    /// Shows the state and no more, which is enough while [`Interest::ANYTHING`] is not enabled.
     #[inline(always)]
-    pub(crate) fn set_state(&self, state: ProcessState) {
+    pub fn set_state(&self, state: ProcessState) {
         field!(self.shared, Process.state).set(state as u32);
     }
 

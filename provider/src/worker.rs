@@ -38,7 +38,7 @@ impl Drop for Retirement {
 }
 
 #[inline(always)]
-fn current() -> &'static Shared<Worker> {
+pub fn current() -> &'static Shared<Worker> {
     CURRENT.get().unwrap_or_else(enrol)
 }
 

@@ -23,3 +23,9 @@ process.monitor(blocked[6])
 process.kill(blocked[6])
 check.values(process.join(blocked[6]))(false, "killed")
 check.equal(process.receive().down, blocked[6])
+
+-- Starting a command flushes every file, and must not wait for those that are being read.
+local reader = process.spawn(function() return io.popen("cat pipe1"):read("a") end)
+process.sleep(0.02)
+io.popen("echo text > pipe1"):close()
+check.values(process.join(reader))(true, "text\n")

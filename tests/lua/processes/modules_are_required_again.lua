@@ -20,6 +20,15 @@ pid = process.spawn(function() return process.receive().module.loaded_by end)
 process.send(pid, { module = counter })
 check.values(process.join(pid))(true, pid)
 
+-- Every name that a module has is required, and one that no searcher knows is an alias there too.
+write("core.lua", [[ return {} ]])
+write("wrapper.lua", [[ local core = require "core" core.wrapped = true return core ]])
+local wrapper = require "wrapper"
+package.loaded.alias = wrapper
+check.values(process.join(process.spawn(function()
+  return wrapper.wrapped, package.loaded.alias == wrapper
+end)))(true, true, true)
+
 -- Results too.
 package.loaded.counter = nil
 local _, module = process.join(process.spawn(function() return (require "counter") end))

@@ -20,7 +20,8 @@ local function graph(size)
     if type(node) == "function" then
       debug.setupvalue(node, 1, any())
     else
-      for i = 1, random(0, 9) do node[i] = any() end
+      local is_uniform = random(4) == 1
+      for i = 1, random(0, 9) do node[i] = is_uniform and random(0) or any() end
       for _ = 1, random(0, 9) do node[scalar()] = any() end
       for key in pairs(node) do
         if random(6) == 1 then node[key] = nil end
@@ -42,6 +43,9 @@ local function compare(original, copy, twins)
   if type(original) == "function" then return compare(original(), copy(), twins) end
   for key, value in next, original do compare(value, rawget(copy, key), twins) end
   for key in next, copy do assert(rawget(original, key) ~= nil) end
+  -- The copy's hash part must also take new keys.
+  for i = 1, 3 do rawset(copy, "added" .. i, i) end
+  for key in next, original do assert(rawget(copy, key) ~= nil) end
   compare(getmetatable(original), getmetatable(copy), twins)
 end
 

@@ -73,6 +73,7 @@ pub fn run(lua: &Lua) -> Result<usize> {
 /// `function` is a `lua_CFunction`.
 #[inline(always)]
 pub unsafe fn call(lua: &Lua, function: CFunction) -> Result<usize> {
+    lua.before_blocking();
     // SAFETY: the caller's promise.
     finish(lua, unsafe { jump::enter(lua.global(), function, state_of(lua)) })
 }

@@ -16,7 +16,7 @@ static NEXT_ID: AtomicU64 = AtomicU64::new(MAIN_PROCESS + 1);
 static TASKS: LazyLock<RwLock<HashMap<Pid, Arc<Task>>>> = LazyLock::new(RwLock::default);
 static NAMES: LazyLock<RwLock<Names>> = LazyLock::new(RwLock::default);
 
-type Names = HashMap<Box<[u8]>, Arc<Task>>;
+type Names = HashMap<Box<[u8]>, Pid>;
 
 fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
     lock.read().unwrap_or_else(PoisonError::into_inner)
@@ -62,11 +62,11 @@ pub fn all() -> Vec<Arc<Task>> {
     tasks
 }
 
-pub fn find_named(name: &[u8]) -> Option<Arc<Task>> {
-    read(&NAMES).get(name).cloned()
+pub fn find_named(name: &[u8]) -> Option<Pid> {
+    read(&NAMES).get(name).copied()
 }
 
-pub fn register(task: &Arc<Task>, name: &[u8]) -> Result<(), String> {
+pub fn register(task: &Task, name: &[u8]) -> Result<(), String> {
     let mut names = write(&NAMES);
     let mut shared = task.lock();
     let shown = String::from_utf8_lossy;
@@ -79,12 +79,12 @@ pub fn register(task: &Arc<Task>, name: &[u8]) -> Result<(), String> {
         (_, Some(other)) => Err(format!(
             "the name '{}' belongs to process {} until that ends; choose another",
             shown(name),
-            other.id
+            other
         )),
         _ if shared.outcome.is_some() => Err("a process that is ending cannot take a name".into()),
         (None, None) => {
             shared.ties.name = Some(name.into());
-            names.insert(name.into(), Arc::clone(task));
+            names.insert(name.into(), task.id);
             task.trace.named(name);
             Ok(())
         }
@@ -95,7 +95,7 @@ pub fn register(task: &Arc<Task>, name: &[u8]) -> Result<(), String> {
 pub fn unregister(task: &Task) {
     let Some(name) = task.lock().ties.name.clone() else { return };
     let mut names = write(&NAMES);
-    if names.get(&name).is_some_and(|owner| owner.id == task.id) {
+    if names.get(&name) == Some(&task.id) {
         names.remove(&name);
     }
 }

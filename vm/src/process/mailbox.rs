@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::copy::Parcel;
 use super::outcome::Outcome;
 use super::task::{Pid, Task};
-use crate::object::Str;
+use crate::object::{Gc, Str, Table, Value};
 use crate::state::{Lua, Result};
 use crate::trace::{self, Stamp};
 
@@ -25,7 +25,6 @@ pub struct Message {
     pub content: Content,
     pub from: Pid,
     pub serial: usize,
-    pub stamp: Stamp,
 }
 
 pub enum Content {
@@ -36,6 +35,8 @@ pub enum Content {
     Unpacked {
         bytes: usize,
     },
+    /// It was sent while a tracer listened.
+    Stamped(Box<(Stamp, Content)>),
 }
 
 impl Content {
@@ -44,57 +45,66 @@ impl Content {
             Self::Value(parcel) => parcel.bytes(),
             Self::Down(outcome) => outcome.reason_bytes(),
             Self::Unpacked { bytes } => *bytes,
+            Self::Stamped(stamped) => stamped.1.bytes(),
         }
+    }
+
+    pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
+        match self {
+            Self::Value(parcel) => parcel.missing_module(lua),
+            Self::Down(outcome) => outcome.reason().map_or(Ok(None), |it| it.missing_module(lua)),
+            Self::Unpacked { .. } => Ok(None),
+            Self::Stamped(stamped) => stamped.1.missing_module(lua),
+        }
+    }
+
+    fn push(&self, lua: &Lua, from: Pid, serial: usize) -> Result<()> {
+        match self {
+            Self::Value(parcel) => _ = parcel.unpack(lua)?,
+            Self::Down(outcome) => outcome.push_down_message(lua, from)?,
+            Self::Unpacked { .. } => lua.push(passed_over(lua)?.get_integer(serial as i64)),
+            Self::Stamped(stamped) => stamped.1.push(lua, from, serial)?,
+        }
+        Ok(())
     }
 }
 
-impl Message {
-    #[inline]
-    pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
-        match &self.content {
-            Content::Value(parcel) => parcel.missing_module(lua),
-            Content::Down(outcome) => {
-                outcome.reason().map_or(Ok(None), |it| it.missing_module(lua))
-            }
-            Content::Unpacked { .. } => Ok(None),
-        }
-    }
+fn passed_over(lua: &Lua) -> Result<Gc<Table>> {
+    lua.subtable(lua.global().registry(), PASSED_OVER)
+}
 
+impl Message {
     /// Pushes the value and the sender.
-    #[inline]
     pub fn push(&self, lua: &Lua) -> Result<()> {
-        match &self.content {
-            Content::Value(parcel) => _ = parcel.unpack(lua)?,
-            Content::Down(outcome) => outcome.push_down_message(lua, self.from)?,
-            Content::Unpacked { .. } => {
-                let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
-                lua.push(values.get_integer(self.serial as i64));
-            }
-        }
+        self.content.push(lua, self.from, self.serial)?;
         lua.push(self.from as i64);
         Ok(())
     }
 
     /// Keeps the value at `position`, so that a message is unpacked once however often it is seen.
     pub fn keep_unpacked(&mut self, lua: &Lua, position: usize) -> Result<()> {
+        let content = match &mut self.content {
+            Content::Stamped(stamped) => &mut stamped.1,
+            content => content,
+        };
         let value = lua.arg(position);
-        if value.as_object().is_some() && !matches!(self.content, Content::Unpacked { .. }) {
-            let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
-            values.set_integer(lua.heap(), self.serial as i64, value)?;
-            self.content = Content::Unpacked { bytes: self.content.bytes() };
+        if value.as_object().is_some() && !matches!(content, Content::Unpacked { .. }) {
+            passed_over(lua)?.set_integer(lua.heap(), self.serial as i64, value)?;
+            *content = Content::Unpacked { bytes: content.bytes() };
         }
         Ok(())
     }
 
     /// The message has left the mailbox of `task`, which is the process of `lua`.
-    #[inline]
     pub fn note_receipt(self, lua: &Lua, task: &Task) -> Result<()> {
-        let Self { content, from, serial, stamp } = self;
+        let (stamp, content) = match self.content {
+            Content::Stamped(stamped) => (Some(stamped.0), stamped.1),
+            content => (None, content),
+        };
         task.queued.fetch_sub(1, Relaxed);
-        trace::message_received(lua.global(), stamp, from, || content.bytes());
+        trace::message_received(lua.global(), stamp, self.from, || content.bytes());
         if let Content::Unpacked { .. } = content {
-            let values = lua.subtable(lua.global().registry(), PASSED_OVER)?;
-            values.set_integer(lua.heap(), serial as i64, crate::object::Value::NIL)?;
+            passed_over(lua)?.set_integer(lua.heap(), self.serial as i64, Value::NIL)?;
         }
         Ok(())
     }
@@ -121,6 +131,19 @@ impl Mailbox {
             self.0.append(inbox);
         }
         has_arrivals
+    }
+
+    /// Takes the oldest message, if it is a value that needs no module and has no stamp.
+    #[inline(always)]
+    pub fn take_plain(&mut self, task: &Task) -> Option<(Parcel, Pid)> {
+        let is_plain = |message: &mut Message| matches!(&message.content, Content::Value(parcel) if !parcel.has_imports());
+        let Message { content: Content::Value(parcel), from, .. } =
+            self.0.pop_front_if(is_plain)?
+        else {
+            unreachable!("it was just looked at")
+        };
+        task.queued.fetch_sub(1, Relaxed);
+        Some((parcel, from))
     }
 
     /// The index of the first message whose serial number is at least `serial`.

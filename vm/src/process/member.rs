@@ -1,8 +1,7 @@
 //! A member: the part of a process that only the thread that runs it sees.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::directory;
 use super::mailbox::Mailbox;
@@ -55,15 +54,15 @@ impl Member {
     #[inline(always)]
     pub fn alive<'a>(lua: &Lua) -> Result<&'a Self> {
         let member = Self::of(lua.global());
-        if member.task.is_doomed.load(Relaxed) { Err(Unwind::Kill) } else { Ok(member) }
+        if member.task.is_doomed() { Err(Unwind::Kill) } else { Ok(member) }
     }
 
     #[inline(always)]
-    pub fn with_peer<T>(&self, id: Pid, action: impl FnOnce(&Task) -> T) -> Option<T> {
-        let peer = &mut self.peers.borrow_mut()[id as usize % PEERS];
+    pub fn peer(&self, id: Pid) -> Option<RefMut<'_, Arc<Task>>> {
+        let mut peer = RefMut::map(self.peers.borrow_mut(), |it| &mut it[id as usize % PEERS]);
         if peer.as_ref().is_none_or(|peer| peer.id != id) {
             *peer = directory::find(id);
         }
-        peer.as_deref().map(action)
+        RefMut::filter_map(peer, Option::as_mut).ok()
     }
 }

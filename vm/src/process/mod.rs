@@ -10,6 +10,7 @@
 //!
 //! [`Global`]: crate::state::Global
 
+pub mod alert;
 mod copy;
 mod directory;
 pub mod library;

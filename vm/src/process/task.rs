@@ -9,24 +9,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::lock;
+use super::{alert, lock};
+use vmtrace_provider::layout::ProcessState;
+
 use super::mailbox::{Content, Message};
 use super::outcome::Outcome;
 use super::scheduler::{self, NEVER, Time, timers};
 use super::settings::settings;
 use crate::state::Global;
-use crate::trace::{self, TaskTrace};
+use crate::trace::{self, TaskTrace, WorkerTrace};
 
 pub type Pid = u64;
 
-/// Why a process gives up its worker.
+/// Why a process gives up its worker, numbered as the state that it is then in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Reason {
     #[default]
-    Preempted,
-    Receive,
-    Sleep,
-    Join,
+    Preempted = ProcessState::Runnable as u32,
+    Receive = ProcessState::Receive as u32,
+    Sleep = ProcessState::Sleep as u32,
+    Join = ProcessState::Join as u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -39,7 +42,7 @@ pub struct Task {
     pub id: Pid,
     global: *const Global,
     /// A kill that the process has yet to notice.
-    pub is_doomed: AtomicBool,
+    is_doomed: AtomicBool,
     /// The messages that have been sent to it and not received.
     pub queued: AtomicUsize,
     shared: Mutex<Shared>,
@@ -89,6 +92,8 @@ pub struct Ties {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Queued,
+    /// It was queued, and its receiver waits to run next on this thread.
+    Woke,
     Gone,
     Full,
 }
@@ -120,8 +125,22 @@ impl Task {
         lock(&self.shared)
     }
 
-    #[inline]
-    pub fn send(&self, from: Pid, content: Content) -> Delivery {
+    #[inline(always)]
+    pub fn is_doomed(&self) -> bool {
+        self.is_doomed.load(Relaxed)
+    }
+
+    /// Returns what it was. The caller holds the task's lock.
+    pub fn set_doomed(&self, is_doomed: bool) -> bool {
+        let was_doomed = self.is_doomed.swap(is_doomed, Relaxed);
+        if was_doomed != is_doomed {
+            alert::count_doomed(if is_doomed { 1 } else { -1 });
+        }
+        was_doomed
+    }
+
+    #[inline(always)]
+    pub fn send(&self, from: Pid, content: Content, is_alert: bool) -> Delivery {
         let shared = self.lock();
         if shared.outcome.is_some() {
             return Delivery::Gone;
@@ -129,29 +148,38 @@ impl Task {
         if self.queued.load(Relaxed) >= settings().max_mailbox {
             return Delivery::Full;
         }
-        self.deliver(shared, from, content);
-        Delivery::Queued
+        self.deliver(shared, from, content, is_alert)
     }
 
     /// Queues a message whatever the limit, and wakes the process if it waits for one.
     #[inline(always)]
-    pub fn deliver(&self, mut shared: MutexGuard<'_, Shared>, from: Pid, content: Content) {
+    pub fn deliver(
+        &self,
+        mut shared: MutexGuard<'_, Shared>,
+        from: Pid,
+        mut content: Content,
+        is_alert: bool,
+    ) -> Delivery {
         let length = self.queued.fetch_add(1, Relaxed) + 1;
-        let stamp = self.trace.message_sent(from, || content.bytes(), length);
+        if is_alert && let Some(stamp) = self.trace.message_sent(from, content.bytes(), length) {
+            content = Content::Stamped(Box::new((stamp, content)));
+        }
         shared.delivered += 1;
         let serial = shared.delivered;
-        shared.inbox.push_back(Message { content, from, serial, stamp });
+        shared.inbox.push_back(Message { content, from, serial });
         if shared.wait.reason == Reason::Receive
-            && let Some(task) = self.unpark(&mut shared)
+            && let Some(task) = shared.parked.take()
         {
+            self.trace.woken(is_alert);
             drop(shared);
             scheduler::run_next(task);
+            return Delivery::Woke;
         }
+        Delivery::Queued
     }
 
-    #[inline(always)]
     pub fn unpark(&self, shared: &mut Shared) -> Option<Arc<Self>> {
-        shared.parked.take().inspect(|_| self.trace.woken())
+        shared.parked.take().inspect(|_| self.trace.woken(true))
     }
 
     /// Wakes the process whatever it waits for. Every wait looks again at why it was woken.
@@ -164,7 +192,12 @@ impl Task {
 
     /// Gives the task up until its wait is over. Returns it if that is so already.
     #[inline(always)]
-    pub fn park(task: Arc<Self>, global: &Global, wait: Wait) -> Option<Arc<Self>> {
+    pub fn park(
+        task: Arc<Self>,
+        global: &Global,
+        wait: Wait,
+        worker: &WorkerTrace,
+    ) -> Option<Arc<Self>> {
         // SAFETY: the reference goes into the task's own lock, and no other thread can drop it
         // before the lock is released. The directory drops its own only after taking that lock.
         let this = unsafe { &*Arc::as_ptr(&task) };
@@ -174,7 +207,18 @@ impl Task {
             Reason::Join => shared.joined.is_some(),
             Reason::Sleep | Reason::Preempted => false,
         };
-        if is_over || this.is_doomed.load(Relaxed) {
+        let is_leaving = !is_over
+            && alert::with(
+                #[inline(always)]
+                |is_alert| {
+                    let is_leaving = !(is_alert && this.is_doomed());
+                    if is_leaving {
+                        trace::unscheduled(global, &this.trace, worker, wait.reason, is_alert);
+                    }
+                    is_leaving
+                },
+            );
+        if !is_leaving {
             drop(shared);
             return Some(task);
         }
@@ -186,7 +230,6 @@ impl Task {
         if !is_alarm_fit {
             task.set_alarm(&mut shared, wait.deadline);
         }
-        trace::unscheduled(global, wait.reason);
         shared.wait = wait;
         shared.parked = Some(task);
         None

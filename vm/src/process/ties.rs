@@ -8,7 +8,6 @@
 //! nothing comes of a link or monitor once `unlink` or `demonitor` has returned.
 
 use std::mem::take;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 
 use super::mailbox::Content;
@@ -54,7 +53,7 @@ impl Task {
             return false;
         }
         shared.outcome = Some(outcome);
-        self.is_doomed.store(true, Relaxed);
+        self.set_doomed(true);
         if !shared.is_parked() {
             self.set_overdue(&mut shared, scheduler::now() + TIME_TO_NOTICE);
         }
@@ -72,7 +71,7 @@ impl Task {
     /// The process has stopped running its own code, and will tidy up.
     pub fn begin_tidying(self: &Arc<Self>) {
         let mut shared = self.lock();
-        if self.is_doomed.swap(false, Relaxed) {
+        if self.set_doomed(false) {
             self.set_overdue(&mut shared, scheduler::now() + TIME_TO_TIDY);
         }
     }
@@ -87,7 +86,7 @@ impl Task {
             drop(shared);
             main_process::abandon(self);
         }
-        self.is_doomed.store(true, Relaxed);
+        self.set_doomed(true);
         self.rouse(shared);
         self.announce();
     }
@@ -95,6 +94,7 @@ impl Task {
     /// The process's heap is about to go.
     pub fn retire(self: &Arc<Self>) {
         let mut shared = self.lock();
+        self.set_doomed(false);
         self.set_alarm(&mut shared, NEVER);
         self.set_overdue(&mut shared, NEVER);
         let _dropped_unlocked = (take(&mut shared.inbox), shared.joined.take());
@@ -142,7 +142,7 @@ impl Task {
     fn tell_of_end(&self, id: Pid, outcome: &Arc<Outcome>) {
         let mut shared = self.lock();
         if shared.ties.watched.remove(&id).is_some() && shared.outcome.is_none() {
-            self.deliver(shared, id, Content::Down(Arc::clone(outcome)));
+            self.deliver(shared, id, Content::Down(Arc::clone(outcome)), true);
         }
     }
 

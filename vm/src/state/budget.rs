@@ -39,9 +39,7 @@ impl Lua {
     /// Runs `wait`, which may block, and must not touch the heap or the stack except to read them.
     #[inline]
     pub fn blocking<T>(&self, wait: impl FnOnce() -> T) -> T {
-        if self.global().member.get().is_some() {
-            process::before_blocking();
-        }
+        self.before_blocking();
         let result = wait();
         self.after_blocking();
         result
@@ -58,6 +56,14 @@ impl Lua {
         INTERRUPT.load(Ordering::Relaxed)
             && self.global().process_id == MAIN_PROCESS
             && INTERRUPT.swap(false, Ordering::Relaxed)
+    }
+
+    /// Must precede anything that may block, so that a process that it has woken need not wait.
+    #[inline(always)]
+    pub fn before_blocking(&self) {
+        if self.global().member.get().is_some() {
+            process::before_blocking();
+        }
     }
 
     /// Must follow anything that may have blocked, or taken long: tracers may have come since.

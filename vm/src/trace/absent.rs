@@ -74,7 +74,7 @@ pub fn loading<T, E>(
     compile()
 }
 
-pub struct Stamp;
+pub enum Stamp {}
 
 pub struct TaskTrace;
 
@@ -85,33 +85,32 @@ impl TaskTrace {
 
     pub fn named(&self, _name: &[u8]) {}
 
-    pub fn woken(&self) {}
+    pub fn woken(&self, _is_alert: bool) {}
 
-    pub fn message_sent(
-        &self,
-        _from: u64,
-        _bytes: impl FnOnce() -> usize,
-        _length: usize,
-    ) -> Stamp {
-        Stamp
+    pub fn message_sent(&self, _from: u64, _bytes: usize, _length: usize) -> Option<Stamp> {
+        None
     }
 }
 
-pub fn message_received(
-    _global: &Global,
-    _stamp: Stamp,
-    _from: u64,
-    _bytes: impl FnOnce() -> usize,
-) {
+pub struct WorkerTrace;
+
+impl WorkerTrace {
+    pub const fn new() -> Self {
+        Self
+    }
+
+    pub fn enrol(&self) {}
 }
+
+pub fn message_received(_: &Global, _: Option<Stamp>, _from: u64, _bytes: impl FnOnce() -> usize) {}
 
 pub fn show_mailbox(_global: &Global, _length: &AtomicUsize) {}
 
 pub fn spawned(_parent: &Lua, _child: &Global, _function: Value) {}
 
-pub fn scheduled(_global: &Global) {}
+pub fn scheduled(_: &Global, _: &TaskTrace, _: &WorkerTrace, _is_alert: bool) {}
 
-pub fn unscheduled(_global: &Global, _reason: Reason) {}
+pub fn unscheduled(_: &Global, _: &TaskTrace, _: &WorkerTrace, _: Reason, _is_alert: bool) {}
 
 pub fn exited(_global: &Global, _outcome: &Outcome, _undelivered: &AtomicUsize) {}
 

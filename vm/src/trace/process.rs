@@ -87,6 +87,7 @@ pub fn catch_up(global: &Global) {
 #[cold]
 fn follow_tracers(global: &Global) {
     global.trace.generation.set(provider::generation());
+    super::scheduling::update_alert();
     let is_watched = enabled(Interest::CALLS) || enabled(Interest::COROUTINES);
     global.coroutines().for_each(|coroutine| coroutine.set_traced(is_watched));
     global.trace.code.follow_tracers();

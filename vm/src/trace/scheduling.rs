@@ -1,14 +1,18 @@
 //! The lives of processes, their turns on workers, and their messages.
+//!
+//! Without an [`alert`], a hook only stores the words that a tracer may read at any time.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 pub use vmtrace_provider::Stamp;
-use vmtrace_provider::layout::WorkerState;
+use vmtrace_provider::layout::{ProcessState, WorkerState};
 use vmtrace_provider::{self as provider, Exit, Interest, Status, Unscheduled, Words, enabled};
 
 use super::{catch_up, function_of};
 use crate::object::Value;
-use crate::process::{Fate, Outcome, Reason};
+use crate::process::{Fate, Outcome, Reason, alert};
 use crate::state::{Global, Lua};
 
 /// What tracing keeps for the part of a process that other threads see.
@@ -24,24 +28,45 @@ impl TaskTrace {
     }
 
     #[inline(always)]
-    pub fn woken(&self) {
-        self.0.wake();
+    pub fn woken(&self, is_alert: bool) {
+        if is_alert { self.0.wake() } else { self.0.set_state(ProcessState::Runnable) }
     }
 
     /// A message is about to join the mailbox, making it `length` long.
+    pub fn message_sent(&self, from: u64, bytes: usize, length: usize) -> Option<Stamp> {
+        enabled(Interest::MESSAGES).then(|| self.0.message_send(from, bytes, length))
+    }
+}
+
+/// What tracing keeps for a thread.
+pub struct WorkerTrace(Cell<Option<provider::Worker>>);
+
+impl WorkerTrace {
+    pub const fn new() -> Self {
+        Self(Cell::new(None))
+    }
+
+    /// Must come before the thread schedules anything.
+    pub fn enrol(&self) {
+        self.0.set(Some(provider::Worker::current()));
+    }
+
     #[inline(always)]
-    pub fn message_sent(&self, from: u64, bytes: impl FnOnce() -> usize, length: usize) -> Stamp {
-        match enabled(Interest::MESSAGES) {
-            true => self.0.message_send(from, bytes(), length),
-            false => Stamp::default(),
-        }
+    fn get(&self) -> provider::Worker {
+        // SAFETY: a thread enrols when it first takes a seat, and schedules only after that.
+        unsafe { self.0.get().unwrap_unchecked() }
     }
 }
 
 #[inline(always)]
-pub fn message_received(global: &Global, stamp: Stamp, from: u64, bytes: impl FnOnce() -> usize) {
+pub fn message_received(
+    global: &Global,
+    stamp: Option<Stamp>,
+    from: u64,
+    bytes: impl FnOnce() -> usize,
+) {
     if enabled(Interest::MESSAGES) {
-        global.trace.provider().message_receive(stamp, from, bytes());
+        global.trace.provider().message_receive(stamp.unwrap_or_default(), from, bytes());
     }
 }
 
@@ -55,20 +80,35 @@ pub fn spawned(parent: &Lua, child: &Global, function: Value) {
 }
 
 #[inline(always)]
-pub fn scheduled(global: &Global) {
-    catch_up(global);
-    global.trace.provider().schedule(global.current().id);
+pub fn scheduled(global: &Global, task: &TaskTrace, worker: &WorkerTrace, is_alert: bool) {
+    if is_alert {
+        catch_up(global);
+        global.trace.provider().schedule(global.current().id);
+    } else {
+        worker.get().take(&task.0);
+    }
 }
 
 /// Must come before any other thread can wake the process.
 #[inline(always)]
-pub fn unscheduled(global: &Global, reason: Reason) {
-    global.trace.provider().unschedule(match reason {
-        Reason::Preempted => Unscheduled::Preempted,
-        Reason::Receive => Unscheduled::Receive,
-        Reason::Sleep => Unscheduled::Sleep,
-        Reason::Join => Unscheduled::Join,
-    });
+pub fn unscheduled(
+    global: &Global,
+    task: &TaskTrace,
+    worker: &WorkerTrace,
+    reason: Reason,
+    is_alert: bool,
+) {
+    let (why, state) = match reason {
+        Reason::Preempted => (Unscheduled::Preempted, ProcessState::Runnable),
+        Reason::Receive => (Unscheduled::Receive, ProcessState::Receive),
+        Reason::Sleep => (Unscheduled::Sleep, ProcessState::Sleep),
+        Reason::Join => (Unscheduled::Join, ProcessState::Join),
+    };
+    if is_alert {
+        global.trace.provider().unschedule(why);
+    } else {
+        worker.get().release(&task.0, state);
+    }
 }
 
 /// The process has run its last code, and leaves `undelivered` messages.
@@ -94,5 +134,20 @@ pub fn idling<T>(sleep: impl FnOnce() -> T) -> T {
 
 /// A poll between processes. Each catches up when it is next scheduled.
 pub fn look_for_tracers() {
-    provider::poll();
+    if provider::poll() != ALERTED.load(Ordering::Acquire) {
+        update_alert();
+    }
+}
+
+/// The provider's generation that the alert is set for.
+static ALERTED: AtomicU32 = AtomicU32::new(0);
+
+#[cold]
+pub(super) fn update_alert() {
+    // Without the lock, an old answer could overwrite a newer one.
+    static ORDER: Mutex<()> = Mutex::new(());
+    let _order = ORDER.lock();
+    let generation = provider::generation();
+    alert::set_traced(enabled(Interest::ANYTHING));
+    ALERTED.store(generation, Ordering::Release);
 }

@@ -85,6 +85,26 @@ impl Node {
         self.key_tag.get() == key.tag() && self.key_bits.get() == key.bits()
     }
 
+    /// All that a node holds beside its key and value.
+    #[inline(always)]
+    pub fn chain(&self) -> u64 {
+        u64::from(self.next.get() as u32) << 32 | u64::from(self.residents.get())
+    }
+
+    /// Makes this node of a new table like one of another, with no barrier.
+    ///
+    /// # Safety
+    /// Before the table is used, all its nodes are restored, in order, from one hash part of the
+    /// same size whose keys have the same main positions.
+    #[inline(always)]
+    pub unsafe fn restore(&self, chain: u64, key: Value, value: Value) {
+        self.next.set((chain >> 32) as i32);
+        self.residents.set(chain as u16);
+        self.key_tag.set(key.tag());
+        self.key_bits.set(key.bits());
+        self.slot().set(value);
+    }
+
     /// Lets the collector free the key of an entry whose value is nil.
     #[inline(always)]
     pub fn release_key(&self) {

@@ -17,7 +17,7 @@ pub use modules::require_then;
 pub use pack::pack;
 
 use crate::bytecode::Prototype;
-use crate::object::{Tag, Value};
+use crate::object::{Gc, Table, Tag, Value};
 
 /// The first byte of an item. Any lower byte is the [`Tag`] of a value that owns no memory, and its
 /// payload follows. Each word below is 8 bytes.
@@ -40,6 +40,14 @@ mod item {
     pub const GLOBALS: u8 = FIRST + 6;
     /// A word: the index of an [`Import`](super::Import).
     pub const IMPORT: u8 = FIRST + 7;
+    /// A `SHORT_STRING` that gets no number.
+    pub const LONE_STRING: u8 = FIRST + 8;
+    /// The whole of an array whose values own no memory and have one tag. A word: that tag. Then
+    /// the payloads.
+    pub const UNIFORM: u8 = FIRST + 9;
+    /// A `TABLE` whose hash part goes node for node, so that no key has to be placed again. It has a
+    /// word with its chain, and a key and a value, for each node.
+    pub const TABLE_IMAGE: u8 = FIRST + 10;
 }
 
 #[derive(Default)]
@@ -64,8 +72,36 @@ pub struct Extras {
 
 /// A module, or a field of one, that the receiver gets from its own `require`.
 struct Import {
-    module: Box<[u8]>,
+    names: Box<[u8]>,
     field: Option<Box<[u8]>>,
+}
+
+/// How a table is packed.
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The length of the array part, without its last nils.
+    array: u32,
+    /// The number of other entries, or of nodes in an image.
+    hash: u32,
+    is_image: bool,
+}
+
+impl Shape {
+    #[inline]
+    fn of(table: Gc<Table>) -> Self {
+        let last = table.array().iter().rposition(|slot| !slot.is_nil());
+        let (mut entries, mut is_portable) = (0, true);
+        for node in table.nodes() {
+            let (key, is_live) = (node.key(), !node.slot().is_nil());
+            entries += usize::from(is_live);
+            // The place of a key that is hashed by its address is another in the next heap.
+            let is_placed_alike = key.tag() < Tag::Native || key.as_string().is_some();
+            is_portable &= if is_live { is_placed_alike } else { key.is_nil() };
+        }
+        let is_image = is_portable && entries > table.nodes().len() / 2;
+        let hash = if is_image { table.nodes().len() } else { entries };
+        Self { array: last.map_or(0, |last| last as u32 + 1), hash: hash as u32, is_image }
+    }
 }
 
 impl Parcel {
@@ -77,6 +113,11 @@ impl Parcel {
             Self::Scalar(_) => size_of::<u64>(),
             Self::Packed { items, .. } => items.len(),
         }
+    }
+
+    #[inline]
+    pub fn has_imports(&self) -> bool {
+        self.extras().is_some_and(|extras| !extras.imports.is_empty())
     }
 
     #[inline]

@@ -1,14 +1,30 @@
 //! Modules in a copy. They travel by name, and the receiver requires them for itself.
+//!
+//! One module may be loaded under several names, as `socket` and `socket.core` are. Any of them may
+//! add to it, or be an alias that no searcher knows, so all are required and one must succeed.
 
 use foldhash::HashMap;
 
 use super::{Import, Parcel};
 use crate::library::package::REQUIRE;
-use crate::object::{Gc, NativeFn, Str, Table, Value};
-use crate::state::{Lua, Result, Wanted};
+use crate::object::{Gc, Native, NativeFn, Str, Table, Value};
+use crate::state::{Lua, Result, Status, Wanted};
 
 /// After this many searches of `package.loaded`, an index of it is worth making.
 const FEW_SEARCHES: usize = 4;
+
+/// Separates a module's names. `require` ends a name there, so none that it can load contains it.
+const SEPARATOR: u8 = 0;
+
+static IMPORT: Native = Native::new("process.import", |lua| {
+    lua.push(Value::NIL);
+    lua.frame().context.set(0);
+    require_next_name(lua)
+});
+
+// What the frame of `IMPORT` holds. Its context is the number of names tried.
+const NAMES: usize = 1;
+const FIRST_ERROR: usize = 2;
 
 /// Tells which of a sender's values are modules.
 #[derive(Default)]
@@ -52,6 +68,23 @@ impl Modules {
     }
 }
 
+impl Import {
+    /// `name` is one of the module's names.
+    pub(super) fn new(lua: &Lua, name: Str, field: Option<Str>) -> Result<Self> {
+        let loaded = lua.loaded()?;
+        let module = loaded.get(name.into());
+        let aliases = named(loaded).filter(|(_, other)| other.raw_equals(module));
+        let mut names: Vec<_> = aliases.map(|(name, _)| name.bytes()).collect();
+        names.sort_unstable();
+        let names = names.join(&SEPARATOR).into();
+        Ok(Self { names, field: field.map(|field| field.bytes().into()) })
+    }
+}
+
+fn split(names: &[u8]) -> impl Iterator<Item = &[u8]> {
+    names.split(|&byte| byte == SEPARATOR)
+}
+
 /// Where a value that cannot be copied is found in the loaded modules: `io.stdout`, or a function
 /// of a C module. Globals do not count, as each process has its own.
 #[cold]
@@ -72,13 +105,14 @@ pub fn place_of(lua: &Lua, object: Value) -> Result<Option<(Str, Option<Str>)>> 
 
 /// What an import means to the receiver, which has loaded its module.
 pub fn resolve(lua: &Lua, import: &Import) -> Result<Value> {
-    let module = lua.raw_field(lua.loaded()?, &import.module)?;
+    let name = split(&import.names).next().unwrap_or_default();
+    let module = lua.raw_field(lua.loaded()?, name)?;
     let Some(field) = &import.field else { return Ok(module) };
     let value = module.as_table().map_or(Ok(Value::NIL), |module| lua.raw_field(module, field))?;
     if value.is_nil() {
         return Err(lua.error(format!(
             "another process sent '{}.{}', but the module has no such field in this one",
-            import.module.escape_ascii(),
+            name.escape_ascii(),
             field.escape_ascii()
         )));
     }
@@ -86,28 +120,56 @@ pub fn resolve(lua: &Lua, import: &Import) -> Result<Value> {
 }
 
 impl Parcel {
-    /// The name of a module that must be [required](require_then) before this can be unpacked.
+    /// The names of a module that must be [required](require_then) before this can be unpacked.
     #[inline]
     pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
         let Some(extras) = self.extras() else { return Ok(None) };
         for import in &extras.imports {
-            let name = lua.string(&import.module)?;
-            if lua.loaded()?.get(name.into()).is_nil() {
-                return Ok(Some(name));
+            for name in split(&import.names) {
+                if lua.raw_field(lua.loaded()?, name)?.is_nil() {
+                    return lua.string(&import.names).map(Some);
+                }
             }
         }
         Ok(None)
     }
 }
 
-/// Calls `require` as [`Lua::pcall_then`] does, so that the module may wait while it loads.
+/// Loads a module as [`Lua::pcall_then`] calls a function, so that it may wait while it loads.
 pub fn require_then(
     lua: &Lua,
     module: Str,
     handler: Option<usize>,
     then: NativeFn,
 ) -> Result<usize> {
-    lua.push(&REQUIRE[0]);
+    lua.declare(&IMPORT);
+    lua.push(&IMPORT);
     lua.push(module);
     lua.pcall_then(1, Wanted::NONE, handler, then)
+}
+
+fn require_next_name(lua: &Lua) -> Result<usize> {
+    let names = lua.check_bytes(NAMES)?;
+    if let Some(name) = split(names).nth(lua.frame().context.get()) {
+        lua.frame().context.update(|tried| tried + 1);
+        lua.push(&REQUIRE[0]);
+        lua.push(lua.string(name)?);
+        return lua.pcall_then(1, Wanted::NONE, None, |lua| {
+            if lua.call_status() != Status::Ok && lua.arg(FIRST_ERROR).is_nil() {
+                lua.set_arg(FIRST_ERROR, lua.peek());
+            }
+            lua.set_count(FIRST_ERROR);
+            require_next_name(lua)
+        });
+    }
+    let loaded = lua.loaded()?;
+    let mut modules = split(names).filter_map(|name| lua.raw_field(loaded, name).ok());
+    let module = modules.find(|module| !module.is_nil());
+    let module = module.ok_or_else(|| lua.rethrow(lua.arg(FIRST_ERROR)))?;
+    for name in split(names) {
+        if lua.raw_field(loaded, name)?.is_nil() {
+            lua.set_raw_field(loaded, name, module)?;
+        }
+    }
+    Ok(0)
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::modules::{self, Modules};
-use super::{Extras, Import, Parcel, item, path};
+use super::{Extras, Import, Parcel, Shape, item, path};
 use crate::object::{Closure, Gc, Slot, Str, Table, Tag, Upvalue, Value, View};
 use crate::process::settings::settings;
+use crate::short_bytes;
 use crate::state::{Lua, Result, Unwind};
 
 /// Up to this many objects, searching their list is quicker than hashing.
@@ -26,7 +27,7 @@ const ITEM_BYTES: usize = 1 + size_of::<u64>();
 /// Something that a parcel has numbered.
 #[derive(Clone, Copy)]
 pub(super) enum Object {
-    Table(Gc<Table>),
+    Table(Gc<Table>, Shape),
     Closure(Gc<Closure>),
     Upvalue(Gc<Upvalue>),
     /// A long string or an import, by its address. It has no contents.
@@ -45,7 +46,7 @@ impl Object {
     #[inline]
     pub fn address(self) -> u64 {
         match self {
-            Self::Table(table) => table.as_ptr() as u64,
+            Self::Table(table, _) => table.as_ptr() as u64,
             Self::Closure(closure) => closure.as_ptr() as u64,
             Self::Upvalue(upvalue) => upvalue.as_ptr() as u64,
             Self::Leaf(address) => address,
@@ -154,7 +155,7 @@ impl Packer<'_> {
         while let Some(&Met { object, .. }) = self.scratch.met.get(index) {
             self.parent = Some(index as u32);
             match object {
-                Object::Table(table) => self.table_contents(table)?,
+                Object::Table(table, shape) => self.table_contents(table, shape)?,
                 Object::Closure(closure) => self.closure_contents(closure)?,
                 Object::Upvalue(upvalue) => self.value(upvalue.get())?,
                 Object::Leaf(_) => {}
@@ -216,45 +217,48 @@ impl Packer<'_> {
         }
     }
 
-    /// Runs of scalars, which is what most arrays are, take a loop of their own.
-    #[inline(always)]
-    fn slots(&mut self, mut slots: &[Slot]) -> Packed {
-        loop {
-            self.reserve(slots.len() * ITEM_BYTES)?;
-            let items = &mut self.scratch.items;
-            let (room, _) = items.spare_capacity_mut().as_chunks_mut::<ITEM_BYTES>();
-            let mut run = 0;
-            for (place, slot) in room.iter_mut().zip(slots) {
-                let value = slot.get();
-                if value.tag() >= Tag::Native {
-                    break;
-                }
-                place[0].write(value.tag() as u8);
-                place[1..].write_copy_of_slice(&value.bits().to_ne_bytes());
-                run += 1;
-            }
-            // SAFETY: that many items were just written.
-            unsafe { items.set_len(items.len() + run * ITEM_BYTES) };
-            let [object, rest @ ..] = &slots[run..] else { return Ok(()) };
-            self.value(object.get())?;
-            slots = rest;
+    fn array(&mut self, slots: &[Slot]) -> Packed {
+        let Some(tag) = slots.first().map(|first| first.get().tag()) else { return Ok(()) };
+        if tag >= Tag::Native || !have_tag(slots, tag) {
+            return self.slots(slots);
         }
+        self.reserve(ITEM_BYTES + slots.len() * size_of::<u64>())?;
+        self.item(item::UNIFORM, tag as u64);
+        let items = &mut self.scratch.items;
+        let (room, _) = items.spare_capacity_mut().as_chunks_mut::<{ size_of::<u64>() }>();
+        for (place, slot) in room[..slots.len()].iter_mut().zip(slots) {
+            place.write_copy_of_slice(&slot.get().bits().to_ne_bytes());
+        }
+        // SAFETY: that many payloads were just written.
+        unsafe { items.set_len(items.len() + slots.len() * size_of::<u64>()) };
+        Ok(())
     }
 
+    fn slots(&mut self, slots: &[Slot]) -> Packed {
+        self.reserve(slots.len() * ITEM_BYTES)?;
+        slots.iter().try_for_each(|slot| self.value(slot.get()))
+    }
+
+    #[inline(always)]
     fn short_string(&mut self, string: Str) -> Packed {
         let (address, hash) = (string.as_ptr() as u64, string.short_hash());
-        let recent = &mut self.scratch.strings[hash as usize % RECENT_STRINGS];
-        if let (known, number, parcel) = *recent
-            && (known, parcel) == (address, self.scratch.parcels)
-        {
-            self.item(item::AGAIN, number.into());
-            return Ok(());
+        let mut kind = item::LONE_STRING;
+        // The tables of a list have the same keys, but one table alone repeats little.
+        if self.scratch.met.len() > 1 {
+            let recent = &mut self.scratch.strings[hash as usize % RECENT_STRINGS];
+            if let (known, number, parcel) = *recent
+                && (known, parcel) == (address, self.scratch.parcels)
+            {
+                self.item(item::AGAIN, number.into());
+                return Ok(());
+            }
+            *recent = (address, self.numbered, self.scratch.parcels);
+            self.numbered += 1;
+            kind = item::SHORT_STRING;
         }
-        *recent = (address, self.numbered, self.scratch.parcels);
-        self.numbered += 1;
         self.reserve(ITEM_BYTES + string.len())?;
-        self.item(item::SHORT_STRING, u64::from(hash) << 32 | string.len() as u64);
-        self.scratch.items.extend_from_slice(string.bytes());
+        self.item(kind, u64::from(hash) << 32 | string.len() as u64);
+        short_bytes::append(&mut self.scratch.items, string.bytes());
         Ok(())
     }
 
@@ -315,8 +319,10 @@ impl Packer<'_> {
             View::Table(table) => match self.modules.name_of(self.lua, value)? {
                 Some(module) => self.import(leaf, module, None),
                 None => {
-                    let (array, hash) = sizes(table);
-                    self.meet(Object::Table(table), item::TABLE, (array as u64) << 32 | hash as u64)
+                    let shape @ Shape { array, hash, is_image } = Shape::of(table);
+                    let kind = if is_image { item::TABLE_IMAGE } else { item::TABLE };
+                    let object = Object::Table(table, shape);
+                    self.meet(object, kind, u64::from(array) << 32 | u64::from(hash))
                 }
             },
             View::Closure(closure) => match self.modules.name_of(self.lua, value)? {
@@ -333,8 +339,7 @@ impl Packer<'_> {
     fn import(&mut self, leaf: Object, module: Str, field: Option<Str>) -> Packed {
         let imports = &mut self.extras.get_or_insert_default().imports;
         let index = imports.len() as u64;
-        let field = field.map(|field| field.bytes().into());
-        imports.push(Import { module: module.bytes().into(), field });
+        imports.push(Import::new(self.lua, module, field)?);
         self.meet(leaf, item::IMPORT, index)
     }
 
@@ -349,11 +354,15 @@ impl Packer<'_> {
         self.meet(Object::Closure(closure), item::CLOSURE, index as u64)
     }
 
-    fn table_contents(&mut self, table: Gc<Table>) -> Packed {
-        let (array, hash) = sizes(table);
-        self.slots(&table.array()[..array])?;
-        self.reserve(2 * hash * ITEM_BYTES)?;
-        for node in table.nodes().iter().filter(|node| !node.slot().is_nil()) {
+    fn table_contents(&mut self, table: Gc<Table>, shape: Shape) -> Packed {
+        self.array(&table.array()[..shape.array as usize])?;
+        self.reserve(2 * shape.hash as usize * ITEM_BYTES)?;
+        for node in table.nodes() {
+            if shape.is_image {
+                self.scratch.items.extend_from_slice(&node.chain().to_ne_bytes());
+            } else if node.slot().is_nil() {
+                continue;
+            }
             self.value(node.key())?;
             self.value(node.value())?;
         }
@@ -370,9 +379,8 @@ impl Packer<'_> {
     }
 }
 
-/// The length of the array part without its last nils, and the number of other entries.
+/// Looks at every slot, which lets the loop be unrolled.
 #[inline]
-fn sizes(table: Gc<Table>) -> (usize, usize) {
-    let array = table.array().iter().rposition(|slot| !slot.is_nil()).map_or(0, |last| last + 1);
-    (array, table.nodes().iter().filter(|node| !node.slot().is_nil()).count())
+fn have_tag(slots: &[Slot], tag: Tag) -> bool {
+    slots.iter().fold(0, |differences, slot| differences | slot.get().tag() as u8 ^ tag as u8) == 0
 }

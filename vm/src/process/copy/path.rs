@@ -54,7 +54,7 @@ fn is_at(value: Value, address: u64) -> bool {
 /// How `holder` refers to the object at `address`.
 fn step(holder: Object, address: u64) -> String {
     match holder {
-        Object::Table(table) => {
+        Object::Table(table, _) => {
             let found =
                 table.entries().find(|&(key, value)| is_at(key, address) || is_at(value, address));
             match found {

@@ -5,9 +5,9 @@
 
 use std::cell::RefCell;
 
-use super::{Extras, Parcel, item, modules};
+use super::{Extras, Parcel, Shape, item, modules};
 use crate::interpreter::Code;
-use crate::object::{Closure, Gc, Table, Tag, Upvalue, Value};
+use crate::object::{Closure, Gc, Slot, Table, Tag, Upvalue, Value};
 use crate::state::{Lua, Result};
 
 /// Working memory beyond this many entries is freed after use.
@@ -22,7 +22,7 @@ enum Numbered {
 /// An object whose contents are yet to come.
 #[derive(Clone, Copy)]
 enum Hollow {
-    Table { table: Gc<Table>, array: u32, hash: u32 },
+    Table(Gc<Table>, Shape),
     Closure(Gc<Closure>),
     Upvalue(Gc<Upvalue>),
 }
@@ -91,7 +91,7 @@ impl<'a> Unpacker<'a> {
         let mut index = 0;
         while let Some(&hollow) = self.scratch.hollow.get(index) {
             match hollow {
-                Hollow::Table { table, array, hash } => self.fill_table(table, array, hash)?,
+                Hollow::Table(table, shape) => self.fill_table(table, shape)?,
                 Hollow::Closure(closure) => self.fill_closure(closure)?,
                 Hollow::Upvalue(upvalue) => upvalue.slot().set(self.value()?),
             }
@@ -118,7 +118,17 @@ impl<'a> Unpacker<'a> {
     #[inline(always)]
     fn value(&mut self) -> Result<Value> {
         let (kind, word) = self.item();
-        if kind < item::AGAIN { Ok(scalar(kind, word)) } else { self.object(kind, word) }
+        match kind {
+            ..item::AGAIN => Ok(scalar(kind, word)),
+            item::LONE_STRING => self.short_string(word),
+            _ => self.object(kind, word),
+        }
+    }
+
+    #[inline(always)]
+    fn short_string(&mut self, word: u64) -> Result<Value> {
+        let text = self.text(word as u32 as usize);
+        Ok(self.lua.heap().intern_hashed(text, (word >> 32) as u32)?.into())
     }
 
     #[inline(always)]
@@ -143,11 +153,12 @@ impl<'a> Unpacker<'a> {
                 Numbered::Value(value) => return Ok(value),
                 Numbered::Upvalue(_) => unreachable!("only a closure refers to an upvalue"),
             },
-            item::SHORT_STRING => heap.intern_hashed(self.text(low as usize), high)?.into(),
+            item::SHORT_STRING => self.short_string(word)?,
             item::LONG_STRING => heap.new_string(self.text(word as usize))?.into(),
-            item::TABLE => {
+            item::TABLE | item::TABLE_IMAGE => {
                 let table = lua.new_table(high as usize, low as usize)?;
-                self.expect_contents(Hollow::Table { table, array: high, hash: low })?;
+                let shape = Shape { array: high, hash: low, is_image: kind == item::TABLE_IMAGE };
+                self.expect_contents(Hollow::Table(table, shape))?;
                 table.into()
             }
             item::CLOSURE => self.closure(word as usize)?.into(),
@@ -194,30 +205,34 @@ impl<'a> Unpacker<'a> {
         Ok(())
     }
 
-    fn fill_table(&mut self, table: Gc<Table>, array: u32, hash: u32) -> Result<()> {
-        let mut slots = &table.borrow().array()[..array as usize];
-        loop {
-            // Runs of scalars, which is what most arrays are, take a loop of their own.
-            let mut run = 0;
-            for (slot, &[kind, word @ ..]) in slots.iter().zip(self.items.as_chunks::<9>().0) {
-                if kind >= item::AGAIN {
-                    break;
-                }
-                slot.set(scalar(kind, u64::from_ne_bytes(word)));
-                run += 1;
-            }
-            self.items = &self.items[run * 9..];
-            let [slot, rest @ ..] = &slots[run..] else { break };
-            slot.set(self.value()?);
-            slots = rest;
+    fn fill_array(&mut self, slots: &[Slot]) -> Result<()> {
+        if slots.is_empty() || self.items[0] != item::UNIFORM {
+            return slots.iter().try_for_each(|slot| self.value().map(|value| slot.set(value)));
         }
-        for _ in 0..hash {
-            let (key, value, heap) = (self.value()?, self.value()?, self.lua.heap());
-            match key.as_short_string() {
-                Some(key) if table.find_short(key).is_none() => {
-                    table.insert_short(heap, key, value)?
-                }
-                _ => self.lua.raw_set(table, key, value)?,
+        let (_, tag) = self.item();
+        let (payloads, _) = self.text(slots.len() * size_of::<u64>()).as_chunks();
+        for (slot, &payload) in slots.iter().zip(payloads) {
+            slot.set(scalar(tag as u8, u64::from_ne_bytes(payload)));
+        }
+        Ok(())
+    }
+
+    fn fill_table(&mut self, table: Gc<Table>, shape: Shape) -> Result<()> {
+        self.fill_array(&table.array()[..shape.array as usize])?;
+        if shape.is_image {
+            assert_eq!(table.nodes().len(), shape.hash as usize);
+            for node in table.nodes() {
+                let (&chain, rest) = self.items.split_first_chunk().expect("a whole node");
+                self.items = rest;
+                let (key, value) = (self.value()?, self.value()?);
+                // SAFETY: every node is restored from one hash part of this size, whose keys have
+                // the same hashes in every heap. If that fails, the table is never used.
+                unsafe { node.restore(u64::from_ne_bytes(chain), key, value) };
+            }
+        } else {
+            for _ in 0..shape.hash {
+                let (key, value) = (self.value()?, self.value()?);
+                self.lua.raw_set(table, key, value)?;
             }
         }
         if let Some(metatable) = self.value()?.as_table() {

@@ -11,8 +11,9 @@ use super::outcome::{Fate, Outcome};
 use super::scheduler::{self, NEVER, Time};
 use super::settings::{self, settings};
 use super::task::{Delivery, Pid, Reason, Task, Wait};
-use super::{MAIN_PROCESS, copy, directory, report, spawned};
+use super::{MAIN_PROCESS, alert, copy, directory, report, spawned};
 use crate::library::package::PRELOAD;
+use crate::library::stdio::File;
 use crate::object::{Native, Value};
 use crate::state::{Lua, Result, Unwind};
 
@@ -33,7 +34,7 @@ static FUNCTIONS: [Native; 14] = [
     Native::new("process.spawn_link", |lua| lua.give(spawned::spawn(lua, true)? as i64)),
     Native::new("process.unlink", |lua| untie(lua, Task::unlink)),
     Native::new("process.whereis", |lua| {
-        lua.give(directory::find_named(lua.check_bytes(1)?).map(|task| task.id as i64))
+        lua.give(directory::find_named(lua.check_bytes(1)?).map(|id| id as i64))
     }),
 ];
 
@@ -50,6 +51,7 @@ fn open(lua: &Lua) -> Result<usize> {
         if global.process_id != MAIN_PROCESS {
             return Err(lua.error("a state that C code has made cannot use processes"));
         }
+        File::input().spare_flushes_its_lock();
         directory::add(&Member::enrol(global).task);
     }
     lua.give(lua.new_library(&FUNCTIONS, 0)?)
@@ -59,7 +61,7 @@ fn open(lua: &Lua) -> Result<usize> {
 fn check_process(lua: &Lua) -> Result<Pid> {
     let value = lua.arg(1);
     if let Some(name) = value.as_string() {
-        return Ok(directory::find_named(name.bytes()).map_or(0, |task| task.id));
+        return Ok(directory::find_named(name.bytes()).unwrap_or(0));
     }
     match value.as_number() {
         Some(_) => Ok(lua.check_integer(1)? as Pid),
@@ -109,25 +111,25 @@ fn give_timeout(lua: &Lua) -> Result<usize> {
 }
 
 fn send(lua: &Lua) -> Result<usize> {
-    let member = Member::alive(lua)?;
-    let target = lua.arg(1);
-    let (named, id) = match (target.as_integer(), target.as_string()) {
-        (Some(id), _) => (None, id as Pid),
-        (_, Some(name)) => (directory::find_named(name.bytes()), 0),
-        _ => (None, check_process(lua)?),
-    };
-    lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
-    let content = Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
-    let deliver = |task: &Task| match task.send(member.task.id, content) {
-        Delivery::Full => Err(mailbox_full(lua, task)),
-        delivery => Ok(delivery == Delivery::Queued),
-    };
-    let delivered = match named {
-        Some(task) => Some(deliver(&task)),
-        None => member.with_peer(id, deliver),
-    };
-    scheduler::look_again_soon(lua);
-    lua.give(delivered.unwrap_or(Ok(false))?)
+    alert::with(
+        #[inline(always)]
+        |is_alert| {
+            let member = if is_alert { Member::alive(lua)? } else { Member::of(lua.global()) };
+            let id =
+                lua.arg(1).as_integer().map_or_else(|| check_process(lua), |id| Ok(id as Pid))?;
+            lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
+            let content =
+                Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
+            let Some(receiver) = member.peer(id) else { return lua.give(false) };
+            match receiver.send(member.task.id, content, is_alert) {
+                Delivery::Queued => {}
+                Delivery::Woke => scheduler::look_again_soon(lua),
+                Delivery::Gone => return lua.give(false),
+                Delivery::Full => return Err(mailbox_full(lua, &receiver)),
+            }
+            lua.give(true)
+        },
+    )
 }
 
 #[cold]

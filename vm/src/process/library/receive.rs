@@ -3,10 +3,10 @@
 //! A message that cannot be unpacked is taken out of the mailbox, and raises an error in its place.
 
 use super::{deadline, give_timeout, optional_deadline, set_deadline};
-use crate::process::copy;
 use crate::process::member::Member;
 use crate::process::scheduler::{self, NEVER, Time};
 use crate::process::task::{Reason, Wait};
+use crate::process::{alert, copy};
 use crate::state::{Lua, Result, Status, Wanted};
 
 // What the frame holds.
@@ -20,8 +20,40 @@ const SENDER: usize = 4;
 const PASSED: Time = 0;
 
 pub fn receive(lua: &Lua) -> Result<usize> {
+    if lua.count() == 0 {
+        set_deadline(lua, NEVER);
+        return take_oldest(lua);
+    }
     set_deadline(lua, optional_deadline(lua, TIMEOUT)?.max(PASSED + 1));
-    lua.optional(MATCH, Lua::check_function)?;
+    match lua.optional(MATCH, Lua::check_function)? {
+        Some(_) => begin_search(lua),
+        None => take_oldest(lua),
+    }
+}
+
+/// The usual case, with no `match`. Anything unusual is left to the search.
+fn take_oldest(lua: &Lua) -> Result<usize> {
+    let member = Member::of(lua.global());
+    let mut mailbox = member.mailbox.borrow_mut();
+    if mailbox.0.is_empty() && !mailbox.refill(&member.task) {
+        let deadline = deadline(lua);
+        if deadline == NEVER || scheduler::now() < deadline {
+            drop(mailbox);
+            return scheduler::wait(lua, Wait { reason: Reason::Receive, deadline }, take_oldest);
+        }
+    }
+    if !alert::is_raised()
+        && let Some((parcel, from)) = mailbox.take_plain(&member.task)
+    {
+        parcel.unpack(lua)?;
+        lua.push(from as i64);
+        return Ok(2);
+    }
+    drop(mailbox);
+    begin_search(lua)
+}
+
+fn begin_search(lua: &Lua) -> Result<usize> {
     lua.set_count(MATCH);
     lua.frame().context.set(0);
     search(lua)
@@ -48,7 +80,7 @@ fn search(lua: &Lua) -> Result<usize> {
 
     let message = &mut mailbox.0[index];
     lua.frame().context.set(message.serial);
-    if let Some(module) = message.missing_module(lua)? {
+    if let Some(module) = message.content.missing_module(lua)? {
         drop(mailbox);
         return copy::require_then(lua, module, None, after_require);
     }

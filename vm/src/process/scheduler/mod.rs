@@ -21,7 +21,6 @@ mod watchdog;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub use pool::{Sleeper, start, stop};
 pub use timers::{MILLISECOND, NEVER, Time, now};
@@ -70,7 +69,7 @@ fn wait_pinned(lua: &Lua, member: &Member, wait: Wait) -> Result<()> {
             member.pinned_to.take();
         } else {
             worker.wait_for_seat(&sleeper);
-            trace::scheduled(lua.global());
+            trace::scheduled(lua.global(), &member.task.trace, &worker.trace, true);
         }
     });
     Member::alive(lua).map(drop)
@@ -97,7 +96,7 @@ pub fn poll_then(lua: &Lua, then: NativeFn) -> Result<usize> {
     Err(Unwind::Transfer)
 }
 
-/// Must follow a send, so that its receiver does not wait long for a sender that runs on.
+/// Must follow a send that wakes its receiver, which must not wait long for a sender that runs on.
 #[inline(always)]
 pub fn look_again_soon(lua: &Lua) {
     lua.budget.set(lua.budget.get().min(HANDOFF_BUDGET));
@@ -110,7 +109,7 @@ pub fn before_blocking() {
 
 /// A member has made such a call, during which it may have been killed or lost its seat.
 pub fn after_blocking(lua: &Lua, member: &Member) {
-    if member.task.is_doomed.load(Relaxed) || !Worker::with(Worker::keep_seat) {
+    if member.task.is_doomed() || !Worker::with(Worker::keep_seat) {
         lua.budget.set(0);
     }
 }

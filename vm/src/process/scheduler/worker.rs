@@ -8,10 +8,11 @@ use super::pool::{self, Sleeper};
 use super::seat::Seat;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
+use crate::process::alert;
 use crate::process::member::Member;
 use crate::process::task::{Reason, Task, Wait};
 use crate::state::{Global, Unwind};
-use crate::trace;
+use crate::trace::{self, WorkerTrace};
 
 /// How long a process may keep others waiting. Processes that run next to one another share one.
 const SLICE: Time = MILLISECOND;
@@ -33,6 +34,7 @@ pub struct Worker {
     slice_began: Cell<Time>,
     /// The seat's pulse when a poll last found a task waiting to run next.
     saw_next_at: Cell<u32>,
+    pub trace: WorkerTrace,
 }
 
 /// What a poll says of the running process's turn.
@@ -50,6 +52,7 @@ thread_local! {
             seat: Cell::new(None),
             slice_began: Cell::new(NEVER),
             saw_next_at: Cell::new(0),
+            trace: WorkerTrace::new(),
         }
     };
 }
@@ -89,7 +92,8 @@ pub fn adopt(task: Arc<Task>) -> ! {
         // SAFETY: this thread holds the task.
         let global = unsafe { task.global() };
         if let Some(task) = worker.give_up(task, global, Member::of(global).wait.get()) {
-            worker.run(task, global);
+            let is_doomed = task.is_doomed();
+            worker.run(task, global, is_doomed);
         }
         worker.work(false, false);
     });
@@ -112,6 +116,7 @@ impl Worker {
 
     pub fn sit(&self, seat: &'static Seat) {
         self.id();
+        self.trace.enrol();
         self.seat.set(Some(seat));
         self.slice_began.set(NEVER);
     }
@@ -195,8 +200,14 @@ impl Worker {
         let global = unsafe { task.global() };
         match Member::of(global).pinned_to.take() {
             None => {
-                trace::scheduled(global);
-                self.run(task, global);
+                let is_doomed = alert::with(
+                    #[inline(always)]
+                    |is_alert| {
+                        trace::scheduled(global, &task.trace, &self.trace, is_alert);
+                        is_alert && task.is_doomed()
+                    },
+                );
+                self.run(task, global, is_doomed);
             }
             Some(heir) => self.pass_seat(seat, task, global, heir),
         }
@@ -214,10 +225,10 @@ impl Worker {
 
     /// Runs a task that this thread holds, until it waits or ends.
     #[inline(always)]
-    fn run(&self, mut task: Arc<Task>, global: &Global) {
+    fn run(&self, mut task: Arc<Task>, global: &Global, mut is_doomed: bool) {
         let member = Member::of(global);
         loop {
-            let result = match task.is_doomed.load(Relaxed) {
+            let result = match is_doomed {
                 true => Err(Unwind::Kill),
                 false => global.main().run_process(),
             };
@@ -225,7 +236,7 @@ impl Worker {
                 return member.ending.take().expect("a scheduled process has an ending")(result);
             }
             match self.give_up(task, global, member.wait.get()) {
-                Some(again) => task = again,
+                Some(again) => (is_doomed, task) = (again.is_doomed(), again),
                 None => return,
             }
         }
@@ -238,11 +249,11 @@ impl Worker {
             self.requeue(task, global);
             return None;
         }
-        Task::park(task, global, wait)
+        Task::park(task, global, wait, &self.trace)
     }
 
     fn requeue(&self, task: Arc<Task>, global: &Global) {
-        trace::unscheduled(global, Reason::Preempted);
+        trace::unscheduled(global, &task.trace, &self.trace, Reason::Preempted, true);
         timers::fire_due();
         self.share_next();
         match self.seat.get().filter(|seat| self.holds(seat) && seat.len() == 0) {
