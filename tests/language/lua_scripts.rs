@@ -15,7 +15,7 @@ fn scripts(folder: &str) -> Vec<PathBuf> {
     scripts
 }
 
-fn run_all(folder: &str, lua: impl Fn() -> Command) {
+pub fn run_all(folder: &str, lua: impl Fn() -> Command) {
     let mut failures = String::new();
     for script in scripts(folder) {
         let scratch = Scratch::new();

@@ -7,4 +7,5 @@ mod dispatch;
 mod harness_checks;
 mod lua_libraries;
 mod lua_scripts;
+mod processes;
 mod stored_chunks;

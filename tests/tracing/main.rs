@@ -3,6 +3,7 @@
 mod c_functions;
 mod latency_command;
 mod points;
+mod processes;
 mod public_probes;
 mod right_answers;
 mod scripts;

@@ -6,6 +6,7 @@ mod gc_pause;
 mod micro;
 mod points;
 mod probes_off;
+mod processes;
 mod real;
 mod startup;
 mod tracing_cost;
@@ -26,6 +27,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "gc-pause", about: "the longest pause with 1 GB live", run: gc_pause::run },
     Group { name: "compile", about: "compiling 1 MB and 10 MB of source", run: compile::run },
     Group { name: "probes-off", about: "against the build without probes", run: probes_off::run },
+    Group { name: "processes", about: "messages and spawns, beside Erlang", run: processes::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
 ];

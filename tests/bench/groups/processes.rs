@@ -1,0 +1,116 @@
+//! Processes and messages, beside Erlang. Times are wall times, as both use every core. Erlang
+//! times itself, which leaves out its slow start; `vmlua`'s whole run counts.
+
+use std::process::Command;
+
+use harness::{Need, Run, Scratch, lua_command, paths, vmlua};
+
+use crate::Bench;
+use crate::callgrind::{control_build, instructions};
+use crate::measure::{Sample, interleaved_by, program, sample};
+use crate::report::Goal;
+
+/// A workload, what it counts, and how many of them.
+const MESSAGES: [(&str, &str, u32); 4] = [
+    ("ping_pong", "round trip", 1_000_000),
+    ("array", "round trip", 400_000),
+    ("record", "round trip", 400_000),
+    ("fan_in", "message", 2_000_000),
+];
+
+pub fn run(bench: &mut Bench) {
+    let parts: [(_, fn(&mut Bench)); _] =
+        [("erlang", erlang), ("probes-off", probes_off), ("idle", idle), ("cores", cores)];
+    for (name, part) in parts {
+        if bench.wants(name) {
+            part(bench);
+        }
+    }
+}
+
+fn workload(mut lua: Command, name: &str, count: u32) -> Command {
+    lua.arg(program("processes.lua")).args([name, &count.to_string()]).env_remove("VMLUA_WORKERS");
+    lua
+}
+
+fn with_workers(mut lua: Command, workers: &str) -> Command {
+    lua.env("VMLUA_WORKERS", workers);
+    lua
+}
+
+fn seconds(sample: &Sample) -> f64 {
+    sample.numbers().first().copied().unwrap_or(sample.wall_seconds)
+}
+
+fn erlang(bench: &mut Bench) {
+    if !bench.report.has("processes/erlang", &[Need::Program("erl"), Need::Program("erlc")]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    Command::new("erlc")
+        .arg("-o")
+        .arg(scratch.path())
+        .arg(program("processes.erl"))
+        .run()
+        .success();
+    for (name, unit, count) in MESSAGES {
+        let mut erlang = Command::new("erl");
+        erlang.current_dir(scratch.path());
+        erlang.args(["-noshell", "-run", "processes", "main", name, &count.to_string()]);
+        let [theirs, ours] =
+            interleaved_by(bench.runs, [erlang, workload(vmlua(), name, count)], seconds)
+                .map(|sample| seconds(&sample) * 1e9 / f64::from(count));
+        println!("{name}: {ours:.0} ns a {unit} against Erlang's {theirs:.0} ns");
+        let what = format!("{name}: speed against Erlang");
+        bench.report.target(&what, theirs / ours, "x", Goal::AtLeast(1.0));
+    }
+}
+
+/// One worker makes the counts repeatable.
+fn probes_off(bench: &mut Bench) {
+    const COUNT: u32 = 200_000;
+    let control = match control_build() {
+        Ok(path) => path,
+        Err(reason) => return bench.report.skipped("processes/probes-off", &reason),
+    };
+    if !bench.report.has("processes/probes-off", &[Need::Program("valgrind")]) {
+        return;
+    }
+    for (name, unit, _) in MESSAGES {
+        let [without, with] = [control.clone(), paths::binary("vmlua")].map(|build| {
+            let lua = with_workers(workload(lua_command(build), name, COUNT), "1");
+            instructions(&lua) as f64 / f64::from(COUNT)
+        });
+        println!("{name}: {with:.1} instructions a {unit} against {without:.1}");
+        let what = format!("{name}: extra instructions, probes off");
+        bench.report.target(&what, (with / without - 1.0) * 100.0, "%", Goal::AtMost(0.5));
+    }
+}
+
+fn idle(bench: &mut Bench) {
+    const FEW: u32 = 25_000;
+    const MANY: u32 = 100_000;
+    let commands = [FEW, MANY].map(|count| workload(vmlua(), "idle", count));
+    let [few, many] = interleaved_by(bench.runs, commands, seconds);
+    let each = |sample: &Sample, count| sample.wall_seconds * 1e6 / f64::from(count);
+    let (small, large) = (each(&few, FEW), each(&many, MANY));
+    println!("a process takes {small:.1} us to start among {FEW}, and {large:.1} us among {MANY}");
+    let kilobytes = many.peak_bytes / 1e3 / f64::from(MANY);
+    bench.report.target("memory of an idle process", kilobytes, " KB", Goal::AtMost(32.0));
+    let what = "time for each spawn, with 4 times as many";
+    bench.report.target(what, large / small, "x", Goal::AtMost(1.25));
+
+    let busy = sample(&mut workload(vmlua(), "rest", 1000)).numbers()[0] * 100.0;
+    bench.report.target("CPU use while every process waits", busy, "%", Goal::AtMost(0.1));
+}
+
+fn cores(bench: &mut Bench) {
+    if std::thread::available_parallelism().map_or(1, usize::from) < 2 {
+        return bench.report.skipped("processes/cores", "this machine has one core");
+    }
+    let commands =
+        ["1", "2"].map(|count| with_workers(workload(vmlua(), "spin", 4e8 as u32), count));
+    let [one, two] = interleaved_by(bench.runs, commands, seconds).map(|run| run.wall_seconds);
+    println!("CPU-bound processes: {one:.3} s with one worker, {two:.3} s with two");
+    bench.report.target("speed on two cores against one", one / two, "x", Goal::AtLeast(1.8));
+}
