@@ -2,6 +2,15 @@
    these functions, if scattered, would make nearly all of it resident. The patterns match mangled
    names. One that matches nothing does no harm; `make bench ONLY=startup` shows the effect. */
 SECTIONS {
+  /* The first match wins, so this keeps out what a pattern below would take by accident. */
+  .text.seldom : {
+    *(.text.*rustc_demangle* .text.*gimli* .text.*addr2line* .text.*backtrace* .text.*rustyline*)
+    *(.text.*4heap6verify* .text.*14follow_tracers* .text.*11look_closer* .text.*6points* .text.*..points..*)
+    *(.text.*8strategy6dragon* .text.*11interpreter4trap*)
+  }
+} INSERT BEFORE .text;
+
+SECTIONS {
   .text.common : {
     *(.text.*5vmlua11interpreter*)
     *(.text.*5vmlua7compile* .text.*5vmlua6number5parse*)
@@ -52,6 +61,9 @@ SECTIONS {
     *(.text.*sync..Arc*convert..From* .text.*FilterMap* .text.*6String*Display* .text.*from_utf8*)
     *(.text.*drop_in_place*vmlua..heap* .text.*drop_in_place*vmlua..trace* .text.*5xsave*)
     *(.text.*7dec2flt* .text.*3fmt3num*LowerHex*)
+    *(.text.*7library9coroutine* .text.*5table6concat* .text.*5table6unpack* .text.*5table6insert*)
+    *(.text.*8bytecode8describe* .text.*LocalKey* .text.*9try_rfold* .text.*3vecINtB5_3VechE*4From*)
+    *(.text.*6string7replace* .text.*drop_in_place*Option*Box*Option*)
     *libshim.a:(.text .text.*)
   }
 } INSERT AFTER .text;
