@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use super::mark::Marker;
+use super::pages::Space;
 use super::{Heap, Phase, pool, room};
 use crate::state::Global;
 
@@ -249,9 +250,13 @@ impl Heap {
         self.finish_marking(global);
         self.pages.seal_young();
         let mut young = self.pages.young.take();
-        for space in young.drain(..) {
-            self.sweep(space);
-        }
+        young.retain(|&space| match space {
+            Space::Large(object) if self.is_spared(object) => object.watched.replace(false),
+            _ => {
+                self.sweep(space);
+                false
+            }
+        });
         self.pages.young.replace(young);
         self.widen_headroom();
     }

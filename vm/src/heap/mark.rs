@@ -1,7 +1,7 @@
 //! Marking: finding the reachable objects, in steps and then atomically.
 
 use super::weak::{WeakTables, Weakness};
-use super::{Heap, Phase};
+use super::{Heap, MAX_SMALL_OBJECT, Phase};
 use crate::interpreter::Code;
 use crate::object::{
     Closure, Gc, Header, Kind, NativeClosure, Node, Slot, Table, Upvalue, Userdata, Value,
@@ -170,8 +170,23 @@ impl<'a> Marker<'a> {
         self.heap.touched.borrow_mut().push(object);
     }
 
+    /// For a value on a stack, in a minor collection. Making a large string is often what starts
+    /// the collection, and marking would make it old just before it dies. So it is only *spared*,
+    /// which its `watched` flag says until the sweep, and stays young unless an object refers to it.
+    #[inline(always)]
+    fn mark_or_spare(&mut self, value: Value) {
+        match value.as_string().filter(|string| string.len() > MAX_SMALL_OBJECT) {
+            Some(string) if !self.is_marked(string.erase()) => string.erase().watched.set(true),
+            _ => self.mark_value(value),
+        }
+    }
+
     fn scan_coroutine(&mut self, coroutine: &Lua) {
-        self.mark_slots(coroutine.live_slots());
+        if self.heap.phase.get() == Phase::Marking {
+            self.mark_slots(coroutine.live_slots());
+        } else {
+            coroutine.live_slots().iter().for_each(|slot| self.mark_or_spare(slot.get()));
+        }
         self.mark_value(coroutine.resumer().into());
         coroutine.open_upvalues().for_each(|upvalue| self.mark(upvalue));
         if self.weak.is_some() {

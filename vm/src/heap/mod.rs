@@ -146,6 +146,11 @@ impl Heap {
         object.color.get() == self.color.get()
     }
 
+    /// Whether the minor collection under way keeps `object` without marking it.
+    fn is_spared(&self, object: Gc<Header>) -> bool {
+        object.kind == Kind::LongString && object.watched.get() && !self.is_marked(object)
+    }
+
     /// Must follow every store of `value` into `parent`.
     #[inline(always)]
     pub fn barrier<T>(&self, parent: Gc<T>, value: Value) {

@@ -71,7 +71,9 @@ impl Heap {
             let kind = object.kind;
             assert!(kind != Kind::Free, "heap verifier: {parent:?} refers to a freed object");
             assert!(
-                self.is_marked(object),
+                self.is_marked(object)
+                    || matches!(parent, Some(Kind::Coroutine | Kind::Upvalue))
+                        && self.is_spared(object),
                 "heap verifier: {parent:?} refers to an unmarked {kind:?}"
             );
             if !matches!(kind, Kind::ShortString | Kind::LongString) && seen.insert(object.as_ptr())
