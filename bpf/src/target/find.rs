@@ -127,7 +127,14 @@ impl Finder {
             _ => anyhow!("cannot inspect pid {pid}: {error}"),
         };
         let folder = ProcessFolder::open(pid).map_err(explain)?;
+        if borrows_memory(pid) {
+            return Ok(None);
+        }
         let maps = folder.maps().map_err(explain)?;
+        // Some capabilities show a process's mappings, and none of the files in them.
+        if rustix::fs::readlinkat(&folder.0, "exe", []) == Err(rustix::io::Errno::ACCESS) {
+            return Err(Unreachable::Forbidden(pid).into());
+        }
         let Some((image, root_address)) = self.find_image(&folder, &maps) else { return Ok(None) };
         let access = if self.writes { OFlags::RDWR } else { OFlags::RDONLY };
         let memory = ProcessMemory(folder.file("mem", access).map_err(explain)?);
@@ -148,6 +155,11 @@ impl Finder {
         Ok(Some(Vm { number: self.opened, pid, runtime, image, memory, root_address }))
     }
 
+    /// Call it now and then in a long run, as files come and go and their inodes are reused.
+    pub fn forget_files(&mut self) {
+        self.plain_files = HashSet::new();
+    }
+
     /// The root is writable data, so only files with a writable mapping are opened.
     fn find_image(&mut self, folder: &ProcessFolder, maps: &MemoryMaps) -> Option<(Image, usize)> {
         let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
@@ -164,6 +176,16 @@ impl Finder {
             (address < map.address.1).then_some((image, address as usize))
         })
     }
+}
+
+/// Whether a process is between `vfork` and `exec`. It then shows its parent's memory, and to take
+/// it for a VM would be to trace the parent twice.
+fn borrows_memory(pid: i32) -> bool {
+    const KCMP_VM: libc::c_int = 1;
+    Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| {
+        // SAFETY: `kcmp` takes no pointers when it compares address spaces.
+        unsafe { libc::syscall(libc::SYS_kcmp, pid, stat.ppid, KCMP_VM, 0, 0) == 0 }
+    })
 }
 
 /// The pid of every process, in order.
