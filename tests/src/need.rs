@@ -12,6 +12,8 @@ pub enum Need {
     Bpf,
     /// A real outside tracer, and `Bpf`.
     Tracer(Tracer),
+    /// The `prometheus` and `promtool` of `tools/unpack-prometheus`.
+    Prometheus,
     /// PUC Lua 5.4.
     ReferenceLua,
     /// A module that PUC Lua can `require`, such as `dkjson`.
@@ -47,6 +49,7 @@ impl Need {
         match self {
             Need::Bpf => missing_bpf(),
             Need::Tracer(tracer) => missing_bpf().or_else(|| missing_program(&tracer.path())),
+            Need::Prometheus => missing_program(&paths::unpacked("prometheus")),
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
             Need::Program(name) => missing_program(Path::new(name)),

@@ -41,7 +41,7 @@ pub fn reference_lua() -> PathBuf {
     env::var_os("VMTRACE_REFERENCE_LUA").map_or_else(|| "lua5.4".into(), PathBuf::from)
 }
 
-/// The launcher that `tools/unpack-tracer NAME` writes.
+/// The program that `tools/unpack-tracer NAME` or `tools/unpack-prometheus` writes.
 pub fn unpacked(name: &str) -> PathBuf {
     let tools = from_variable("VMTRACE_TOOLS").unwrap_or_else(|| {
         let home = || env::home_dir().unwrap_or_default().join(".cache");

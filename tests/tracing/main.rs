@@ -2,8 +2,10 @@
 
 mod c_functions;
 mod latency_command;
+mod other_vms;
 mod points;
 mod processes;
 mod public_probes;
 mod right_answers;
 mod scripts;
+mod serve;

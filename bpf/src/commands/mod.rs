@@ -7,6 +7,7 @@ mod list;
 mod points;
 mod profile;
 mod script;
+mod serve;
 mod stacks;
 mod top;
 
@@ -34,6 +35,8 @@ pub enum Command {
     Span(points::span::Options),
     /// Which lines and functions run, and which never do?
     Coverage(points::coverage::Options),
+    /// Histograms of running VMs, for Prometheus
+    Serve(serve::Options),
     /// Show the running VMs and their probes
     List(list::Options),
     /// Print a bundled DTrace or bpftrace script, or list them
@@ -54,6 +57,7 @@ impl Command {
             Self::Count(options) => Ok(points::count::run(&options)),
             Self::Span(options) => Ok(points::span::run(&options)),
             Self::Coverage(options) => Ok(points::coverage::run(&options)),
+            Self::Serve(options) => options.run(),
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),

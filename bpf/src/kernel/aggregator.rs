@@ -199,6 +199,11 @@ impl Aggregator {
         Ok(())
     }
 
+    /// How many rows the next harvest has already, besides those in the kernel.
+    pub fn rows_in_hand(&self) -> usize {
+        self.harvest.rows.len()
+    }
+
     pub fn harvest(&mut self) -> Result<Harvest> {
         self.drain_all();
         self.move_rows()?;

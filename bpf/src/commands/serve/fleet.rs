@@ -1,0 +1,209 @@
+//! The VMs that `serve` follows, as they start and end.
+//!
+//! A VM is held by its descriptors, so a pid that is given out again is a stranger: it is followed
+//! only if it runs one of the executables, and then as a new VM.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use procfs::process::Process;
+use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::kernel::Aggregator;
+use crate::reader;
+use crate::render::Text;
+use crate::target::{Finder, Image, Unreachable, Vm, all_pids};
+
+const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a VM that could not be traced is left alone.
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What has become of the VMs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub traced: u64,
+    /// VMs that run now, and could not be traced.
+    pub untraced: u64,
+    pub attaches: u64,
+    /// VMs that ended without handing over their last events.
+    pub lost_tails: u64,
+}
+
+pub struct Fleet {
+    finder: Finder,
+    executables: Vec<Executable>,
+    vms: HashMap<i32, Rc<Vm>>,
+    refusals: HashMap<Birth, Refusal>,
+    searched_at: Instant,
+    files_forgotten_at: Instant,
+    attaches: u64,
+    lost_tails: u64,
+}
+
+/// A pid and its start time, which together name one process.
+type Birth = (i32, u64);
+
+struct Refusal {
+    at: Instant,
+    reason: String,
+}
+
+/// Known by its path and not by its inode, so that an upgrade is followed too.
+struct Executable {
+    given: PathBuf,
+    /// Where `given` last led.
+    resolved: PathBuf,
+}
+
+impl Fleet {
+    /// Fails unless every pid is a VM and every executable exists.
+    pub fn new(pids: &[i32], executables: &[PathBuf]) -> Result<Self> {
+        let mut finder = Finder::for_tracing();
+        let require = |pid: &i32| Ok((*pid, Rc::new(finder.require(*pid)?)));
+        let vms = BTreeSet::from_iter(pids).into_iter().map(require).collect::<Result<_>>()?;
+        Ok(Self {
+            finder,
+            executables: executables
+                .iter()
+                .map(|path| Executable::new(path))
+                .collect::<Result<_>>()?,
+            vms,
+            refusals: HashMap::new(),
+            searched_at: Instant::now(),
+            files_forgotten_at: Instant::now(),
+            attaches: 0,
+            lost_tails: 0,
+        })
+    }
+
+    /// Attaches to the VMs that run now. Only a failure with one named by its pid is an error.
+    pub fn start(&mut self, aggregator: &mut Aggregator) -> Result<()> {
+        for vm in std::mem::take(&mut self.vms).into_values() {
+            self.attach(vm, aggregator)?;
+        }
+        let sees_others = capabilities(None)?.effective.contains(CapabilitySet::SYS_PTRACE);
+        if !self.executables.is_empty() && !sees_others {
+            say!("Without CAP_SYS_PTRACE, the VMs of other users are not found.");
+        }
+        self.search(aggregator);
+        aggregator.leases().for_each(|lease| lease.await_acceptance());
+        if self.vms.is_empty() {
+            say!("No VM is traced yet; waiting for one to start.");
+        }
+        Ok(())
+    }
+
+    /// Call it every few milliseconds.
+    pub fn update(&mut self, aggregator: &mut Aggregator) -> Result<()> {
+        for (pid, vm) in self.vms.extract_if(|_, vm| !vm.is_running()) {
+            if aggregator.detach(&vm)? {
+                say!("Pid {pid} has ended.");
+            } else {
+                self.lost_tails += 1;
+                say!("Pid {pid} was killed or replaced, so its last events may be missing.");
+            }
+        }
+        if self.searched_at.elapsed() >= SEARCH_INTERVAL {
+            self.search(aggregator);
+        }
+        Ok(())
+    }
+
+    pub fn census(&self) -> Census {
+        let (traced, untraced) = (self.vms.len() as u64, self.refusals.len() as u64);
+        Census { traced, untraced, attaches: self.attaches, lost_tails: self.lost_tails }
+    }
+
+    fn attach(&mut self, vm: Rc<Vm>, aggregator: &mut Aggregator) -> Result<()> {
+        aggregator.attach(&vm)?;
+        say!("Following pid {} ({}).", vm.pid, vm.runtime);
+        self.attaches += 1;
+        self.vms.insert(vm.pid, vm);
+        Ok(())
+    }
+
+    fn search(&mut self, aggregator: &mut Aggregator) {
+        if self.executables.is_empty() {
+            return;
+        }
+        if self.files_forgotten_at.elapsed() >= RETRY_INTERVAL {
+            self.finder.forget_files();
+            self.files_forgotten_at = Instant::now();
+        }
+        self.executables.iter_mut().for_each(Executable::resolve);
+        let mut earlier = std::mem::take(&mut self.refusals);
+        for pid in all_pids() {
+            if self.vms.contains_key(&pid) || !self.is_wanted(pid) {
+                continue;
+            }
+            let Ok(stat) = Process::new(pid).and_then(|process| process.stat()) else { continue };
+            let birth = (pid, stat.starttime);
+            let refusal = match earlier.remove(&birth) {
+                Some(recent) if recent.at.elapsed() < RETRY_INTERVAL => recent,
+                old => {
+                    let Err(error) = self.adopt(pid, aggregator) else { continue };
+                    if is_gone(&error) {
+                        continue;
+                    }
+                    let reason = format!("{error:#}");
+                    if old.is_none_or(|old| old.reason != reason) {
+                        say!("Cannot follow pid {pid}: {}", reason.trim_end());
+                    }
+                    Refusal { at: Instant::now(), reason }
+                }
+            };
+            self.refusals.insert(birth, refusal);
+        }
+        self.searched_at = Instant::now();
+    }
+
+    fn adopt(&mut self, pid: i32, aggregator: &mut Aggregator) -> Result<()> {
+        match self.finder.find(pid)? {
+            // The pid may have come to mean another program before it was opened.
+            Some(vm) if self.is_wanted(pid) && vm.is_running() => {
+                self.attach(Rc::new(vm), aggregator)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reading the link never touches the file, so a dead file system cannot stall the search.
+    fn is_wanted(&self, pid: i32) -> bool {
+        let Ok(link) = fs::read_link(format!("/proc/{pid}/exe")) else { return false };
+        let link = link.as_os_str().as_bytes();
+        let path = link.strip_suffix(b" (deleted)").unwrap_or(link);
+        self.executables.iter().any(|wanted| wanted.resolved.as_os_str().as_bytes() == path)
+    }
+}
+
+fn is_gone(error: &anyhow::Error) -> bool {
+    error.downcast_ref() == Some(&reader::Error::Gone)
+        || matches!(error.downcast_ref(), Some(Unreachable::NoSuchPid(_)))
+}
+
+impl Executable {
+    fn new(given: &Path) -> Result<Self> {
+        let shown = Text::from(given.as_os_str().as_bytes());
+        let cure = "give --exe the path of the interpreter, such as \"$(command -v vmlua)\"";
+        let resolved = fs::canonicalize(given)
+            .map_err(|error| anyhow!("cannot find {shown}: {error}; {cure}"))?;
+        ensure!(resolved.is_file(), "{shown} is not a file: {cure}");
+        let file = File::open(&resolved).with_context(|| format!("cannot read {shown}"))?;
+        if Image::parse(file).is_none() {
+            say!("{shown} has no probes, so it is followed only if it loads a library that has.");
+        }
+        Ok(Self { given: given.into(), resolved })
+    }
+
+    /// A link may be pointed at a new release, and be missing for a moment while it is.
+    fn resolve(&mut self) {
+        if let Ok(resolved) = fs::canonicalize(&self.given) {
+            self.resolved = resolved;
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! `vmtrace serve`: histograms for Prometheus.
+//!
+//! One thread follows the VMs and owns every count. The threads of [`http`] ask it for the page.
+
+mod fleet;
+mod http;
+mod labels;
+mod metrics;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use vmtrace_provider::layout::RecordKind;
+
+use crate::kernel::{Aggregator, Clock, Request};
+use crate::session::{self, usage_error};
+use fleet::Fleet;
+use metrics::{Metrics, Of};
+
+const TICK: Duration = Duration::from_millis(10);
+/// Rows are folded into the series this often, or as soon as [`ROWS_WORTH_A_HARVEST`] wait, so
+/// memory does not depend on when the next scrape comes.
+const HARVEST_INTERVAL: Duration = Duration::from_secs(1);
+const ROWS_WORTH_A_HARVEST: usize = 1024;
+/// Room for the subjects that appear between two harvests.
+const MOST_ROWS: u32 = 32_768;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).multiple(true))]
+pub struct Options {
+    /// Where to serve /metrics: IP:PORT, or a port of the loopback address
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9754", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Follow this running VM. May be repeated
+    #[arg(short, long = "pid", value_name = "PID", group = "target")]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pids: Vec<i32>,
+
+    /// Follow every VM that runs this executable, now or later. May be repeated
+    #[arg(long = "exe", value_name = "FILE", group = "target")]
+    executables: Vec<PathBuf>,
+
+    /// What to time, separated by commas
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "calls,gc,messages,sched")]
+    of: Vec<Of>,
+
+    /// Time only the functions whose name, file or FILE:LINE matches; * and ? are wildcards
+    #[arg(short = 'f', long = "function", value_name = "GLOB")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    globs: Vec<String>,
+
+    /// How many functions or processes each histogram names; the rest share the series "other"
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    max_series: u32,
+
+    /// Stop after this long, and not only at Ctrl-C
+    #[arg(short, long, value_name = "SECONDS", value_parser = session::seconds)]
+    duration: Option<Duration>,
+}
+
+/// Names are not looked up, so what is exposed never depends on a resolver.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text);
+    let on_loopback = port.parse::<u16>().map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "give a port or IP:PORT, such as 9754, 127.0.0.1:9754 or [::1]:9754")
+}
+
+impl Options {
+    pub fn run(&self) -> Result<ExitCode> {
+        if !self.globs.is_empty() && !self.of.contains(&Of::Calls) {
+            usage_error("-f selects functions, so --of must include calls");
+        }
+        let is_interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, is_interrupted.clone())?;
+        }
+        allow_many_files();
+        let mut fleet = Fleet::new(&self.pids, &self.executables)?;
+        let server = http::Server::start(self.listen)?;
+        let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
+        let mut metrics = Metrics::new(&self.of, &self.globs, self.max_series as usize);
+        fleet.start(&mut aggregator)?;
+        self.announce(server.address());
+
+        let (started, mut harvested_at) = (Instant::now(), Instant::now());
+        while !is_interrupted.load(Ordering::Relaxed)
+            && self.duration.is_none_or(|duration| started.elapsed() < duration)
+        {
+            let scrape = server.next_scrape(TICK);
+            fleet.update(&mut aggregator)?;
+            aggregator.tick()?;
+            if scrape.is_some()
+                || aggregator.rows_in_hand() >= ROWS_WORTH_A_HARVEST
+                || harvested_at.elapsed() >= HARVEST_INTERVAL
+            {
+                metrics.add(aggregator.harvest()?);
+                harvested_at = Instant::now();
+            }
+            if let Some(scrape) = scrape {
+                scrape.answer(metrics.page(&fleet.census()));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// It does not ask a VM to linger, as nothing here needs a last look.
+    fn request(&self) -> Request {
+        let mut kinds: Vec<_> = self.of.iter().map(|of| of.kind()).collect();
+        kinds.extend(self.of.contains(&Of::Messages).then_some(RecordKind::Undelivered));
+        Request { kinds, globs: self.globs.clone(), ..Request::default() }
+    }
+
+    fn announce(&self, address: SocketAddr) {
+        if self.of.contains(&Of::Calls) && self.globs.is_empty() {
+            say!("Every call is timed, which slows small functions; -f GLOB avoids that.");
+        }
+        if !address.ip().is_loopback() {
+            say!("Anyone who reaches {address} can read the names of functions and files.");
+        }
+        say!("Tracing for http://{address}/metrics until Ctrl-C.");
+    }
+}
+
+/// Each VM takes four descriptors. If the limit stays low, the attach that meets it says so.
+fn allow_many_files() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Arguments {
+        #[command(flatten)]
+        options: Options,
+    }
+
+    #[test]
+    fn only_an_explicit_address_leaves_loopback() {
+        assert!(Arguments::parse_from(["serve", "-p", "1"]).options.listen.ip().is_loopback());
+        for text in ["80", "localhost:80", "127.0.0.1:80"] {
+            assert_eq!(address(text), Ok((Ipv4Addr::LOCALHOST, 80).into()));
+        }
+        assert_eq!(address("0.0.0.0:80"), Ok((Ipv4Addr::UNSPECIFIED, 80).into()));
+        for text in ["", ":80", "65536", "localhost", "host:80", "127.0.0.1"] {
+            assert!(address(text).is_err(), "{text}");
+        }
+    }
+}
