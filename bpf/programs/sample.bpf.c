@@ -102,14 +102,6 @@ struct {
 	__type(value, __u64);
 } counts SEC(".maps");
 
-/* The timer and the scheduler both run with interrupts off, so one is enough for each CPU. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct walk);
-} walks SEC(".maps");
-
 SINGLE(settings, struct settings);
 SINGLE(counters, struct counters);
 
@@ -182,7 +174,7 @@ static __always_inline struct thread *running_thread(struct mark *mark, __u32 id
 	/* It was woken on its way to sleep, and never left. */
 	if (thread->first_ran == NOT_YET)
 		thread->first_woken = thread->first_ran = 0;
-	find_worker(mark->root, id, &thread->worker);
+	thread->worker = find_worker(mark->root, id, thread->worker);
 	return thread;
 }
 

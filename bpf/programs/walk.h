@@ -47,7 +47,16 @@ struct stack_message {
 	__u64 ids[DEEPEST];
 };
 
+/*
+ * All that a loop changes is kept here, in a map. The verifier of Linux 6.1 checks a loop's first
+ * turn only, and removes the branches that the first values on the stack do not take.
+ */
 struct walk {
+	/* What is left of a chunk of workers, the thread that is sought, and its worker. */
+	struct vm_chunk workers;
+	__u64 thread;
+	unsigned long worker;
+
 	unsigned long next_coroutine;
 	unsigned long frame;
 	unsigned long outermost_frame;
@@ -62,6 +71,14 @@ struct walk {
 	unsigned long functions[DEEPEST];
 	struct stack_message stack;
 };
+
+/* The timer and the scheduler both run with interrupts off, so one is enough for each CPU. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct walk);
+} walks SEC(".maps");
 
 /* What the loader has been told: the names of {VM, id}, and the stack of {0, hash}. */
 struct told_key {
@@ -217,12 +234,6 @@ static __always_inline __u64 walk_stack(struct walk *walk, __u32 vm, unsigned lo
 	return walk->stack.hash;
 }
 
-struct search {
-	struct vm_chunk chunk;
-	unsigned long *found;
-	__u32 thread;
-};
-
 static __always_inline int is_worker_of(unsigned long address, __u32 thread)
 {
 	struct { __u64 id; __u32 thread; } worker;
@@ -231,30 +242,38 @@ static __always_inline int is_worker_of(unsigned long address, __u32 thread)
 	return !read_user(&worker, address) && worker.id && worker.thread == thread;
 }
 
-static long try_worker(__u32 turn, struct search *search)
+static long try_worker(__u32 turn, struct walk **context)
 {
-	if (!search->chunk.count) {
-		if (!search->chunk.next || read_user(&search->chunk, search->chunk.next))
+	struct walk *walk = *context;
+	struct vm_chunk *chunk = &walk->workers;
+
+	if (!chunk->count) {
+		if (!chunk->next || read_user(chunk, chunk->next))
 			return 1;
 		return 0;
 	}
-	if (is_worker_of(search->chunk.entries, search->thread)) {
-		*search->found = search->chunk.entries;
+	if (is_worker_of(chunk->entries, walk->thread)) {
+		walk->worker = chunk->entries;
 		return 1;
 	}
-	search->chunk.entries += search->chunk.stride;
-	search->chunk.count--;
+	chunk->entries += chunk->stride;
+	chunk->count--;
 	return 0;
 }
 
-/* Leaves in *worker the address of this thread's worker, or 0. It holds the last answer. */
-static __always_inline void find_worker(unsigned long root, __u32 thread, unsigned long *worker)
+/* The address of this thread's worker, or 0. `hint` is the last answer. */
+static __always_inline unsigned long find_worker(unsigned long root, __u32 thread,
+						 unsigned long hint)
 {
-	struct search search = { .found = worker, .thread = thread };
+	struct walk *walk = single(&walks);
 
-	if (*worker && is_worker_of(*worker, thread))
-		return;
-	*worker = 0;
-	if (!read_user(&search.chunk.next, root + offsetof(struct vm_root, workers)))
-		bpf_loop(MOST_WORKERS, try_worker, &search, 0);
+	if (hint && is_worker_of(hint, thread))
+		return hint;
+	if (!walk || read_user(&walk->workers.next, root + offsetof(struct vm_root, workers)))
+		return 0;
+	walk->workers.count = 0;
+	walk->thread = thread;
+	walk->worker = 0;
+	bpf_loop(MOST_WORKERS, try_worker, &walk, 0);
+	return walk->worker;
 }

@@ -1,11 +1,17 @@
 //! What tracers see of `vmlua`, on the real kernel. These tests need root and BPF.
 
+mod account;
 mod c_functions;
 mod latency_command;
 mod other_vms;
 mod points;
 mod processes;
+mod profile;
+mod profile_formats;
 mod public_probes;
 mod right_answers;
 mod scripts;
 mod serve;
+mod stacks;
+mod tampering;
+mod top;

@@ -3,11 +3,13 @@
 use std::fs;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use libbpf_rs::UprobeOpts;
 use rustix::thread::CapabilitySet;
 
+use crate::kernel::sampler::{Sampler, Settings};
 use crate::kernel::support::{self, Check};
 use crate::kernel::{self, Loaded, object_code};
 use crate::render::wrapped;
@@ -19,6 +21,11 @@ pub fn run() -> Result<ExitCode> {
         checks.push(Check { subject: "a BPF program loads and attaches".into(), problem });
     }
     let can_trace = checks.iter().all(|check| check.problem.is_none());
+
+    if can_trace {
+        let problem = try_sampling().err().map(|error| format!("{error:#}"));
+        checks.push(Check { subject: "sampling, for profile, account and top".into(), problem });
+    }
 
     let mut output = io::stdout().lock();
     for Check { subject, problem } in &checks {
@@ -39,6 +46,13 @@ fn try_tracing() -> Result<()> {
     let program = loaded.program("on_packet")?;
     let link = program.attach_uprobe_with_opts(0, "/proc/self/exe", 0, UprobeOpts::default());
     link.map(drop).map_err(|error| kernel::explain("attach a uprobe", &error))
+}
+
+fn try_sampling() -> Result<()> {
+    let period = Duration::from_secs(1);
+    let settings =
+        Settings { period, cpu_depth: 1, wait_depth: Some(1), by_process: false, most_stacks: 1 };
+    Sampler::new(settings).map(drop)
 }
 
 /// Every command reads the target's memory, and `list` and `stacks` need nothing else.

@@ -7,8 +7,9 @@
 mod timesheet;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -46,8 +47,17 @@ pub struct Summary {
 
 struct Watch {
     vm: Rc<Vm>,
+    began: Instant,
     cpu: CpuClock,
     waits: Option<Waits>,
+}
+
+impl Watch {
+    fn span(&self) -> Range<Instant> {
+        self.waits
+            .as_ref()
+            .map_or_else(|| self.began..Instant::now(), |waits| waits.timesheet.span())
+    }
 }
 
 struct Waits {
@@ -82,20 +92,21 @@ impl Observer {
         let lease = depth.map(|_| self.sampler.time_states(vm)).transpose()?;
         lease.iter().filter(|_| !is_starting).for_each(Lease::await_acceptance);
         self.sampler.attach(vm)?;
-        self.began.get_or_insert_with(Instant::now);
-        let mut watch = Watch { vm: vm.clone(), cpu: CpuClock::start(vm), waits: None };
+        let mut watch =
+            Watch { vm: vm.clone(), began: Instant::now(), cpu: CpuClock::start(vm), waits: None };
         if let Some((depth, lease)) = depth.zip(lease) {
             let (timesheet, sleepers) = Timesheet::open(vm, depth)?;
             watch.waits =
                 Some(Waits { timesheet, sleepers, next_look: Instant::now(), _lease: lease });
         }
+        self.began.get_or_insert(watch.span().start);
         self.watches.insert(vm.number, watch);
         Ok(())
     }
 
     /// Call it every few milliseconds.
     pub fn tick(&mut self) -> Result<Findings> {
-        for Watch { vm, cpu, waits } in self.watches.values_mut() {
+        for Watch { vm, cpu, waits, .. } in self.watches.values_mut() {
             cpu.read(vm);
             let started = Instant::now();
             if let Some(waits) = waits.as_mut().filter(|waits| started >= waits.next_look) {
@@ -130,17 +141,19 @@ impl Observer {
 
     pub fn detach(&mut self, vm: &Vm) -> Result<()> {
         let Some(watch) = self.watches.get_mut(&vm.number) else { return Ok(()) };
+        self.sampler.detach(vm)?;
         watch.cpu.read(vm);
-        let sleepers = watch.waits.as_mut().map(|waits| std::mem::take(&mut waits.sleepers));
-        self.sampler.detach(vm, sleepers.unwrap_or_default())?;
-        let elapsed = self.began.map_or(Duration::ZERO, |began| began.elapsed());
-        self.summary.duration_ns = elapsed.as_nanos() as u64;
         if let Some(Err(error)) = watch.waits.as_mut().map(|waits| waits.timesheet.look(vm)) {
             let cause =
                 if error == Error::Gone { "it was killed".into() } else { error.to_string() };
             let note = format!("The tail of pid {} is missing: {cause}.", vm.pid);
             self.summary.notes.push(note);
         }
+        let span = watch.span();
+        let elapsed = span.end.saturating_duration_since(self.began.unwrap_or(span.start));
+        self.summary.duration_ns = self.summary.duration_ns.max(elapsed.as_nanos() as u64);
+        let sleepers = watch.waits.as_mut().map(|waits| std::mem::take(&mut waits.sleepers));
+        self.sampler.settle(vm, sleepers.unwrap_or_default(), span)?;
         self.receive()?;
         if let Some(Watch { cpu, waits, .. }) = self.watches.remove(&vm.number) {
             self.summary.cpu_ns += cpu.used_ns;

@@ -8,8 +8,9 @@
 //! total of a state is then shared among the stacks in proportion to how long each was seen.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use vmtrace_provider::layout::{Process, ProcessState, Worker, WorkerState};
@@ -296,6 +297,12 @@ impl Timesheet {
         }
         (self.latest, self.looks) = (at, self.looks + 1);
         Ok(())
+    }
+
+    /// From the first look to the latest.
+    pub fn span(&self) -> Range<Instant> {
+        let began = self.began.unwrap_or_else(Instant::now);
+        began..began + Duration::from_nanos(self.latest.elapsed)
     }
 
     pub fn end(&mut self, Ended { process, identity, .. }: Ended) {

@@ -1,15 +1,19 @@
 //! Coroutines and their frames.
 //!
 //! A stack that is in use changes between any two reads, and the pieces of two moments can make a
-//! stack that never was. So a [`Chain`] holds only the calls on which two whole reads agree.
+//! stack that never was. So a [`Chain`] holds only the calls on which several whole reads agree.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::{Error, Identity, Memory, Reader, Result};
-use crate::layout::{Code, Coroutine, Frame, Process};
+use crate::layout::{Code, Coroutine, Frame, Process, ProcessState};
 
 pub(super) const TRIES: usize = 4;
+/// Two reads of a program that switches every few nanoseconds often agree by chance.
+const AGREEING_READS: usize = 6;
+const MOST_READS: usize = 32;
+const MOST_FRAMES_READ: usize = 2 << 20;
 /// The budget that a call costs, for the memory that it takes here.
 const CALL_COST: usize = 128;
 /// The most coroutines that may wait for one another.
@@ -104,33 +108,44 @@ impl<M: Memory> Reader<'_, M> {
 
     /// The calls in progress in a process, across the coroutines that resumed its current one.
     pub fn chain(&mut self, process: &Process) -> Result<Chain> {
-        let calls = |links: &Links| links.iter().map(|(_, frames)| frames.len()).sum::<usize>();
-        let mut best = Err(Error::Changing("call stack"));
-        let mut earlier = None;
-        for _ in 0..=TRIES {
-            let links = match self.links(process) {
-                Ok(links) => links,
-                Err(error) => {
-                    best = best.or(Err(error));
-                    continue;
-                }
-            };
-            let Some(earlier) = earlier.replace(links.clone()) else { continue };
-            let (shared, is_whole) = agreed(&earlier, links);
-            if is_whole {
-                best = Ok((shared, false));
-                break;
-            }
-            if !best.as_ref().is_ok_and(|(best, _)| calls(best) >= calls(&shared)) {
-                best = Ok((shared, true));
-            }
-        }
-        let (links, is_cut) = best?;
+        let (links, is_cut) = self.steady_links(process)?;
         let mut coroutines = Vec::new();
         for (coroutine, frames) in links {
             coroutines.push((coroutine, self.calls(&frames)?));
         }
         Ok(Chain { coroutines, is_cut })
+    }
+
+    /// The stack, if enough reads in a row agree on it. Else what all the reads share, and `true`.
+    fn steady_links(&mut self, process: &Process) -> Result<(Links, bool)> {
+        let is_running = process.state == ProcessState::Running as u32;
+        let needed = if is_running { AGREEING_READS } else { 2 };
+        let size = |links: &Links| links.iter().map(|(_, frames)| frames.len() + 1).sum::<usize>();
+        let mut shared = Err(Error::Changing("call stack"));
+        let (mut last, mut streak, mut frames_read) = (Links::new(), 0, 0);
+        for _ in 0..MOST_READS {
+            let links = match self.links(process) {
+                Ok(links) => links,
+                Err(error) => {
+                    (shared, streak) = (shared.or(Err(error)), 0);
+                    continue;
+                }
+            };
+            let is_same = size(&last) == size(&links) && agreed(&last, links.clone()).1;
+            streak = if is_same { streak + 1 } else { 1 };
+            if streak == needed {
+                return Ok((links, false));
+            }
+            shared =
+                Ok(shared
+                    .map_or_else(|_| links.clone(), |shared| agreed(&shared, links.clone()).0));
+            frames_read += size(&links);
+            if frames_read > MOST_FRAMES_READ {
+                break;
+            }
+            last = links;
+        }
+        Ok((shared?, true))
     }
 
     fn links(&mut self, process: &Process) -> Result<Links> {

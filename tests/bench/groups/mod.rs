@@ -7,6 +7,7 @@ mod micro;
 mod points;
 mod probes_off;
 mod processes;
+mod profiling;
 mod real;
 mod startup;
 mod tracing_cost;
@@ -30,4 +31,5 @@ pub const GROUPS: &[Group] = &[
     Group { name: "processes", about: "messages and spawns, beside Erlang", run: processes::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
+    Group { name: "profiling", about: "profile, account and stacks", run: profiling::run },
 ];

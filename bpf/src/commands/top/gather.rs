@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -119,7 +119,8 @@ impl Gatherer {
         self.vms.remove(&vm.number);
         self.departed.insert(vm.number, (vm.pid, processes(vm)));
         let Ok(Probes { sampler, aggregator }) = &mut self.probes else { return Ok(()) };
-        sampler.detach(vm, Vec::new())?;
+        sampler.detach(vm)?;
+        sampler.settle(vm, Vec::new(), Instant::now()..Instant::now())?;
         aggregator.detach(vm).map(drop)
     }
 

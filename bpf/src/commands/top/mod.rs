@@ -105,11 +105,9 @@ impl Collector for Top<'_> {
     }
 
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
-        // A last period that is short says less than the one before it.
-        let is_stub = period.is_last
-            && period.duration < self.options.interval / 2
-            && self.page.duration_ns > 0;
-        if !is_stub {
+        // On a screen, a last period that is short says less than the one before it.
+        let is_stub = period.is_last && period.duration < self.options.interval / 2;
+        if !(is_stub && self.is_live && self.page.duration_ns > 0) {
             self.page = self.gatherer.page(period.duration)?;
         }
         self.page.notes.extend_from_slice(&period.notes);
@@ -117,9 +115,7 @@ impl Collector for Top<'_> {
             return self.draw();
         }
         // The last page stays on the screen when the terminal is given back.
-        if self.terminal.take().is_none() && is_stub {
-            return Ok(());
-        }
+        self.terminal = None;
         if self.options.format == Format::Json {
             return Ok(render::json(output, &self.page)?);
         }

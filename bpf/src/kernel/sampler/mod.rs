@@ -9,10 +9,11 @@ mod wire;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{Zeroable, bytes_of};
@@ -31,7 +32,7 @@ use wire::{Count, Counters, End, Header, Key, Mark, NOT_YET, Name, StackHead, Th
 /// Further stacks are counted here, at the price of a message for each sample.
 const MOST_KERNEL_COUNTS: u32 = 16384;
 /// The kernel's description of its own types.
-pub const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -96,12 +97,6 @@ pub struct Sleeper {
     pub stack: Stack,
 }
 
-struct Marked {
-    process: OwnedFd,
-    /// On the kernel's clock.
-    at: u64,
-}
-
 pub struct Sampler {
     /// First, so that programs are detached before they are unloaded.
     _links: Vec<Link>,
@@ -109,8 +104,8 @@ pub struct Sampler {
     inbox: Rc<RefCell<Vec<Vec<u8>>>>,
     loaded: Loaded,
     pub settings: Settings,
-    /// By the VM's number.
-    marked: HashMap<u32, Marked>,
+    /// A pidfd of each VM, by its number.
+    marked: HashMap<u32, OwnedFd>,
     stacks: Stacks,
     harvested: HashMap<Key, u64>,
     harvested_lost: [u64; 3],
@@ -177,7 +172,6 @@ impl Sampler {
             format!("cannot open pid {pid}; give the pid of the process, not of one of its threads")
         })?;
         let mark = Mark { root: vm.root_address, vm: vm.number, frame_size };
-        let at = self.kernel_time()?;
         let marking = self.loaded.map("marks")?.update(
             bytes_of(&process.as_raw_fd()),
             bytes_of(&mark),
@@ -187,21 +181,28 @@ impl Sampler {
             true => explain("mark the VM for sampling", &error),
             false => reader::Error::Gone.into(),
         })?;
-        self.marked.insert(vm.number, Marked { process, at });
+        self.marked.insert(vm.number, process);
         Ok(())
     }
 
-    /// Stops counting a VM, and adds the waits that only this side knows of: those that began before
-    /// the attach, and those that have not ended.
-    pub fn detach(&mut self, vm: &Vm, sleepers: Vec<Sleeper>) -> Result<()> {
-        let Some(Marked { process, at }) = self.marked.remove(&vm.number) else { return Ok(()) };
+    /// Stops counting a VM.
+    pub fn detach(&mut self, vm: &Vm) -> Result<()> {
+        let Some(process) = self.marked.remove(&vm.number) else { return Ok(()) };
         let (marks, process_key) = (self.loaded.map("marks")?, process.as_raw_fd().to_ne_bytes());
         // It has no mark if it has ended, and another VM's if it has run a new program.
         let mark = marks.lookup(&process_key, MapFlags::ANY).ok().flatten();
         if mark.and_then(|mark| decode::<Mark>(&mark)).is_some_and(|mark| mark.vm == vm.number) {
             let _ = marks.delete(&process_key);
         }
-        let now = self.kernel_time()?;
+        Ok(())
+    }
+
+    /// Forgets the threads of a VM that is detached, and adds the waits that only this side knows
+    /// of: those that began before `span`, and those that had not ended with it.
+    pub fn settle(&mut self, vm: &Vm, sleepers: Vec<Sleeper>, span: Range<Instant>) -> Result<()> {
+        let (kernel, ours) = (self.kernel_time()?, Instant::now());
+        let [start, end] = [span.start, span.end]
+            .map(|then| kernel.saturating_sub((ours - then).as_nanos() as u64));
         self.receive()?;
 
         let (map, mut threads) = (self.loaded.map("threads")?, HashMap::new());
@@ -212,17 +213,20 @@ impl Sampler {
         for Sleeper { thread, process, stack } in sleepers {
             // A thread on a CPU meets the timer, so one that was never seen never woke.
             let seen = threads.get(&thread).map(|thread| [thread.first_woken, thread.first_ran]);
-            let [woken, ran] = seen.unwrap_or([NOT_YET; 2]).map(|time| time.min(now).max(at));
+            let [woken, ran] = seen.unwrap_or([NOT_YET; 2]).map(|time| time.min(end).max(start));
             let process = if self.settings.by_process { process } else { 0 };
             let (place, activity) = (Place::Native, Activity::Blocked);
             self.add_wait(
                 Slice { vm: vm.number, process, place, activity, stack, ns: 0 },
-                [at, woken, ran],
+                [start, woken, ran],
             );
         }
         for thread in threads.values().filter(|thread| thread.left != 0) {
-            let woken = if thread.woken == 0 { now } else { thread.woken };
-            self.add_wait(self.slice(&thread.key, 0), [thread.left, woken, now]);
+            let woken = if thread.woken == 0 { end } else { thread.woken.min(end) };
+            self.add_wait(
+                self.slice(&thread.key, 0),
+                [thread.left.max(start), woken.max(start), end],
+            );
         }
         Ok(())
     }
@@ -339,7 +343,7 @@ impl Slice {
             Place::Lua | Place::Native => "outside any call",
             Place::Gc => "gc",
             Place::Scheduler => "scheduler",
-            Place::NoWorker => "not a worker",
+            Place::NoWorker => "other thread",
             Place::Lost => "lost",
         };
         self.stack.iter().cloned().chain([pseudo_frame(last)]).collect()

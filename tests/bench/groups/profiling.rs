@@ -1,0 +1,107 @@
+//! What `profile` and `account` cost the target, and how long `stacks` takes.
+
+use std::process::Command;
+
+use harness::{Need, Run, Scratch, Target, paths, vmlua, vmtrace};
+use serde_json::Value;
+
+use crate::Bench;
+use crate::measure::{Sample, interleaved_by, program};
+use crate::report::Goal;
+
+pub fn run(bench: &mut Bench) {
+    if !bench.report.has("profiling", &[Need::Bpf]) {
+        return;
+    }
+    if bench.wants("cpu") {
+        ["2", "100"].into_iter().for_each(|depth| cpu(bench, depth));
+    }
+    if bench.wants("wall") {
+        wall(bench, ["calls", "100"]);
+        wall(bench, ["messages", "2000000"]);
+    }
+    if bench.wants("stacks") {
+        stacks(bench);
+    }
+}
+
+fn workload(mut lua: Command, arguments: [&str; 2]) -> Command {
+    lua.arg(program("sampled.lua")).args(arguments);
+    lua
+}
+
+fn traced(options: &[&str]) -> Command {
+    let mut command = vmtrace();
+    command.args(options).arg("--").arg(paths::binary("vmlua"));
+    command
+}
+
+fn seconds(sample: &Sample) -> f64 {
+    *sample.numbers().last().expect("the program prints its time")
+}
+
+fn slowdown(traced: f64, plain: f64) -> f64 {
+    (traced / plain - 1.0) * 100.0
+}
+
+/// The slowdown is near the noise, so the program's own measure of its walks is shown beside it.
+fn cpu(bench: &mut Bench, depth: &str) {
+    let scratch = Scratch::new();
+    let file = scratch.path().join("report");
+    let options = ["profile", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
+    let commands = [vmlua(), traced(&options)].map(|lua| workload(lua, ["calls", depth]));
+    let [plain, sampled] =
+        interleaved_by(bench.runs * 2, commands, seconds).map(|run| seconds(&run));
+    let report: Value = serde_json::from_str(&scratch.read("report")).expect("a JSON report");
+    let figure = |field: &str| report[field].as_f64().expect("a number");
+    println!(
+        "depth {depth}: {plain:.3} s alone, {sampled:.3} s sampled; a walk takes {:.1} us, {:.3}% in all",
+        figure("kernel_ns") / figure("samples") / 1e3,
+        figure("kernel_ns") / figure("cpu_ns") * 100.0
+    );
+    let what = format!("profile at 99 Hz, depth {depth}: slowdown");
+    bench.report.target(&what, slowdown(sampled, plain), "%", Goal::AtMost(1.0));
+}
+
+fn wall(bench: &mut Bench, arguments: [&str; 2]) {
+    let commands = [
+        vmlua(),
+        traced(&["profile", "--wall", "-o", "/dev/null"]),
+        traced(&["account", "-o", "/dev/null"]),
+    ];
+    let commands = commands.map(|lua| workload(lua, arguments));
+    let [plain, wall, account] =
+        interleaved_by(bench.runs, commands, seconds).map(|run| seconds(&run));
+    println!(
+        "{}: {plain:.3} s alone, {:+.1}% under profile --wall, {:+.1}% under account",
+        arguments.join(" "),
+        slowdown(wall, plain),
+        slowdown(account, plain)
+    );
+}
+
+fn stacks(bench: &mut Bench) {
+    let mut target = Target::start(
+        "local process = require 'process'
+        local function serve(depth) if depth > 1 then serve(depth - 1) else process.receive() end end
+        for i = 1, 1000 do process.spawn(serve, i % 10 + 1) end
+        gate()",
+    );
+    let pid = target.pid().to_string();
+    let command = || {
+        let mut command = vmtrace();
+        command.args(["stacks", "-p", &pid]);
+        command
+    };
+    target.wait_until("every process to wait", |_| {
+        !command().run().success().stdout.contains("runnable")
+    });
+    let [run] = interleaved_by(bench.runs, [command()], |run| run.wall_seconds);
+    assert!(run.stdout.contains("1001 processes"), "{}", run.stdout);
+    bench.report.target(
+        "stacks of 1,000 processes",
+        run.wall_seconds * 1e3,
+        " ms",
+        Goal::AtMost(100.0),
+    );
+}
