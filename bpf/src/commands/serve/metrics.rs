@@ -256,8 +256,9 @@ mod tests {
             let mut metrics = Metrics::new(&[Of::Calls], &[], most_series);
             calls.chunks(7).for_each(|calls| metrics.add(harvest_of(calls)));
             let page = metrics.page(&Census::default());
-            prop_assert!(values(&page, "_count{").count() <= most_series + 1);
-            prop_assert_eq!(values(&page, "_count{").sum::<usize>(), calls.len());
+            let counts = Vec::from_iter(values(&page, "_seconds_count"));
+            prop_assert!(counts.len() <= most_series + 1);
+            prop_assert_eq!(counts.iter().sum::<usize>(), calls.len());
             prop_assert_eq!(values(&page, "le=\"+Inf\"").sum::<usize>(), calls.len());
             for power in 8..=36 {
                 let below = calls.iter().filter(|(_, value)| *value < 1 << power).count();
