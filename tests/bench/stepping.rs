@@ -1,7 +1,7 @@
 //! Instruction counts of a process that a tracer is attached to.
 //!
 //! Uprobes cannot be set in a program under valgrind, and many machines have no hardware counters.
-//! So the process is single-stepped, which is exact, and takes some microseconds an instruction.
+//! So the process is single-stepped, which is exact, and takes tens of microseconds an instruction.
 
 use std::io;
 

@@ -40,10 +40,10 @@ fn program() -> (String, Vec<String>) {
         writeln!(source, "  return total\nend").unwrap();
     }
     source += "local order = {size = 3, is_void = false}
-        while true do
+        for _ = 1, 10 do
           gate()
           local total = 0
-          for _ = 1, 250 do
+          for _ = 1, 20 do
             for _, step in ipairs(steps) do total = step(order, total) end
           end
         end";

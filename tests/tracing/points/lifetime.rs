@@ -52,7 +52,7 @@ fn they_reach_a_loop_that_never_blocks() {
 /// still runs.
 const ROUNDS: &str = "
     collectgarbage('stop')
-    while gate() or true do
+    for _ = 1, 5 do gate()
       local before = collectgarbage('count')
       for i = 1, 97 do
         local _ = i --@shared

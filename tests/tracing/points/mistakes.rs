@@ -88,7 +88,7 @@ fn the_operator_can_turn_expressions_off() {
     require!(Need::Bpf);
     let mut lua = vmlua();
     lua.env("VMLUA_TRACE_EXPRESSIONS", "off");
-    let mut target = Target::start_with(lua, "while true do gate()\n  local _ = 1\nend");
+    let mut target = Target::start_with(lua, "for _ = 1, 5 do gate()\n  local _ = 1\nend");
     let uses: [&[&str]; 3] = [
         &["log", "main.lua:2", "1"],
         &["count", "main.lua:2", "--if", "true"],
