@@ -3,11 +3,11 @@
 
 use std::fmt::Write;
 
-use harness::{Need, Scratch, Target, Vmtrace, paths, vmlua, vmtrace};
+use harness::{Need, Scratch, Target, Vmtrace, lua_command, paths, vmtrace};
 
 use super::real;
 use crate::Bench;
-use crate::measure::{Sample, try_sample};
+use crate::measure::try_sample;
 use crate::report::Goal;
 use crate::stepping::instructions_to_next_gate;
 
@@ -76,27 +76,36 @@ fn cold_points(bench: &mut Bench) {
     bench.report.target("100 cold points: extra instructions", extra, "%", Goal::AtMost(1.0));
 }
 
-/// The times are of the whole command, so they include loading BPF and writing the report.
+/// The verdict is on the program's life from its start to its exit, which includes its wait for the
+/// tracer to attach. `vmtrace` also loads BPF before that and waits for the kernel to remove its
+/// probe afterwards, in a time that does not depend on the program; that is shown too.
 fn coverage(bench: &mut Bench) {
+    const TIMED: &str = r#"TIMEFORMAT=%R; { time "$@" 2>&3; } 3>&2 2>"$0""#;
     let scratch = Scratch::new();
     for case in real::cases(&scratch) {
-        let mut traced = vmtrace();
-        traced.args(["coverage", "--format", "lcov", "-o"]).arg(scratch.path().join("lcov"));
-        traced.arg("--").arg(paths::binary("vmlua"));
-        let mut commands = [vmlua(), traced];
-        commands.iter_mut().for_each(&case.configure);
-        let mut best = [f64::INFINITY; 2];
+        let mut commands = [lua_command("bash"), vmtrace()];
+        commands[1].args(["coverage", "--format", "lcov", "-o"]).arg(scratch.path().join("lcov"));
+        commands[1].args(["--", "bash"]);
+        for command in &mut commands {
+            command.env("LC_NUMERIC", "C").args(["-c", TIMED]).arg(scratch.path().join("seconds"));
+            (case.configure)(command.arg(paths::binary("vmlua")));
+        }
+        let (mut lives, mut wholes) = ([f64::INFINITY; 2], [f64::INFINITY; 2]);
         for _ in 0..bench.runs {
-            for (best, command) in best.iter_mut().zip(&mut commands) {
-                let Sample { wall_seconds, .. } = try_sample(command, case.exit_code)
-                    .unwrap_or_else(|message| panic!("{message}"));
-                *best = best.min(wall_seconds);
+            for (index, command) in commands.iter_mut().enumerate() {
+                let run = try_sample(command, case.exit_code).unwrap_or_else(|why| panic!("{why}"));
+                let life: f64 = scratch.read("seconds").trim().parse().expect("bash gives a time");
+                lives[index] = lives[index].min(life);
+                wholes[index] = wholes[index].min(run.wall_seconds);
             }
         }
-        let ([plain, traced], name) = (best, case.name);
+        let ([plain, traced], whole, name) = (lives, wholes[1], case.name);
         let lines = scratch.read("lcov").lines().filter(|line| line.starts_with("DA:")).count();
-        println!("{name}: {traced:.3} s against {plain:.3} s, for {lines} lines");
-        let what = format!("{name}: slowdown under coverage");
+        println!(
+            "{name}: {traced:.3} s against {plain:.3} s, for {lines} lines; {whole:.3} s with \
+             vmtrace's own start and end"
+        );
+        let what = format!("{name}: the program's slowdown under coverage");
         bench.report.target(&what, (traced / plain - 1.0) * 100.0, "%", Goal::AtMost(5.0));
     }
 }
