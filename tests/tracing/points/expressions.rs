@@ -8,6 +8,7 @@ use super::{at, launch_json, with_main};
 const PROGRAM: &str = r#"
 local account, list, calls = {balance = 10}, {3, 1, 2}, 0
 local long, words = ("x"):rep(8 << 20), ("a b c"):gmatch("%a")
+local one = (" "):rep(1 << 20) .. 1
 local emptied = {} for i = 1, 300000 do emptied[i] = i end for i = 1, 299999 do emptied[i] = nil end
 local caching = setmetatable({}, {__index = function(self, key) self[key] = 1 return 1 end})
 local counting = setmetatable({}, {__tostring = function() calls = calls + 1 return "" end})
@@ -33,6 +34,7 @@ assert(NEW == nil and words() == "a" and math.random(1 << 40) == expected)
 const TABLE: &str = "cannot change a table of the program";
 const VARIABLE: &str = "cannot change a variable of the program";
 const STEPS: &str = "over its budget of 20000 instructions";
+const TIME: &str = "over its budget of 20 ms";
 const MEMORY: &str = "over its budget of 1 MiB";
 
 const REFUSED: &[(&str, &str)] = &[
@@ -52,6 +54,14 @@ const REFUSED: &[(&str, &str)] = &[
     ("table.insert(list, 1)", TABLE),
     ("table.sort(list)", TABLE),
     ("table.insert(setmetatable({}, {__newindex = list}), 0)", "needs a plain table"),
+    (
+        "local t = {2, 1} table.sort(t, function() t[1] = nil return setmetatable(t, {__newindex = list}) end)",
+        "'table.sort' needs a plain table",
+    ),
+    ("return #setmetatable({}, {__len = words})", "cannot change an iterator"),
+    ("for _ in table.insert, list, 1 do end", TABLE),
+    ("table.sort({list, list}, table.insert)", TABLE),
+    ("return ('a'):gsub('a', print)", "cannot call 'print'"),
     ("table.move({0}, 1, 1, 1, list)", "cannot call 'table.move'"),
     ("setmetatable({}, {__gc = function() calls = 1 end})", "has '__gc'"),
     ("words()", "cannot change an iterator"),
@@ -69,6 +79,9 @@ const REFUSED: &[(&str, &str)] = &[
     ("return ('a'):rep(40):find(('a?'):rep(40) .. ('a'):rep(40) .. 'b')", STEPS),
     ("return ('a'):rep(3000):gsub('.-.-.-b', '')", STEPS),
     ("for _ in ('('):rep(50000):gmatch('%b()') do end", STEPS),
+    ("return ('a'):rep(10000):gsub('', ('%0'):rep(100000))", STEPS),
+    ("while true do select(one) end", TIME),
+    ("while true do for _ = one, 0 do end end", TIME),
     ("return long:upper()", STEPS),
     ("return long:byte(1, -1)", STEPS),
     ("return table.unpack({}, 1, 900000)", STEPS),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use harness::{Need, Run, Scratch, lua_command, paths, require, vmlua};
 
-use super::{counts, items, launch_json, numbers};
+use super::{counts, items, launch, launch_json, numbers, with_main};
 
 const SHAPES: &str = include_str!("shapes.lua");
 const LAYOUTS: u64 = 14;
@@ -100,4 +100,17 @@ fn coverage_agrees_with_the_line_hook_of_puc_lua() {
         Vec::from_iter(expected.keys().filter(is_plain))
     );
     assert!(ran.iter().filter(is_plain).count() > 30);
+}
+
+#[test]
+fn lines_count_the_same_in_crlf_files_and_dumps_and_stripped_code_says_it_has_none() {
+    require!(Need::Bpf);
+    let scratch = with_main("load(string.dump(loadfile('dos.lua')))()");
+    scratch.write("dos.lua", "#!/bin/lua\r\nfor i = 1, 3 do\r\n  local _ = i\r\nend\r\n");
+    assert_eq!(counts(&launch_json(&scratch, &["count", "dos.lua:2", "dos.lua:3"])[0]), [4, 3]);
+
+    let mut dump = vmlua();
+    dump.arg("-e").arg("io.open('main.lua', 'w'):write(string.dump(loadfile('dos.lua'), true))");
+    dump.current_dir(scratch.path()).run().success();
+    launch(&scratch, &["count", "dos.lua:3"]).code(125).stderr_has("Stripped code has no path");
 }

@@ -128,7 +128,8 @@ impl Search {
         let Some(&finding) = self.findings.values().next() else {
             return Some(format!(
                 "{} matched no file in any process that ran during the trace; give the end of the \
-                 path that the program loads, such as app.lua or lib/app.lua",
+                 path that the program loads, such as app.lua or lib/app.lua. Stripped code has \
+                 no path",
                 self.place.file
             ));
         };

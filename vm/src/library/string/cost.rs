@@ -54,12 +54,15 @@ pub fn search_work(lua: &Lua, name: &str, limit: usize) -> Result<usize> {
     };
     let pattern = cache::compiled(text, name != "string.gmatch")?;
     let mut matcher = Matcher::metered(&pattern, subject.bytes(), &mut allowance);
-    let mut previous_end = None;
+    let (mut previous_end, mut matches) = (None, 0_usize);
     for _ in 0..searches {
         let Ok(Some(found)) = matcher.find(previous_end.unwrap_or(start), previous_end) else {
             break;
         };
-        previous_end = Some(found.end);
+        (previous_end, matches) = (Some(found.end), matches + 1);
     }
-    Ok(allowance.work)
+    // A template is read again for each match, even if it comes to nothing.
+    let replacement = lua.arg(3).as_string().filter(|_| name == "string.gsub");
+    let template = replacement.filter(|text| text.bytes().contains(&b'%'));
+    Ok(allowance.work.saturating_add(template.map_or(0, |text| text.len().saturating_mul(matches))))
 }

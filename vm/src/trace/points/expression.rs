@@ -153,7 +153,7 @@ impl Scope<'_> {
         let source =
             [b"return function(", &*names.join(&b','), b") return ", text.as_bytes(), b"\nend"];
         let chunk = compile(&source.concat(), CHUNK_NAME, lua.global().loops.get() as usize);
-        let chunk = chunk.map_err(guard::refuse)?;
+        let chunk = chunk.map_err(|message| guard::refuse(tidy(&message)))?;
         let closure = lua.instantiate(Arc::clone(&chunk.children[0]))?;
         Ok(Compiled { text: text.into(), position: self.position, closure, inputs })
     }

@@ -5,9 +5,14 @@
 //! a store is allowed only into what this evaluation has made, and work is paid for in advance. The
 //! collector, hooks and polls are off meanwhile, so none of the program's code runs unjudged.
 //!
+//! Prices are estimates, and some work has none, such as reading a long string as a number. So the
+//! time is watched too. It is CPU time, because a busy machine must not make an expression fail.
+//!
 //! A refusal stands for the rest of the evaluation, even if a `pcall` catches its error.
 
 use std::cell::{Cell, RefCell};
+
+use vmtrace_provider::now;
 
 use super::natives;
 use crate::bytecode::{Capture, Instruction, Operand, Source};
@@ -22,12 +27,17 @@ const STEPS: usize = 20_000;
 const BYTES_PER_STEP: usize = 64;
 /// By how much the heap may grow.
 const MEMORY: usize = 1 << 20;
+/// The CPU time after which no step is taken.
+const MILLISECONDS: u64 = 20;
+const MILLISECOND: u64 = 1_000_000;
 
 struct Guard {
     /// The coroutine, while an expression runs on this thread.
     lua: Cell<Option<Gc<Lua>>>,
     steps: Cell<usize>,
     heap_limit: Cell<usize>,
+    /// When to look at the CPU time, which takes a system call.
+    look_at: Cell<u64>,
 }
 
 #[derive(Default)]
@@ -35,11 +45,19 @@ struct Notes {
     /// The addresses of the tables, upvalues and iterators that the evaluation has made.
     own: foldhash::HashSet<usize>,
     refusal: Option<Vec<u8>>,
+    /// The thread's CPU time at the first look.
+    cpu_start: Option<u64>,
 }
 
 thread_local! {
-    static GUARD: Guard =
-        const { Guard { lua: Cell::new(None), steps: Cell::new(0), heap_limit: Cell::new(0) } };
+    static GUARD: Guard = const {
+        Guard {
+            lua: Cell::new(None),
+            steps: Cell::new(0),
+            heap_limit: Cell::new(0),
+            look_at: Cell::new(0),
+        }
+    };
     static NOTES: RefCell<Notes> = RefCell::default();
 }
 
@@ -54,6 +72,7 @@ pub fn run<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Vec<u8>>
         guard.lua.set(Some(lua.as_gc()));
         guard.steps.set(STEPS);
         guard.heap_limit.set(lua.heap().size().saturating_add(MEMORY));
+        guard.look_at.set(now() + MILLISECOND);
     });
     let (handlers, attention) = (lua.handlers.replace(&GUARDED), lua.attention.replace(0));
     let budget = lua.budget.replace(i32::MAX);
@@ -62,10 +81,11 @@ pub fn run<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Vec<u8>>
     lua.attention.set(attention);
     lua.budget.set(budget);
     // The process polls as often as it would have for this much work of its own.
-    lua.charge((STEPS - steps_left()) * BYTES_PER_STEP);
+    lua.charge(steps_taken() * BYTES_PER_STEP);
     GUARD.with(|guard| guard.lua.set(None));
     let refusal = NOTES.with_borrow_mut(|notes| {
         notes.own.clear();
+        notes.cpu_start = None;
         notes.refusal.take()
     });
     match (refusal, outcome) {
@@ -91,12 +111,37 @@ pub fn steps_left() -> usize {
     GUARD.with(|guard| guard.steps.get())
 }
 
+pub fn steps_taken() -> usize {
+    STEPS - steps_left()
+}
+
 pub fn spend(steps: usize) -> Result<()> {
     let Some(left) = steps_left().checked_sub(steps) else {
         return Err(refuse(format!("the expression is over its budget of {STEPS} instructions")));
     };
     GUARD.with(|guard| guard.steps.set(left));
     Ok(())
+}
+
+/// Allows one more instruction or native.
+fn take_step() -> Result<()> {
+    spend(1)?;
+    reserve(0)?;
+    if now() < GUARD.with(|guard| guard.look_at.get()) { Ok(()) } else { look_at_cpu_time() }
+}
+
+#[cold]
+fn look_at_cpu_time() -> Result<()> {
+    GUARD.with(|guard| guard.look_at.set(now() + MILLISECOND));
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    let used = time.tv_sec as u64 * 1000 * MILLISECOND + time.tv_nsec as u64;
+    let start = NOTES.with_borrow_mut(|notes| *notes.cpu_start.get_or_insert(used));
+    if used.saturating_sub(start) < MILLISECONDS * MILLISECOND {
+        return Ok(());
+    }
+    Err(refuse(format!("the expression is over its budget of {MILLISECONDS} ms")))
 }
 
 /// Pays for going through the strings among `values`.
@@ -191,8 +236,7 @@ pub fn step(lua: &Lua, execute: fn(&Lua) -> Unwind) -> Unwind {
 
 fn judge(lua: &Lua, code: &Code, base: Place, instruction: Instruction) -> Result<()> {
     use Instruction as I;
-    spend(1)?;
-    reserve(0)?;
+    take_step()?;
     let register = |register: u8| (base + register.into()).get();
     let value = |operand: Operand| match operand.source() {
         Source::Register(index) => register(index),
@@ -262,7 +306,7 @@ fn judge(lua: &Lua, code: &Code, base: Place, instruction: Instruction) -> Resul
 #[inline(never)]
 pub fn invoke(lua: &Lua) -> Unwind {
     let native = lua.frame().native().expect("only a native's frame is invoked");
-    match spend(1).and_then(|()| reserve(0)).and_then(|()| natives::call(lua, native)) {
+    match take_step().and_then(|()| natives::call(lua, native)) {
         Ok(count) => lua.end_call(count),
         Err(unwind) => unwind,
     }

@@ -6,7 +6,7 @@
 use super::guard;
 use crate::library;
 use crate::object::{Native, Value};
-use crate::state::{Event, Lua, Result};
+use crate::state::{Event, Lua, Result, Unwind};
 
 /// The slots or pattern items that are gone through for the price of a step.
 const ITEMS_PER_STEP: usize = 8;
@@ -42,6 +42,9 @@ fn judge(lua: &Lua, name: &str) -> Result<()> {
         "rawset" => guard::require_storable(lua, first, lua.arg(2), lua.arg(3)),
         "setmetatable" => {
             guard::require_own(first, "a table")?;
+            if is_being_sorted(lua, first) {
+                return Err(needs_plain_table("table.sort"));
+            }
             match lua.arg(2).as_table().map(|table| lua.global().event_of(table, Event::Gc)) {
                 Some(finalizer) if !finalizer.is_nil() => {
                     Err(guard::refuse("an expression cannot make a table that has '__gc'"))
@@ -53,10 +56,7 @@ fn judge(lua: &Lua, name: &str) -> Result<()> {
             guard::require_own(first, "a table")?;
             let is_append = name == "table.insert" && lua.count() == 2;
             match lua.metatable(first) {
-                // Its stores could be passed on to the program's tables.
-                Some(_) => {
-                    Err(guard::refuse(format!("in an expression, '{name}' needs a plain table")))
-                }
+                Some(_) => Err(needs_plain_table(name)),
                 None if is_append => Ok(()),
                 None => spend_on_list(lua, name, Value::NIL, Value::NIL, 0),
             }
@@ -90,6 +90,20 @@ fn judge(lua: &Lua, name: &str) -> Result<()> {
             _ => refuse(),
         },
     }
+}
+
+/// A metatable could pass the native's stores on to the program's tables.
+fn needs_plain_table(name: &str) -> Unwind {
+    guard::refuse(format!("in an expression, '{name}' needs a plain table"))
+}
+
+/// Of the natives that store, only `table.sort` calls back between its stores.
+fn is_being_sorted(lua: &Lua, table: Value) -> bool {
+    // The evaluation's frames are the innermost, and it has paid a step for each.
+    lua.frames().iter().rev().take(guard::steps_taken()).any(|frame| {
+        frame.native().is_some_and(|native| native.name == "table.sort")
+            && frame.base.get().get().raw_equals(table)
+    })
 }
 
 /// A table that has been emptied has a long way from one entry to the next.
