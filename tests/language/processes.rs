@@ -75,6 +75,48 @@ fn the_program_ends_with_the_main_process_and_flushes_every_file() {
 }
 
 #[test]
+fn the_end_of_the_program_garbles_nothing_that_others_are_writing() {
+    let writers = "for _, name in ipairs { 'file', false } do
+            process.spawn(function()
+                local file = name and io.open(name, 'w') or io.stdout
+                process.send(1, 'writing')
+                for i = 1, math.huge do file:write(i .. '\\n') end
+            end)
+            process.receive()
+        end";
+    for ending in ["", "os.exit(0)"].repeat(10) {
+        let scratch = Scratch::new();
+        scratch.write("main.lua", format!("local process = require 'process' {writers} {ending}"));
+        let mut lua = with(&[("VMLUA_WORKERS", "3")]);
+        let output = lua.current_dir(scratch.path()).arg("main.lua").run().success();
+        for text in [output.stdout, scratch.read("file")] {
+            let wrong = text.lines().zip(1..).find(|&(line, number)| line.parse() != Ok(number));
+            assert_eq!(wrong, None);
+        }
+    }
+}
+
+#[test]
+fn a_killed_process_that_waits_long_for_a_worker_still_tidies_up_first() {
+    // The short loop moves the woken victim to the back of the run queue.
+    let source = "local function spin() while true do end end
+        local victim = process.spawn(function()
+            local _ <close> = setmetatable({}, { __close = function() process.send(1, 'closed') end })
+            process.send(1, 'ready') process.receive() spin()
+        end)
+        process.receive() process.monitor(victim)
+        local crowd = {}
+        for i = 1, 150 do crowd[i] = process.spawn(function() process.receive() spin() end) end
+        process.sleep(0)
+        for _, pid in ipairs(crowd) do process.send(pid, 'go') end
+        process.send(victim, 'go')
+        for _ = 1, 1000 do end
+        process.kill(victim)
+        print(process.receive(), process.receive().status)";
+    run(&[("VMLUA_WORKERS", "1")], source).success().stdout_has("closed\tkilled");
+}
+
+#[test]
 fn a_deadlock_is_reported_with_every_stack() {
     let source = "local function serve() process.receive(nil, function() end) end
         for _ = 1, 20 do process.send(process.spawn(serve), 'unwanted') end

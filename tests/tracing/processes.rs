@@ -188,6 +188,19 @@ fn calls_and_pauses_are_timed_rightly_across_preemption_and_threads() {
 }
 
 #[test]
+fn a_kill_ends_the_calls_in_every_running_coroutine() {
+    require!(Need::Bpf);
+    let source = "gate()
+        local function inner() process.send(1, 'ready') process.receive() end
+        local function outer() coroutine.wrap(inner)() end
+        local pid = process.spawn(function() coroutine.wrap(outer)() end)
+        process.receive() process.kill(pid) process.join(pid)";
+    let report = latency(&["-f", "inner", "-f", "outer"], "2", source);
+    assert_eq!([&row(&report, "inner")["count"], &row(&report, "outer")["count"]], [1, 1]);
+    assert_eq!(report["open"], serde_json::json!([]));
+}
+
+#[test]
 fn every_turn_on_a_worker_begins_and_ends_once() {
     require!(Need::Tracer(Tracer::Bpftrace));
     let source = "gate()

@@ -24,8 +24,19 @@ process.kill(blocked[6])
 check.values(process.join(blocked[6]))(false, "killed")
 check.equal(process.receive().down, blocked[6])
 
--- Starting a command flushes every file, and must not wait for those that are being read.
+-- Starting a command flushes the caller's files, and must not wait for those that are being read.
 local reader = process.spawn(function() return io.popen("cat pipe1"):read("a") end)
 process.sleep(0.02)
 io.popen("echo text > pipe1"):close()
 check.values(process.join(reader))(true, "text\n")
+
+-- Nor for one that is being written, and neither must the end of the program.
+process.spawn(function()
+  local unread = io.open("pipe2", "r+")
+  process.send(1, "writing")
+  unread:write(("x"):rep(100000):byte(1, -1))
+end)
+process.receive()
+process.sleep(0.05)
+local _ <close> = io.open("own", "w"):write("flushed")
+check.equal(io.popen("cat own"):read("a"), "flushed")

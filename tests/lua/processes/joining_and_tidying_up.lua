@@ -27,9 +27,40 @@ for _, ending in ipairs(endings) do
   check.equal(process.receive(0), "finalized")
 end
 
--- Handlers that never end cannot outlast a kill.
+-- A kill closes the coroutines that are under way, innermost first, with its reason as the error.
+local function nest(depth, call)
+  local _ <close> = setmetatable({}, {
+    __close = function(_, reason) collectgarbage() process.send(1, depth .. " " .. reason) end,
+  })
+  if depth == 3 then return process.send(1, "ready"), process.receive() end
+  call(coroutine.wrap(function() nest(depth + 1, call) end))
+end
+for _, call in ipairs { pcall, function(body) string.gsub("x", "x", body) end } do
+  pid = process.spawn(nest, 1, call)
+  check.equal(process.receive(), "ready")
+  process.kill(pid, "stop")
+  check.values(process.join(pid))(false, "stop")
+  for depth = 3, 1, -1 do check.equal(process.receive(0), depth .. " stop") end
+end
+
+-- Handlers that never end cannot outlast a kill, even if the process had ended by itself.
+local ended = process.spawn(function()
+  kept = setmetatable({}, { __gc = function() process.send(1, "stuck") process.receive() end })
+  return "result"
+end)
+check.equal(process.receive(), "stuck")
+check.equal(process.kill(ended), false)
 pid = process.spawn(function()
   local _ <close> = setmetatable({}, { __close = function() while true do end end })
   process.kill(process.self())
 end)
 check.values(process.join(pid))(false, "killed")
+check.values(process.join(ended))(true, "result")
+
+-- The debug library finds the function that starts a process, and calling it does no harm.
+local _, start, handler = process.join(process.spawn(function()
+  check.raises("already started", debug.getinfo(2, "f").func)
+  return debug.getinfo(2, "f").func, (select(2, debug.getlocal(2, 1)))
+end))
+check.raises("already started", start)
+check.equal(handler("error"), "error")

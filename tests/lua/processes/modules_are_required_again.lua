@@ -34,6 +34,27 @@ package.loaded.counter = nil
 local _, module = process.join(process.spawn(function() return (require "counter") end))
 check.values(module, module.loaded_by)(package.loaded.counter, 1)
 
+-- A module may receive while it loads, and does not see the messages that wait for it.
+write("asking.lua", [[
+  local process = require "process"
+  loads = (loads or 0) + 1
+  if process.self() == 1 then return {} end
+  process.send(1, "asking")
+  return { answer = process.receive() }
+]])
+local asking = require "asking"
+for _, is_required in ipairs { false, true } do
+  pid = process.spawn(function()
+    process.receive()
+    if is_required then require "asking" end
+    return process.receive().answer, process.receive()[1] == require "asking", loads
+  end)
+  for _, message in ipairs { "go", asking, { asking } } do process.send(pid, message) end
+  check.equal(process.receive(), "asking")
+  process.send(pid, 42)
+  check.values(process.join(pid))(true, 42, true, 1)
+end
+
 -- A message whose module fails is an error in its place, and does not block those behind it.
 pid = process.spawn(function()
   check.raises("a message from process 1 needs a module that fails to load", process.receive)

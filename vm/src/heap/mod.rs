@@ -212,6 +212,11 @@ impl Heap {
         self.finalizable.borrow().len()
     }
 
+    /// The objects whose finalizers have not been called, dead or alive.
+    pub fn awaiting_finalizers(&self) -> Vec<Value> {
+        self.finalizable.borrow().iter().chain(&*self.to_finalize.borrow()).copied().collect()
+    }
+
     /// The next object whose finalizer is due.
     pub fn next_to_finalize(&self) -> Option<Value> {
         let value = self.to_finalize.borrow_mut().pop_front()?;

@@ -4,6 +4,7 @@ pub mod base;
 mod buffer;
 pub mod coroutine;
 pub mod debug;
+pub mod flush;
 pub mod io;
 pub mod math;
 pub mod os;

@@ -63,13 +63,9 @@ impl File {
         Self::opened(unsafe { libc::tmpfile() })
     }
 
-    /// Starts `command`, after all pending output, so that the command's comes later.
     pub fn pipe(command: &CStr, mode: &CStr) -> Outcome<Self> {
-        // SAFETY: a null stream means all of them, and both arguments are C strings.
-        Self::opened(unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::popen(command.as_ptr(), mode.as_ptr())
-        })
+        // SAFETY: both are C strings.
+        Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr()) })
     }
 
     /// Lets `fflush(NULL)` and `exit` pass this stream, if it only reads and may block in that.

@@ -43,6 +43,10 @@ fn end(lua: &Lua, result: Result<()>, judge: impl FnOnce(&Lua, Result<()>) -> bo
         report::main_killed(killed);
     }
     let is_closed = super::tidy_up(lua, killed.as_ref().unwrap_or(&outcome));
+    let killed = killed.or_else(|| {
+        let late = member.task.lock().outcome.clone().filter(|_| !is_closed);
+        late.inspect(|late| report::main_killed(late))
+    });
     scheduler::stop();
     trace::exited(lua.global(), killed.as_ref().unwrap_or(&outcome), &member.task.queued);
     i32::from(!(succeeded && is_closed && killed.is_none()))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::directory;
 use super::mailbox::Mailbox;
 use super::scheduler::Sleeper;
+use super::spawned::Life;
 use super::task::{Pid, Task, Wait};
 use crate::state::{Global, Lua, Result, Unwind};
 
@@ -23,6 +24,7 @@ pub struct Member {
     /// The thread that waits with the process on its stack, if one does.
     pub pinned_to: Cell<Option<Arc<Sleeper>>>,
     pub ending: Cell<Option<Ending>>,
+    pub life: Life,
     /// The process that it waits to join, if any.
     pub joining: Cell<Option<Pid>>,
     peers: RefCell<[Option<Arc<Task>>; PEERS]>,
@@ -38,6 +40,7 @@ impl Member {
                 wait: Cell::default(),
                 pinned_to: Cell::new(None),
                 ending: Cell::new(None),
+                life: Life::default(),
                 joining: Cell::new(None),
                 peers: RefCell::default(),
             })

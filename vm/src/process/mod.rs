@@ -53,8 +53,6 @@ fn tidy_up(lua: &Lua, outcome: &Outcome) -> bool {
         member.task.cancel_join(id);
     }
     member.task.begin_tidying();
-    if outcome.fate == outcome::Fate::Killed {
-        lua.global().current().keep_registers();
-    }
-    lua.shut_down().is_ok()
+    let is_killed = outcome.fate == outcome::Fate::Killed;
+    (!is_killed || lua.close_running(&outcome.text).is_ok()) && lua.shut_down().is_ok()
 }

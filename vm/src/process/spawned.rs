@@ -1,8 +1,7 @@
 //! The life of a spawned process. Its parent packs the function and makes an empty heap; all else
 //! happens on a worker, in one native whose calls are stackless.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use super::copy::{self, Parcel};
@@ -25,19 +24,19 @@ const HANDLER: usize = 1;
 static BODY: Native = Native::new("process", begin);
 static MESSAGE_HANDLER: Native = Native::new("message handler", note_traceback);
 
-/// What the frame of [`BODY`] points to.
+/// What a spawned process keeps outside its heap, for its start and its end.
 #[derive(Default)]
-struct Life {
+pub struct Life {
+    /// The debug library can find [`BODY`], and so a program can call it.
+    is_unstarted: Cell<bool>,
     /// The function and its arguments, until they are unpacked.
     call: RefCell<Parcel>,
-    traceback: RefCell<Option<Box<[u8]>>>,
+    traceback: Cell<Option<Box<[u8]>>>,
 }
 
 impl Life {
     fn of(lua: &Lua) -> &Self {
-        let address = lua.global().main().frames()[1].foreign.get();
-        // SAFETY: `spawn` put it there, and the process's ending owns it.
-        unsafe { &*std::ptr::with_exposed_provenance(address) }
+        &Member::of(lua.global()).life
     }
 }
 
@@ -53,7 +52,6 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
 
     let process = Process::new(directory::new_id())?;
     let child = process.global().main().borrow();
-    let life = Rc::new(Life { call: RefCell::new(call), ..Life::default() });
     child.declare(&BODY);
     child.declare(&MESSAGE_HANDLER);
     child.push(&BODY);
@@ -62,9 +60,10 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
         child.push(path.map(|path| child.string(path.bytes())).transpose()?);
     }
     child.start_process(INHERITED.len())?;
-    child.frame().foreign.set(Rc::as_ptr(&life).expose_provenance());
 
     let spawned = Member::enrol(child.global());
+    spawned.life.is_unstarted.set(true);
+    spawned.life.call.replace(call);
     let (task, id) = (Arc::clone(&spawned.task), spawned.task.id);
     if !directory::add(&task) {
         return Err(parent.error(format!(
@@ -72,7 +71,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
             settings().max_processes
         )));
     }
-    spawned.ending.set(Some(Box::new(move |result| end(process, &life, result))));
+    spawned.ending.set(Some(Box::new(move |result| end(process, result))));
     trace::spawned(parent, child.global(), function);
     if is_linked {
         member.task.link(id);
@@ -84,6 +83,9 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
 }
 
 fn begin(lua: &Lua) -> Result<usize> {
+    if !Life::of(lua).is_unstarted.take() {
+        return Err(lua.error("this process has already started; use process.spawn for another"));
+    }
     warnings::install(lua.global());
     library::open_all(lua)?;
     let library = lua.raw_field(lua.loaded()?, "package")?;
@@ -113,12 +115,12 @@ fn call(lua: &Lua) -> Result<usize> {
 
 /// Leaves the error as it is, for `join`.
 fn note_traceback(lua: &Lua) -> Result<usize> {
-    Life::of(lua).traceback.replace(Some(lua.traceback(1).into()));
+    Life::of(lua).traceback.set(Some(lua.traceback(1).into()));
     lua.give(lua.arg(1))
 }
 
 /// The outcome of the process's call, or a kill.
-fn outcome_of(lua: &Lua, life: &Life, result: Result<()>) -> Result<Arc<Outcome>> {
+fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
     let packed = result
         .and_then(|()| copy::pack(lua, lua.slots(), |index| format!("results[{}]", index + 1)));
     match packed {
@@ -132,16 +134,16 @@ fn outcome_of(lua: &Lua, life: &Life, result: Result<()>) -> Result<Arc<Outcome>
             // An error that cannot be copied is passed on as its text.
             let reason = lua.protect(|| copy::pack(lua, &lua.slots()[..1], |_| "error".into()))?;
             let outcome = Outcome::new(Fate::Error, reason.unwrap_or_default(), &text);
-            Ok(Arc::new(Outcome { traceback: life.traceback.take(), ..outcome }))
+            Ok(Arc::new(Outcome { traceback: Life::of(lua).traceback.take(), ..outcome }))
         }
     }
 }
 
-fn end(process: Process, life: &Life, result: Result<()>) {
+fn end(process: Process, result: Result<()>) {
     let (global, lua) = (process.global(), process.main());
     let task = Arc::clone(&Member::of(global).task);
     // After a kill the outcome is settled already.
-    let outcome = task.settle(outcome_of(lua, life, result).unwrap_or_else(|_| Outcome::plain()));
+    let outcome = task.settle(outcome_of(lua, result).unwrap_or_else(|_| Outcome::plain()));
     if outcome.fate == Fate::Error {
         report::crash(&task, &outcome);
     }

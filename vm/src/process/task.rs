@@ -43,6 +43,7 @@ pub struct Task {
     global: *const Global,
     /// A kill that the process has yet to notice.
     is_doomed: AtomicBool,
+    pub is_in_run_queue: AtomicBool,
     /// The messages that have been sent to it and not received.
     pub queued: AtomicUsize,
     shared: Mutex<Shared>,
@@ -85,6 +86,8 @@ pub struct Ties {
     pub joiners: Tasks,
     /// The others have been told of its end, and no new tie can be made.
     pub is_announced: bool,
+    /// It has run its last code.
+    pub is_retired: bool,
     /// When the patience with a killed process runs out.
     pub overdue_at: Option<Time>,
 }
@@ -104,6 +107,7 @@ impl Task {
             id: global.process_id,
             global,
             is_doomed: AtomicBool::new(false),
+            is_in_run_queue: AtomicBool::new(false),
             queued: AtomicUsize::new(0),
             shared: Mutex::default(),
             trace: TaskTrace::of(global),

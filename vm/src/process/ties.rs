@@ -8,6 +8,7 @@
 //! nothing comes of a link or monitor once `unlink` or `demonitor` has returned.
 
 use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 
 use super::mailbox::Content;
@@ -50,6 +51,10 @@ impl Task {
 
     fn doom(self: &Arc<Self>, mut shared: MutexGuard<'_, Shared>, outcome: Arc<Outcome>) -> bool {
         if shared.outcome.is_some() {
+            // It has ended by itself, but its finalizers must not be able to outlast a kill.
+            if shared.ties.overdue_at.is_none() && !shared.ties.is_retired && !self.is_doomed() {
+                self.set_overdue(&mut shared, scheduler::now() + TIME_TO_TIDY);
+            }
             return false;
         }
         shared.outcome = Some(outcome);
@@ -77,10 +82,14 @@ impl Task {
     }
 
     /// The timer that was set for `time` has fired.
-    pub fn on_overdue(&self, time: Time) {
+    pub fn on_overdue(self: &Arc<Self>, time: Time) {
         let mut shared = self.lock();
         if shared.ties.overdue_at.take_if(|overdue| *overdue == time).is_none() {
             return;
+        }
+        // It is not stuck: it has had no turn in which to notice.
+        if self.is_doomed() && self.is_in_run_queue.load(Relaxed) {
+            return self.set_overdue(&mut shared, scheduler::now() + TIME_TO_NOTICE);
         }
         if self.id == MAIN_PROCESS {
             drop(shared);
@@ -94,6 +103,7 @@ impl Task {
     /// The process's heap is about to go.
     pub fn retire(self: &Arc<Self>) {
         let mut shared = self.lock();
+        shared.ties.is_retired = true;
         self.set_doomed(false);
         self.set_alarm(&mut shared, NEVER);
         self.set_overdue(&mut shared, NEVER);

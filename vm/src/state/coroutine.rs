@@ -355,8 +355,32 @@ impl Lua {
     /// Abandons the calls of a coroutine that is not running, and closes its variables. Its stack
     /// is left empty, or with the error that it died of or that a `__close` raised.
     pub fn close(&self) -> Result<Status> {
-        let (status, closer) = (self.failure.replace(Status::Ok), self.global().current());
-        let error = if status == Status::Ok { Value::NIL } else { self.peek() };
+        let status = self.failure.replace(Status::Ok);
+        self.close_with(status, if status == Status::Ok { Value::NIL } else { self.peek() })
+    }
+
+    /// After a kill: closes the coroutine that ran and those that waited for it, innermost first.
+    /// Their variables see `reason` as an error. This is the main coroutine.
+    pub fn close_running(&self, reason: &[u8]) -> Result<()> {
+        let global = self.global();
+        // It is no longer the current one if the kill has passed through a native's callback.
+        let ran = global.coroutines().find(|lua| lua.status.get() == CoroutineStatus::Running);
+        let mut lua = ran.unwrap_or(self.as_gc());
+        loop {
+            global.set_current(&lua);
+            lua.keep_registers();
+            lua.close_with(Status::Error, lua.string(reason).map_or(Value::NIL, Value::from))?;
+            lua.set_count(0);
+            let Some(resumer) = lua.resumer.take() else { return Ok(()) };
+            lua.status.set(CoroutineStatus::Dead);
+            resumer.status.set(CoroutineStatus::Running);
+            trace::closing(&lua, &resumer);
+            lua = resumer;
+        }
+    }
+
+    fn close_with(&self, status: Status, error: Value) -> Result<Status> {
+        let closer = self.global().current();
         let is_other = closer != self.as_gc();
         if is_other {
             self.resume_depth.set(closer.resume_depth.get());

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 
 use handle::{Closer, Handle, check_file};
 
+use super::flush;
 use super::stdio::File;
 use super::system::{Outcome, c_text};
 use crate::heap::room::quoting;
@@ -160,7 +161,21 @@ fn open_file(lua: &Lua) -> Result<usize> {
 fn open_pipe(lua: &Lua) -> Result<usize> {
     let command = lua.check_c_text(1)?;
     let mode = check_mode(lua, |mode| matches!(mode, b"r" | b"w"))?;
-    give_opened(lua, &handle::PIPE, Some(command), || File::pipe(command, mode))
+    // Pending output goes first, so that the command's comes later. Other processes mind their own.
+    let own = lua.global().member.get().map(|_| open_files(lua)).transpose()?;
+    give_opened(lua, &handle::PIPE, Some(command), || {
+        own.as_deref().map_or_else(flush::everything, flush::output_of);
+        File::pipe(command, mode)
+    })
+}
+
+/// Those of this process, which stay open until it next runs Lua code.
+fn open_files(lua: &Lua) -> Result<Vec<File>> {
+    let mut files = vec![File::output(), File::errors()];
+    for value in lua.heap().awaiting_finalizers() {
+        files.extend(Handle::of(lua, value)?.and_then(Handle::file));
+    }
+    Ok(files)
 }
 
 fn close(lua: &Lua) -> Result<usize> {

@@ -6,7 +6,7 @@ mod require;
 mod searchers;
 
 pub use path::versioned_variable;
-pub use require::REQUIRE;
+pub use require::{REQUIRE, loading};
 
 use super::system::{before_nul, c_text};
 use crate::object::{Gc, Native, Table, Value};

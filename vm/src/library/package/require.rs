@@ -4,7 +4,7 @@ use super::package_field;
 use crate::heap::room::quoting;
 use crate::library::system::c_text;
 use crate::limits::MAX_NESTING;
-use crate::object::{Native, Value};
+use crate::object::{Native, Str, Value};
 use crate::state::{Lua, Result, Wanted};
 
 pub static REQUIRE: [Native; 1] = [Native::new("require", require)];
@@ -20,6 +20,16 @@ const LOADER_DATA: usize = 6;
 
 fn name(lua: &Lua) -> Result<&[u8]> {
     Ok(lua.check_c_text(NAME)?.to_bytes())
+}
+
+/// The modules that the running coroutine, and those that wait for it, are loading.
+pub fn loading(lua: &Lua) -> impl Iterator<Item = Str> {
+    let running = std::iter::successors(Some(lua.as_gc()), |lua| lua.resumer());
+    let frames = running.flat_map(|lua| lua.borrow().frames());
+    let is_require = |native: &Native| std::ptr::eq(native, &REQUIRE[0]);
+    frames
+        .filter(move |frame| frame.native().is_some_and(is_require))
+        .filter_map(|frame| (frame.base.get() + (NAME - 1)).get().as_string())
 }
 
 fn require(lua: &Lua) -> Result<usize> {

@@ -13,7 +13,7 @@ mod unpack;
 
 use std::sync::Arc;
 
-pub use modules::require_then;
+pub use modules::{is_loading, require_then};
 pub use pack::pack;
 
 use crate::bytecode::Prototype;

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use super::{Import, Parcel};
-use crate::library::package::REQUIRE;
+use crate::library::package::{REQUIRE, loading};
 use crate::object::{Gc, Native, NativeFn, Str, Table, Value};
 use crate::state::{Lua, Result, Status, Wanted};
 
@@ -133,6 +133,11 @@ impl Parcel {
         }
         Ok(None)
     }
+}
+
+/// Whether the caller is in the midst of loading a [missing](Parcel::missing_module) module.
+pub fn is_loading(lua: &Lua, module: Str) -> bool {
+    loading(lua).any(|other| split(module.bytes()).any(|name| name == other.bytes()))
 }
 
 /// Loads a module as [`Lua::pcall_then`] calls a function, so that it may wait while it loads.

@@ -1,6 +1,8 @@
 //! `process.receive`. Its frame's context is the serial number from which it looks for a message.
 //!
 //! A message that cannot be unpacked is taken out of the mailbox, and raises an error in its place.
+//! One that needs a module waits in the mailbox while that loads, out of sight of the module's own
+//! receives, which would otherwise load it again without end.
 
 use super::{deadline, give_timeout, optional_deadline, set_deadline};
 use crate::process::member::Member;
@@ -82,7 +84,10 @@ fn search(lua: &Lua) -> Result<usize> {
     lua.frame().context.set(message.serial);
     if let Some(module) = message.content.missing_module(lua)? {
         drop(mailbox);
-        return copy::require_then(lua, module, None, after_require);
+        return match copy::is_loading(lua, module) {
+            true => pass_over(lua),
+            false => copy::require_then(lua, module, None, after_require),
+        };
     }
     let pushed = message.push(lua);
     if pushed.is_ok() && !lua.arg(MATCH).is_nil() {
@@ -115,6 +120,13 @@ fn after_match(lua: &Lua) -> Result<usize> {
     lua.set_count(MATCH);
     // A call from a native spends nothing, and a long mailbox must not keep the worker.
     if lua.tick() { scheduler::poll_then(lua, search) } else { search(lua) }
+}
+
+/// Goes on to the next message. The poll is a way there without recursion, as many may follow.
+#[cold]
+fn pass_over(lua: &Lua) -> Result<usize> {
+    lua.frame().context.update(|serial| serial + 1);
+    scheduler::poll_then(lua, search)
 }
 
 #[cold]

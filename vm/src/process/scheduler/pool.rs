@@ -5,7 +5,7 @@
 //! worker is *searching* for work, no other is woken; it calls the next when it has found some.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 use std::thread::Thread;
 
@@ -14,6 +14,7 @@ use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use super::watchdog;
 use super::worker::{self, Worker};
+use crate::library::flush;
 use crate::process::settings::settings;
 use crate::process::{lock, report};
 
@@ -25,6 +26,8 @@ const SURPLUS_LIFETIME: Time = 5000 * MILLISECOND;
 
 static SEATS: OnceLock<Box<[Seat]>> = OnceLock::new();
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The operating system's process that has the threads.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 static VACANCIES: AtomicUsize = AtomicUsize::new(0);
 static SEARCHERS: AtomicUsize = AtomicUsize::new(0);
 static ROSTER: Mutex<Roster> = Mutex::new(Roster {
@@ -156,7 +159,19 @@ pub fn start() -> Result<(), String> {
     roster.vacant.extend(seats.iter().rev());
     Worker::with(|worker| roster.occupy(worker.id()).map(|seat| worker.sit(seat)));
     IS_STARTED.store(true, SeqCst);
+    OWNER.store(std::process::id(), Relaxed);
+    // SAFETY: the handler is an ordinary function.
+    unsafe { libc::atexit(at_exit) };
     Ok(())
+}
+
+/// However the program ends, the other processes must not run on through the rest of `exit`.
+extern "C" fn at_exit() {
+    // A child of `fork` has no other threads, but may have the locks that they held.
+    if OWNER.load(Relaxed) == std::process::id() {
+        stop();
+        flush::guard_the_exit();
+    }
 }
 
 /// Makes every process stop at its next poll, for good, as the program is ending.

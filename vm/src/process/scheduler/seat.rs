@@ -77,11 +77,13 @@ impl Seat {
     }
 
     pub fn push(&self, task: Arc<Task>) {
+        task.is_in_run_queue.store(true, Relaxed);
         self.with_queue(|queue| queue.push_back(task));
     }
 
     pub fn pop(&self) -> Option<Arc<Task>> {
-        if self.len() == 0 { None } else { self.with_queue(VecDeque::pop_front) }
+        let task = if self.len() == 0 { None } else { self.with_queue(VecDeque::pop_front) };
+        task.inspect(|task| task.is_in_run_queue.store(false, Relaxed))
     }
 
     /// Moves up to `most` of the tasks that have waited longest to the queue of `thief`.
