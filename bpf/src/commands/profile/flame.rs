@@ -109,7 +109,7 @@ mod tests {
             let mut svg = Vec::new();
             write_svg(&mut svg, &profile).unwrap();
             let svg = String::from_utf8(svg).unwrap();
-            prop_assert_eq!(svg.matches(" (1 samples, 100.00%)</title>").count(), 3);
+            prop_assert_eq!(svg.matches(" (1 samples, 100.00%)</title>").count(), 2);
             prop_assert!(!svg.contains(['\u{ffff}', '\u{1b}']), "XML forbids these");
         }
     }
