@@ -7,7 +7,6 @@ mod contest;
 mod groups;
 mod measure;
 mod report;
-mod stepping;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;

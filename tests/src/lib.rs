@@ -17,15 +17,17 @@ mod need;
 mod output;
 pub mod paths;
 mod scratch;
+mod stepping;
 mod target;
 mod tracers;
 mod vmtrace;
 
 pub use child::{Child, Run, TIMEOUT};
-pub use lua::{lua_command, run_lua, run_reference, vmlua};
+pub use lua::{confined, lua_command, run_lua, run_reference, vmlua};
 pub use need::{Need, skip};
 pub use output::Output;
 pub use scratch::Scratch;
+pub use stepping::instructions_to_next_gate;
 pub use target::Target;
 pub use tracers::{Program, Tracer, Tracing, with_tracefs};
 pub use vmtrace::{Vmtrace, row, vmtrace};

@@ -14,6 +14,17 @@ pub fn lua_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A command that runs its arguments as a user of no importance, with these capabilities alone.
+pub fn confined(user: u32, capabilities: &[impl AsRef<str>]) -> Command {
+    let names = capabilities.iter().map(|name| name.as_ref().replace("CAP_", ",+").to_lowercase());
+    let set = format!("-all{}", String::from_iter(names));
+    let mut command = lua_command("setpriv");
+    command.args([format!("--reuid={user}"), format!("--regid={user}")]);
+    command.args(["--clear-groups", "--no-new-privs"]);
+    command.args(["--inh-caps", &set, "--ambient-caps", &set, "--bounding-set", &set]);
+    command
+}
+
 pub fn vmlua() -> Command {
     lua_command(paths::binary("vmlua"))
 }

@@ -18,7 +18,13 @@ impl Vmtrace {
     /// Starts `vmtrace ARGUMENTS -p PID` and waits for its `Tracing` line.
     #[track_caller]
     pub fn attach(arguments: &[&str], pid: u32) -> Self {
-        let mut child = vmtrace().args(arguments).args(["-p", &pid.to_string()]).start();
+        Self::attach_with(vmtrace(), arguments, pid)
+    }
+
+    /// The same as [`Vmtrace::attach`], with a command that ends with the path of `vmtrace`.
+    #[track_caller]
+    pub fn attach_with(mut command: Command, arguments: &[&str], pid: u32) -> Self {
+        let mut child = command.args(arguments).args(["-p", &pid.to_string()]).start();
         child.wait_until("its Tracing line", |child| {
             child.stderr().lines().any(|line| line.starts_with("Tracing"))
         });

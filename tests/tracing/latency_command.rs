@@ -193,17 +193,6 @@ fn missing_privilege_names_the_cure() {
 }
 
 #[test]
-fn a_kernel_without_uprobes_names_the_cure() {
-    require!(Need::Bpf, Need::Program("unshare"));
-    let target = Target::start("gate()");
-    let hide = r#"mount -t tmpfs none /sys/bus/event_source/devices && mount -t tmpfs none /sys/kernel && exec "$@""#;
-    let mut command = Command::new("unshare");
-    command.args(["--mount", "sh", "-c", hide, "sh"]).arg(paths::binary("vmtrace"));
-    let output = command.args(["latency", "-p", &target.pid().to_string()]).run();
-    output.code(1).stderr_has("no uprobes").stderr_has("CONFIG_UPROBE_EVENTS");
-}
-
-#[test]
 fn a_glob_that_matches_nothing_is_an_error() {
     require!(Need::Bpf);
     let script = r#""$VMLUA" -e 'M = {} function M.encode() end M.encode()'"#;

@@ -6,6 +6,7 @@ mod latency_command;
 mod other_vms;
 mod points;
 mod processes;
+mod production;
 mod profile;
 mod profile_formats;
 mod public_probes;

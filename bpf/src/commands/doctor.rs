@@ -2,15 +2,16 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use libbpf_rs::UprobeOpts;
 use rustix::thread::CapabilitySet;
 
 use crate::kernel::sampler::{Sampler, Settings};
 use crate::kernel::support::{self, Check};
+use crate::kernel::uprobe::{self, Site};
 use crate::kernel::{self, Loaded, object_code};
 use crate::render::wrapped;
 
@@ -44,7 +45,7 @@ pub fn run() -> Result<ExitCode> {
 fn try_tracing() -> Result<()> {
     let loaded = Loaded::new(object_code!("aggregate"), &[])?;
     let program = loaded.program("on_packet")?;
-    let link = program.attach_uprobe_with_opts(0, "/proc/self/exe", 0, UprobeOpts::default());
+    let link = uprobe::attach(&program, 0, Path::new("/proc/self/exe"), Site::default());
     link.map(drop).map_err(|error| kernel::explain("attach a uprobe", &error))
 }
 
@@ -57,15 +58,19 @@ fn try_sampling() -> Result<()> {
 
 /// Every command reads the target's memory, and `list` and `stacks` need nothing else.
 fn readable_processes() -> &'static str {
-    let may_ptrace = rustix::thread::capabilities(None)
-        .is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_PTRACE));
+    let may_ptrace = support::has(CapabilitySet::SYS_PTRACE);
+    let may_open =
+        support::has(CapabilitySet::DAC_READ_SEARCH) || support::has(CapabilitySet::DAC_OVERRIDE);
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     match (scope.trim(), may_ptrace) {
         ("3", _) => "No VM can be read until a reboot, because kernel.yama.ptrace_scope is 3.",
-        (_, true) => "You may read any VM, which is all that `list` and `stacks` need.",
+        (_, true) if may_open => "You may read any VM, which is all that `list` and `stacks` need.",
         ("1" | "2", false) => {
             "Even `list` and `stacks` need sudo or CAP_SYS_PTRACE, unless kernel.yama.ptrace_scope is 0."
         }
-        (_, false) => "You may read your own VMs, which is all that `list` and `stacks` need.",
+        _ => {
+            "You may read your own VMs, which is all that `list` and `stacks` need. Those of other \
+             users need sudo, or CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+        }
     }
 }

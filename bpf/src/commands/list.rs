@@ -72,7 +72,7 @@ fn survey() -> Report {
                 Some(Unreachable::Forbidden(_)) => hidden += 1,
                 Some(Unreachable::NoSuchPid(_)) => {}
                 None if error.downcast_ref() == Some(&crate::reader::Error::Gone) => {}
-                None => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
+                _ => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
             },
         }
     }

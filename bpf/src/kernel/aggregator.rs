@@ -170,10 +170,13 @@ impl Aggregator {
         self.leases.values()
     }
 
-    /// Takes a VM's last records and lets it go. Returns false if it ended without handing them
-    /// over, so that its tail is missing.
-    pub fn detach(&mut self, vm: &Vm) -> Result<bool> {
-        let is_drained = self.drain(vm.number).is_ok();
+    /// Takes a VM's last records and lets it go. If they could neither be read nor were handed
+    /// over, returns the note that says so.
+    pub fn detach(&mut self, vm: &Vm) -> Result<Option<String>> {
+        let unread = match self.drain(vm.number) {
+            Ok(()) => None,
+            Err(error) => Some(error.downcast()?),
+        };
         self.leases.remove(&vm.number);
         let state = self.loaded.map("cursors")?.lookup_and_delete(bytes_of(&state_key(vm)))?;
         let has_exited = state.is_some_and(|state| state != [0; 8]);
@@ -184,7 +187,7 @@ impl Aggregator {
         for key in cursors.keys().filter(|key| key.starts_with(&prefix)).collect::<Vec<_>>() {
             cursors.delete(&key)?;
         }
-        Ok(is_drained || has_exited)
+        Ok(unread.filter(|_| !has_exited).map(|error| vm.missing_tail(error)))
     }
 
     /// Call it every few milliseconds.

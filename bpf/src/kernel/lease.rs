@@ -5,17 +5,19 @@
 use std::fs::{File, TryLockError};
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Zeroable;
-use libbpf_rs::{Link, ProgramMut, UprobeOpts};
+use libbpf_rs::{Link, ProgramMut};
 use vmtrace_provider::layout::{RecordKind, Root, SLOT_PROVIDER, SLOTS, Slot};
 
+use super::uprobe::{self, Site};
 use super::{explain, random_token};
 use crate::reader::{self, Memory};
-use crate::target::{Probe, Vm};
+use crate::target::{Probe, Unreachable, Vm};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 /// A VM that runs accepts a request within this time. One that is blocked does so when it wakes.
@@ -71,6 +73,7 @@ impl Lease {
     /// its packets with `read_packet` of `programs/common.h`.
     pub fn take(vm: &Rc<Vm>, program: &ProgramMut<'_>, request: &Request) -> Result<Self> {
         let request = request.encode()?;
+        ensure!(vm.is_writable, Unreachable::ReadOnly(vm.pid));
         let lock = ClaimLock::take(&vm.image.file)?;
         let (slot, probe) = free_slot(vm)?;
         let slot_address = vm.reader()?.root.slots.wrapping_add(slot * size_of::<Slot>());
@@ -110,7 +113,7 @@ impl Lease {
 }
 
 impl Drop for Lease {
-    /// Detaching takes the kernel a tenth of a second, for which neither a VM that lingers nor one
+    /// Detaching takes the kernel up to a tenth of a second, for which neither a VM that lingers nor one
     /// that is starting should wait.
     fn drop(&mut self) {
         let _ = self.vm.memory.write(token_address(&self.vm, self.slot), &[0; 8]);
@@ -138,21 +141,16 @@ fn free_slot(vm: &Vm) -> Result<(usize, &Probe)> {
 fn attach(vm: &Vm, probe: &Probe, program: &ProgramMut<'_>) -> Result<Link> {
     let register = register_offset(&probe.arguments.to_string())
         .with_context(|| format!("cannot read a probe argument given as {}", probe.arguments))?;
-    let options = UprobeOpts {
-        ref_ctr_offset: probe.semaphore_offset as usize,
+    let site = Site {
+        instruction: probe.site_offset as usize,
+        semaphore: probe.semaphore_offset as usize,
         cookie: u64::from(vm.number) << 32 | register as u64,
-        ..UprobeOpts::default()
     };
     let path = format!("/proc/self/fd/{}", vm.image.file.as_raw_fd());
-    program.attach_uprobe_with_opts(vm.pid, path, probe.site_offset as usize, options).map_err(
-        |error| {
-            if vm.is_running() {
-                explain("attach a uprobe", &error)
-            } else {
-                reader::Error::Gone.into()
-            }
-        },
-    )
+    uprobe::attach(program, vm.pid, Path::new(&path), site).map_err(|error| match vm.is_running() {
+        true => explain("attach a uprobe", &error),
+        false => reader::Error::Gone.into(),
+    })
 }
 
 /// Where `struct pt_regs` keeps the register of an argument such as `-8@%rdi` or `-8@x0`.

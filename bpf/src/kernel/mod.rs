@@ -5,6 +5,7 @@ mod inbox;
 mod lease;
 pub mod sampler;
 pub mod support;
+pub mod uprobe;
 
 use std::sync::Mutex;
 
@@ -44,6 +45,7 @@ impl Loaded {
                 map.set_max_entries(*size)?;
             }
         }
+        object.progs_mut().for_each(|mut program| uprobe::prepare(&mut program));
         object.load().map(Self).map_err(|error| explain("load a BPF program", &error))
     }
 

@@ -20,9 +20,7 @@ fn check(subject: &str, holds: bool, problem: &str) -> Check {
 
 /// Every prerequisite of BPF tracing, the most basic first.
 pub fn checks() -> Vec<Check> {
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let capabilities =
-        rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+    let release = release();
     let own_pid = fs::read_link("/proc/self").unwrap_or_default();
     let user_map =
         fs::read_to_string("/proc/self/uid_map").unwrap_or_else(|_| "0 0 4294967295".into());
@@ -43,12 +41,7 @@ pub fn checks() -> Vec<Check> {
             "this kernel has no uprobes, or /sys is not mounted; mount it, or use a kernel built \
              with CONFIG_UPROBE_EVENTS",
         ),
-        check(
-            "privilege to load BPF and attach uprobes",
-            capabilities.contains(CapabilitySet::SYS_ADMIN),
-            "tracing needs privilege; run vmtrace with sudo, or give it CAP_SYS_ADMIN (in a \
-             container, make the container privileged)",
-        ),
+        privilege(),
         check(
             "the first user namespace",
             user_map.split_whitespace().eq(["0", "0", "4294967295"]),
@@ -57,13 +50,41 @@ pub fn checks() -> Vec<Check> {
         ),
         check(
             &format!("Linux {release} is recent enough"),
-            version(&release) >= OLDEST_KERNEL,
+            kernel_version() >= OLDEST_KERNEL,
             &format!(
                 "Linux {release} is too old; use {}.{} or later",
                 OLDEST_KERNEL.0, OLDEST_KERNEL.1
             ),
         ),
     ]
+}
+
+fn privilege() -> Check {
+    let (least, names) = match super::uprobe::uses_links() {
+        true => (CapabilitySet::BPF | CapabilitySet::PERFMON, "CAP_BPF and CAP_PERFMON"),
+        false => (CapabilitySet::SYS_ADMIN, "CAP_SYS_ADMIN"),
+    };
+    check(
+        "privilege to load BPF and attach uprobes",
+        has(least) || has(CapabilitySet::SYS_ADMIN),
+        &format!(
+            "tracing needs privilege; run vmtrace with sudo, or give it {names} (in a container, \
+             make the container privileged)"
+        ),
+    )
+}
+
+/// Whether this process has all of these capabilities.
+pub fn has(capabilities: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
+}
+
+fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
+pub fn kernel_version() -> (u32, u32) {
+    version(&release())
 }
 
 fn version(release: &str) -> (u32, u32) {

@@ -15,7 +15,6 @@ use anyhow::Result;
 
 use crate::kernel::Lease;
 use crate::kernel::sampler::{Sampler, Settings, Sleeper, Slice};
-use crate::reader::Error;
 use crate::render::count;
 use crate::target::Vm;
 use timesheet::Timesheet;
@@ -144,10 +143,7 @@ impl Observer {
         self.sampler.detach(vm)?;
         watch.cpu.read(vm);
         if let Some(Err(error)) = watch.waits.as_mut().map(|waits| waits.timesheet.look(vm)) {
-            let cause =
-                if error == Error::Gone { "it was killed".into() } else { error.to_string() };
-            let note = format!("The tail of pid {} is missing: {cause}.", vm.pid);
-            self.summary.notes.push(note);
+            self.summary.notes.push(vm.missing_tail(error));
         }
         let span = watch.span();
         let elapsed = span.end.saturating_duration_since(self.began.unwrap_or(span.start));

@@ -7,7 +7,7 @@ mod units;
 
 pub use output::Output;
 pub use table::table;
-pub use text::{Text, fit};
+pub use text::{Text, fit, fit_apart};
 pub use units::{bars, count, duration, histogram, percent, size};
 
 /// The width that every text report fits.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{COLUMNS, fit};
+use super::{COLUMNS, fit_apart};
 
 const GAP: usize = 2;
 const NARROWEST_LABEL: usize = 16;
@@ -23,8 +23,9 @@ pub fn table(
     let widths: Vec<usize> = (0..).map_while(widest).map(|width| width + GAP).collect();
     let room = COLUMNS.saturating_sub(widths.iter().sum()).max(NARROWEST_LABEL);
     let label_width = lines.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(room);
-    for (label, cells) in &lines {
-        write!(output, "{}", fit(label, label_width))?;
+    let (labels, cells): (Vec<_>, Vec<_>) = lines.into_iter().unzip();
+    for (label, cells) in fit_apart(&labels, label_width).iter().zip(cells) {
+        write!(output, "{label}")?;
         for (cell, width) in cells.iter().zip(&widths) {
             write!(output, "{cell:>width$}")?;
         }

@@ -5,6 +5,7 @@
 
 mod options;
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -18,7 +19,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 pub use options::{TraceOptions, seconds, usage_error};
 
 use crate::render::Output;
-use crate::target::{Finder, Launch, Vm};
+use crate::target::{Finder, Launch, Unreachable, Vm};
 
 const TICK: Duration = Duration::from_millis(10);
 /// Tells our own failure from the command's.
@@ -111,6 +112,8 @@ struct Session<C> {
     signals: SignalsInfo<WithRawSiginfo>,
     launch: Option<Launch>,
     vms: Vec<Rc<Vm>>,
+    /// The pids of VMs that could not be traced, which a search passes over.
+    refused: HashSet<i32>,
     /// When the period of the next report began; `None` until a VM is attached.
     period_start: Option<Instant>,
     notes: Vec<String>,
@@ -130,6 +133,7 @@ impl<C: Collector> Session<C> {
             signals,
             launch: None,
             vms,
+            refused: HashSet::new(),
             period_start: None,
             notes,
         };
@@ -203,23 +207,41 @@ impl<C: Collector> Session<C> {
         launch.search().into_iter().try_for_each(|pid| self.adopt(pid, false))
     }
 
+    /// One VM that cannot be traced does not cost the report of the others.
     fn adopt(&mut self, pid: i32, is_at_gate: bool) -> Result<()> {
-        if self.vms.iter().any(|vm| vm.pid == pid && vm.is_running()) {
+        let is_known = self.vms.iter().any(|vm| vm.pid == pid && vm.is_running());
+        if is_known || (!is_at_gate && self.refused.contains(&pid)) {
             return Ok(());
         }
+        let Err(error) = self.try_adopt(pid, is_at_gate) else { return Ok(()) };
+        if error.downcast_ref() == Some(&crate::reader::Error::Gone) {
+            self.notes.push(format!("Pid {pid} ended before it could be traced."));
+        } else if self.period_start.is_some() {
+            self.notes.push(format!("Pid {pid} is not in this report: {error:#}."));
+            self.refused.insert(pid);
+        } else {
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    fn try_adopt(&mut self, pid: i32, is_at_gate: bool) -> Result<()> {
+        // A search meets every process of the command, and most of them are not VMs.
+        let is_vm = |error: &anyhow::Error| {
+            is_at_gate || matches!(error.downcast_ref(), Some(Unreachable::UnknownLayout { .. }))
+        };
         let vm = match self.finder.find(pid) {
-            Err(error) if is_at_gate => return Err(error),
+            Err(error) if is_vm(&error) => return Err(error),
             Ok(Some(vm)) if vm.is_running() => vm,
             _ => return Ok(()),
         };
         let has_run = !is_at_gate && vm.reader().is_ok_and(|reader| reader.root.processes != 0);
-        match self.attach(vm, is_at_gate) {
-            Err(error) if error.downcast_ref() != Some(&crate::reader::Error::Gone) => return Err(error),
-            Err(_) => self.notes.push(format!("Pid {pid} ended before it could be traced.")),
-            Ok(()) if has_run => self.notes.push(format!(
-                "Pid {pid} was traced late, as its environment or network namespace had been replaced."
-            )),
-            Ok(()) => {}
+        self.attach(vm, is_at_gate)?;
+        if has_run {
+            self.notes.push(format!(
+                "Pid {pid} was traced late: it is a fork, or its environment or network namespace \
+                 had been replaced."
+            ));
         }
         Ok(())
     }

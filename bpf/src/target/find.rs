@@ -22,21 +22,32 @@ use crate::render::Text;
 const START_TRIES: u32 = 20;
 const START_PAUSE: Duration = Duration::from_millis(10);
 
-/// Why a pid cannot even be examined.
+/// Why a pid cannot be traced.
 #[derive(Debug, thiserror::Error)]
 pub enum Unreachable {
     #[error("no process has pid {0}: `vmtrace list` shows the running VMs")]
     NoSuchPid(i32),
     #[error(
         "no permission to read the memory of pid {0}: run vmtrace with sudo, or give it \
-         CAP_SYS_PTRACE and CAP_DAC_OVERRIDE"
+         CAP_SYS_PTRACE and CAP_DAC_OVERRIDE (CAP_DAC_READ_SEARCH is enough for `list`, `stacks` \
+         and a `profile` of CPU time)"
     )]
     Forbidden(i32),
+    #[error(
+        "no permission to write a request into pid {0}: run vmtrace with sudo, or give it \
+         CAP_DAC_OVERRIDE"
+    )]
+    ReadOnly(i32),
+    #[error(
+        "pid {pid} ({runtime}) has layout version {version}, and this vmtrace knows only version \
+         {VERSION}: use the vmtrace that was released with that VM"
+    )]
+    UnknownLayout { pid: i32, runtime: Text, version: u32 },
 }
 
 #[derive(Default)]
 pub struct Finder {
-    /// Whether VMs are opened for writing too, which a request to one needs.
+    /// Whether VMs are opened for writing too, if that is allowed. A request to one needs it.
     writes: bool,
     opened: u32,
     /// The device and inode of each file known not to hold the provider.
@@ -136,8 +147,10 @@ impl Finder {
             return Err(Unreachable::Forbidden(pid).into());
         }
         let Some((image, root_address)) = self.find_image(&folder, &maps) else { return Ok(None) };
-        let access = if self.writes { OFlags::RDWR } else { OFlags::RDONLY };
-        let memory = ProcessMemory(folder.file("mem", access).map_err(explain)?);
+        let writable = self.writes.then(|| folder.file("mem", OFlags::RDWR).ok()).flatten();
+        let is_writable = writable.is_some();
+        let memory = writable.map_or_else(|| folder.file("mem", OFlags::RDONLY), Ok);
+        let memory = ProcessMemory(memory.map_err(explain)?);
 
         let root: Root =
             memory.read(root_address).with_context(|| format!("cannot read pid {pid}"))?;
@@ -145,14 +158,10 @@ impl Finder {
             return Ok(None);
         }
         let runtime = Text::until_nul(&root.runtime);
-        ensure!(
-            root.version == VERSION,
-            "pid {pid} ({runtime}) has layout version {}, and this vmtrace knows only version \
-             {VERSION}: use the vmtrace that was released with that VM",
-            root.version
-        );
+        let version = root.version;
+        ensure!(version == VERSION, Unreachable::UnknownLayout { pid, runtime, version });
         self.opened += 1;
-        Ok(Some(Vm { number: self.opened, pid, runtime, image, memory, root_address }))
+        Ok(Some(Vm { number: self.opened, pid, runtime, image, memory, is_writable, root_address }))
     }
 
     /// Call it now and then in a long run, as files come and go and their inodes are reused.

@@ -28,6 +28,7 @@ pub struct Vm {
     pub runtime: Text,
     pub image: Image,
     pub memory: ProcessMemory,
+    pub is_writable: bool,
     pub root_address: usize,
 }
 
@@ -40,6 +41,15 @@ impl Vm {
     /// False once the VM has begun to exit, has been killed, or has run another program.
     pub fn is_running(&self) -> bool {
         self.memory.read(self.root_address + offset_of!(Root, phase)) == Ok(Phase::Running as u32)
+    }
+
+    /// The note for a report that lacks the VM's last events, because of `error`.
+    pub fn missing_tail(&self, error: reader::Error) -> String {
+        let cause = match error {
+            reader::Error::Gone => "it was killed, or ran another program".into(),
+            error => error.to_string(),
+        };
+        format!("The tail of pid {} is missing: {cause}.", self.pid)
     }
 
     /// Whether any tracer is attached to a probe.

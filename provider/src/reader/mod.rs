@@ -12,6 +12,8 @@
 mod dump;
 mod memory;
 mod snapshot;
+#[cfg(any(test, fuzzing))]
+pub mod specimen;
 mod stack;
 #[cfg(test)]
 mod tests;

@@ -9,7 +9,7 @@ use super::real;
 use crate::Bench;
 use crate::measure::try_sample;
 use crate::report::Goal;
-use crate::stepping::instructions_to_next_gate;
+use harness::instructions_to_next_gate;
 
 const FUNCTIONS: usize = 10;
 const BRANCHES: usize = 10;

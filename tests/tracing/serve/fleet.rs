@@ -7,7 +7,7 @@ use std::process::Command;
 
 use harness::{Need, Run, Scratch, Target, Vmtrace, lua_command, paths, require};
 
-use super::{CALLS_OF_F, COUNTED, Server, private_copy};
+use super::{CALLS_OF_F, COUNTED, Server};
 
 const ATTACHES: &str = "vmtrace_attaches_total";
 const VMS: &str = "vmtrace_vms ";
@@ -24,7 +24,7 @@ fn start(executable: &Path) -> Target {
 fn the_vms_of_an_executable_are_followed_as_they_start_and_end() {
     require!(Need::Bpf);
     let scratch = Scratch::new();
-    let vmlua = private_copy(&scratch, "vmlua");
+    let vmlua = scratch.install("vmlua");
     let (mut early, mut bystander) = (start(&vmlua), Target::start(COUNTED));
     let mut server = follow(&vmlua);
     let mut late = start(&vmlua);
@@ -44,7 +44,7 @@ fn the_vms_of_an_executable_are_followed_as_they_start_and_end() {
 fn vms_that_come_and_go_leave_nothing_behind() {
     require!(Need::Bpf);
     let scratch = Scratch::new();
-    let vmlua = private_copy(&scratch, "vmlua");
+    let vmlua = scratch.install("vmlua");
     let mut server = follow(&vmlua);
     let folder = format!("/proc/{}/fd", server.child.pid());
     let descriptors = || fs::read_dir(&folder).unwrap().count();
@@ -63,16 +63,16 @@ fn vms_that_come_and_go_leave_nothing_behind() {
 fn an_upgrade_is_followed_and_so_are_the_vms_from_before_it() {
     require!(Need::Bpf);
     let (first, second) = (Scratch::new(), Scratch::new());
-    let (vmlua, link) = (private_copy(&first, "vmlua"), first.path().join("current"));
+    let (vmlua, link) = (first.install("vmlua"), first.path().join("current"));
     symlink(&vmlua, &link).unwrap();
     let deleted = start(&link);
-    fs::rename(private_copy(&second, "vmlua"), &vmlua).unwrap();
+    fs::rename(second.install("vmlua"), &vmlua).unwrap();
     let mut server = follow(&link);
     let replaced = start(&link);
     server.wait_for(VMS, 2);
 
     fs::remove_file(&link).unwrap();
-    symlink(private_copy(&second, "vmlua"), &link).unwrap();
+    symlink(second.install("vmlua"), &link).unwrap();
     let relinked = start(&link);
     server.wait_for(VMS, 3);
     [deleted, replaced, relinked].iter_mut().for_each(|target| _ = target.succeed());
@@ -83,7 +83,7 @@ fn an_upgrade_is_followed_and_so_are_the_vms_from_before_it() {
 fn a_vm_that_cannot_be_traced_is_reported_and_the_others_carry_on() {
     require!(Need::Bpf);
     let scratch = Scratch::new();
-    let vmlua = private_copy(&scratch, "vmlua");
+    let vmlua = scratch.install("vmlua");
     let (mut crowded, mut free) = (start(&vmlua), start(&vmlua));
     let mut tracers: Vec<_> =
         (0..8).map(|_| Vmtrace::attach(&["latency"], crowded.pid())).collect();
@@ -100,7 +100,7 @@ fn a_vm_that_cannot_be_traced_is_reported_and_the_others_carry_on() {
 fn a_child_that_shares_the_memory_of_a_vm_is_no_second_vm() {
     require!(Need::Bpf, Need::Program("cc"));
     let scratch = Scratch::new();
-    let (vmlua, library) = (private_copy(&scratch, "vmlua"), scratch.path().join("hold.so"));
+    let (vmlua, library) = (scratch.install("vmlua"), scratch.path().join("hold.so"));
     let source = r#"#include <unistd.h>
         int hold(void *state) {
             char byte;
@@ -136,7 +136,7 @@ fn reuse_a_pid(target: impl Fn(&Path) -> [String; 2], attaches: u64) {
         kill -CONT $server
         wait 5000; echo finished; read -r _"#;
     let scratch = Scratch::new();
-    let vmlua = private_copy(&scratch, "vmlua");
+    let vmlua = scratch.install("vmlua");
     let mut command = lua_command("unshare");
     command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", SCRIPT, "sh"]);
     command.env("VMLUA", &vmlua).env("READY", scratch.path().join("ready"));

@@ -7,10 +7,9 @@ mod service;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
 use std::process::Command;
 
-use harness::{Child, Run, Scratch, TIMEOUT, paths, vmtrace};
+use harness::{Child, Run, TIMEOUT, vmtrace};
 
 const CALLS: &str = "vmtrace_call_duration_seconds";
 /// Calls `f` 1,009 times between one gate and the next.
@@ -98,10 +97,9 @@ fn get(address: &str, path: &str) -> Option<String> {
     (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
 }
 
-/// A copy of a built program that no other test runs. A child makes it, because a file that this
-/// process has open for writing could leak into another test's child and then not be run.
-fn private_copy(scratch: &Scratch, program: &str) -> PathBuf {
-    let copy = scratch.path().join(program);
-    Command::new("cp").arg(paths::binary(program)).arg(&copy).run().success();
-    copy
+/// The page that a server of one VM shows after `work`.
+pub fn page_after(pid: u32, work: impl FnOnce()) -> String {
+    let server = Server::start(&["-p", &pid.to_string()]);
+    work();
+    server.scrape().0
 }

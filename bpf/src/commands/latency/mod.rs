@@ -222,12 +222,7 @@ impl Collector for Latency<'_> {
                 vm.pid
             ));
         }
-        if !self.aggregator.detach(vm)? {
-            self.notes.push(format!(
-                "The tail of pid {} is missing: it was killed, or could no longer be read.",
-                vm.pid
-            ));
-        }
+        self.notes.extend(self.aggregator.detach(vm)?);
         Ok(())
     }
 

@@ -254,12 +254,7 @@ impl<R: Reporter> Collector for Points<R> {
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
         // Only tallies wait in batches, so a report without points has no tail to lose.
-        if !self.aggregator.detach(vm)? && !self.searches.is_empty() {
-            self.notes.push(format!(
-                "The last hits of pid {} are not counted: it was killed, or could no longer be read.",
-                vm.pid
-            ));
-        }
+        self.notes.extend(self.aggregator.detach(vm)?.filter(|_| !self.searches.is_empty()));
         self.read_messages()?;
         if self.vms.remove(&vm.number).is_some_and(|attached| !attached.has_answered) {
             self.notes.push(format!(

@@ -101,11 +101,11 @@ impl Fleet {
     /// Call it every few milliseconds.
     pub fn update(&mut self, aggregator: &mut Aggregator) -> Result<()> {
         for (pid, vm) in self.vms.extract_if(|_, vm| !vm.is_running()) {
-            if aggregator.detach(&vm)? {
-                say!("Pid {pid} has ended.");
-            } else {
+            if let Some(note) = aggregator.detach(&vm)? {
                 self.lost_tails += 1;
-                say!("Pid {pid} was killed or replaced, so its last events may be missing.");
+                say!("{note}");
+            } else {
+                say!("Pid {pid} has ended.");
             }
         }
         if self.searched_at.elapsed() >= SEARCH_INTERVAL {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::gather::{Page, ProcessId, ProcessRow};
-use crate::render::{count, duration, fit, percent, size};
+use crate::render::{count, duration, fit, fit_apart, percent, size};
 
 const KEYS: &str = "q quit  Up/Down select  Enter stack  s sort  t self/total  / filter";
 const STACK_KEYS: &str = "q quit  Up/Down scroll  Esc back";
@@ -191,15 +191,17 @@ impl View {
         let mut rows: Vec<_> =
             page.functions.iter().filter(|row| self.admits(|| row.identity.to_string())).collect();
         rows.sort_by_key(|row| Reverse(if self.is_by_total { row.total_ns } else { row.self_ns }));
+        let width = columns.saturating_sub(FUNCTION_COLUMNS);
         let mut add = |name: &str, own: &str, total: &str, style| {
-            let name = fit(name, columns.saturating_sub(FUNCTION_COLUMNS));
+            let name = fit(name, width);
             lines.push(line(&format!("{name}{own:>9}{total:>9}"), columns, style));
         };
         let (own, total) = (marked("SELF", !self.is_by_total), marked("TOTAL", self.is_by_total));
         add("FUNCTION", &own, &total, Style::Heading);
-        for row in rows.iter().take(room) {
+        let names: Vec<_> = rows.iter().take(room).map(|row| row.identity.to_string()).collect();
+        for (row, name) in rows.iter().zip(fit_apart(&names, width)) {
             let [own, total] = [row.self_ns, row.total_ns].map(|ns| percent(ns, page.duration_ns));
-            add(&row.identity.to_string(), &own, &total, Style::Plain);
+            add(&name, &own, &total, Style::Plain);
         }
         if rows.is_empty() && room > 0 {
             let why = if page.functions.is_empty() {

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use harness::Target;
+use crate::Target;
 
 fn request(what: libc::c_uint, pid: libc::pid_t, data: libc::c_int) {
     // SAFETY: none of the requests made here takes a pointer.

@@ -1,0 +1,74 @@
+//! A small made-up VM, for the reader's tests and its fuzzer to damage.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Identity, Reader, Result};
+use crate::layout::{
+    self, Chunk, Code, Coroutine, Frame, OpenCall, Process, Root, Timeline, Worker,
+};
+
+fn put<T: Pod>(memory: &mut Vec<u8>, value: T) -> usize {
+    let address = memory.len();
+    memory.extend(bytemuck::bytes_of(&value));
+    address
+}
+
+fn table<T: Pod>(memory: &mut Vec<u8>, entry: T) -> usize {
+    let entries = put(memory, entry);
+    put(memory, Chunk { next: 0, entries, count: 1, stride: size_of::<T>() as u32 })
+}
+
+/// One process whose one coroutine is in `serve`. The root is at address 0.
+pub fn sample() -> Vec<u8> {
+    let memory = &mut vec![0; size_of::<Root>()];
+    let (name, file) = (put(memory, *b"serve\0\0\0"), put(memory, *b"app.lua\0"));
+    let function = memory.len();
+    let code = Code { function, ..Code::default() };
+    let (name_length, file_length, line) = (5, 7, 12);
+    let descriptor = layout::Function {
+        code,
+        id: 1,
+        name,
+        file,
+        name_length,
+        file_length,
+        line,
+        ..Zeroable::zeroed()
+    };
+    let functions = table(memory, descriptor);
+    let frames = put(memory, Frame::default());
+    let top = put(memory, Frame { code: function, pc: 0 });
+    let coroutine = put(memory, Coroutine { id: 1, frames, top, ..Coroutine::default() });
+    let coroutines_at = put(memory, coroutine);
+    let processes =
+        table(memory, Process { id: 1, coroutines_at, entry: function, ..Zeroable::zeroed() });
+    let calls = put(memory, OpenCall { function, ..Zeroable::zeroed() });
+    let timelines = table(memory, Timeline { id: 1, process: 1, calls, length: 1 });
+    let workers = table(memory, Worker::zeroed());
+    let root =
+        Root { frame_size: 16, functions, processes, timelines, workers, ..Zeroable::zeroed() };
+    memory[..size_of::<Root>()].copy_from_slice(bytemuck::bytes_of(&root));
+    std::mem::take(memory)
+}
+
+/// Takes every path that the reader has, and returns the functions at their ends.
+pub fn read_everything(memory: &Vec<u8>) -> Result<Vec<Identity>> {
+    let mut reader = Reader::new(memory, 0)?;
+    reader.workers()?;
+    let mut found = reader.identities()?;
+    for call in reader.open_calls()? {
+        found.push(reader.identity(call.function));
+    }
+    for (_, process) in reader.processes()? {
+        found.push(reader.process_identity(&process));
+        for (address, _) in reader.coroutines(&process)? {
+            for frame in reader.frames(address)? {
+                found.push(reader.frame_identity(&frame));
+            }
+        }
+    }
+    for line in reader.snapshot()?.to_string().lines() {
+        assert!(!line.contains(char::is_control), "{line:?}");
+    }
+    Ok(found)
+}
