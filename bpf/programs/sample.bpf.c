@@ -178,6 +178,15 @@ static __always_inline struct thread *running_thread(struct mark *mark, __u32 id
 	return thread;
 }
 
+/* A worker may still name its last process while it chooses the next. */
+static __always_inline int is_parked(unsigned long process)
+{
+	unsigned long parked_at, parked;
+
+	return !read_user(&parked_at, process + offsetof(struct vm_process, parked_at)) &&
+	       parked_at && !read_user(&parked, parked_at) && parked;
+}
+
 /* Says in *key where the current thread is. Only a place in a process has a stack. */
 static __always_inline void locate(struct mark *mark, unsigned long worker, int is_leaving,
 				   struct key *key)
@@ -191,11 +200,9 @@ static __always_inline void locate(struct mark *mark, unsigned long worker, int 
 	if (!chosen || !walk || !worker)
 		return;
 	key->place = PLACE_SCHEDULER;
-	if (read_user(&state, worker + offsetof(struct vm_worker, state)) ||
-	    state != VM_WORKER_STATE_RUNNING ||
-	    read_user(&process, worker + offsetof(struct vm_worker, process)) ||
+	if (read_user(&process, worker + offsetof(struct vm_worker, process)) || !process ||
 	    read_user(&state, process + offsetof(struct vm_process, state)) ||
-	    (state != VM_PROCESS_STATE_RUNNING && state != VM_PROCESS_STATE_GC) ||
+	    state == VM_PROCESS_STATE_EXITED || is_parked(process) ||
 	    read_user(&current_at, process + offsetof(struct vm_process, current_at)) || !current_at)
 		return;
 	if (chosen->by_process)

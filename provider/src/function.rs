@@ -258,7 +258,7 @@ impl std::fmt::Debug for Function {
 fn text(original: &[u8]) -> Vec<u8> {
     const KEPT: usize = TEXT_LIMIT / 2 - 16;
     if original.len() < TEXT_LIMIT && !original.contains(&0) {
-        return original.iter().copied().chain([0]).collect();
+        return [original, &[0]].concat();
     }
     let mut hasher = DefaultHasher::new();
     original.hash(&mut hasher);

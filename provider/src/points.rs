@@ -126,12 +126,17 @@ impl Order {
 }
 
 impl Message {
-    pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, Vec::with_capacity(64)).expect("a vector takes any message")
+    /// Adds it to a packet, which holds any number of messages.
+    pub fn append_to(&self, packet: &mut Vec<u8>) {
+        *packet =
+            postcard::to_extend(self, std::mem::take(packet)).expect("a vector takes any message");
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+    /// Takes the first message off a packet. `None` if that is garbled.
+    pub fn take_from(packet: &mut &[u8]) -> Option<Self> {
+        let (message, rest) = postcard::take_from_bytes(packet).ok()?;
+        *packet = rest;
+        Some(message)
     }
 }
 
@@ -251,8 +256,12 @@ mod tests {
 
         #[test]
         fn any_bytes_decode_or_are_refused(kind in 0..12u8, rest: Vec<u8>) {
-            if let Some(message) = Message::decode(&[&[kind], &*rest].concat()) {
-                prop_assert_eq!(Message::decode(&message.encode()), Some(message));
+            if let Some(message) = Message::take_from(&mut &[&[kind], &*rest].concat()[..]) {
+                let mut packet = Vec::new();
+                (0..2).for_each(|_| message.append_to(&mut packet));
+                let mut rest = &packet[..];
+                let found = [(); 3].map(|()| Message::take_from(&mut rest));
+                prop_assert_eq!(found, [Some(message.clone()), Some(message), None]);
             }
         }
     }

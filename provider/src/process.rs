@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::control::{self, Interest, enabled};
-use crate::layout::{GcKind, ProcessState, Record, RecordKind, WorkerState};
+use crate::layout::{GcKind, ProcessState, Record, RecordKind};
 use crate::status::next_message_id;
 use crate::timeline::{Moment, Timeline};
 use crate::{Ending, Function, Stamp, Status, now, probes, worker};
@@ -22,6 +22,10 @@ pub struct Words {
     pub heap_credit: *const isize,
     /// The number of queued messages.
     pub mailbox: *const usize,
+    /// A word that is 0 unless the process waits for something other than a worker.
+    pub parked: *const usize,
+    /// The [`ProcessState`] of that wait.
+    pub wait: *const u32,
 }
 
 /// Why control passes from one coroutine to another.
@@ -262,7 +266,7 @@ impl Process {
     fn time_gc_start(&mut self, kind: GcKind, heap_bytes: usize) {
         probes::gc_start(self.status.id(), kind as u64, heap_bytes as u64);
         let now = now();
-        self.status.change_state(ProcessState::Gc, now);
+        self.status.change_state(ProcessState::Running, ProcessState::Gc, now);
         self.pause = Some((now, heap_bytes));
     }
 
@@ -279,7 +283,7 @@ impl Process {
     fn time_gc_done(&mut self, kind: GcKind, heap_bytes: usize) {
         let Some((started, heap_before)) = self.pause.take() else { return };
         let now = now();
-        self.status.change_state(ProcessState::Running, now);
+        self.status.change_state(ProcessState::Gc, ProcessState::Running, now);
         let pause_ns = now.saturating_sub(started);
         let freed = heap_before.saturating_sub(heap_bytes) as u64;
         self.stops.gc_ns += pause_ns;
@@ -308,7 +312,7 @@ impl Process {
     fn time_schedule(&mut self, coroutine: u64) {
         let now = now();
         let waited = self.status.age(now);
-        let since = self.status.change_state(ProcessState::Running, now);
+        let since = self.status.change_state(ProcessState::Runnable, ProcessState::Running, now);
         self.stops.unscheduled_ns +=
             self.unscheduled_at.take().map_or(0, |at| now.saturating_sub(at));
         if control::listeners(RecordKind::Schedule) != 0 {
@@ -331,14 +335,14 @@ impl Process {
             self.time_unschedule(why, state);
         }
         self.status.set_state(state);
-        worker::set_worker_state(WorkerState::Scheduling);
+        worker::run(0);
     }
 
     #[cold]
     fn time_unschedule(&mut self, why: Unscheduled, state: ProcessState) {
         let now = now();
         self.unscheduled_at = Some(now);
-        self.status.change_state(state, now);
+        self.status.change_state(ProcessState::Running, state, now);
         probes::process_unscheduled(self.status.id(), why as u64);
     }
 

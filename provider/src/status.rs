@@ -73,6 +73,8 @@ impl Status {
         field!(self.shared, Process.heap_bytes_at).set(words.heap_bytes as usize);
         field!(self.shared, Process.heap_credit_at).set(words.heap_credit as usize);
         field!(self.shared, Process.mailbox_at).set(words.mailbox as usize);
+        field!(self.shared, Process.parked_at).set(words.parked as usize);
+        field!(self.shared, Process.wait_at).set(words.wait as usize);
     }
 
     /// Hides the process from tracers, although other handles on it may live on.
@@ -87,8 +89,9 @@ impl Status {
     /// Hands the final times to the tracers that keep accounts.
     #[cold]
     fn report_end(&self) {
-        if field!(self.shared, Process.state).get() != ProcessState::Exited as u32 {
-            self.change_state(ProcessState::Exited, now());
+        let state = ProcessState::from_code(field!(self.shared, Process.state).get());
+        if let Some(state) = state.filter(|state| *state != ProcessState::Exited) {
+            self.change_state(state, ProcessState::Exited, now());
         }
         for slot in control::slots_in(control::accountants()) {
             let token = control::token(slot);
@@ -120,29 +123,27 @@ impl Status {
         }
     }
 
-    /// The process, which was waiting, joins the run queue.
+    /// The process, which was `waiting`, joins the run queue.
     #[inline]
-    pub fn wake(&self) {
+    pub fn wake(&self, waiting: ProcessState) {
         if enabled(Interest::PROCESSES) {
-            self.change_state(ProcessState::Runnable, now());
+            self.change_state(waiting, ProcessState::Runnable, now());
         } else {
             self.set_state(ProcessState::Runnable);
         }
     }
 
-    /// Shows the state and no more, which is enough while [`Interest::ANYTHING`] is not enabled.
     #[inline(always)]
-    pub fn set_state(&self, state: ProcessState) {
+    pub(crate) fn set_state(&self, state: ProcessState) {
         field!(self.shared, Process.state).set(state as u32);
     }
 
     /// Sets the state and keeps its times. Returns when the old state began: 0 if before any tracer
-    /// wanted to know.
-    pub(crate) fn change_state(&self, state: ProcessState, now: u64) -> u64 {
+    /// wanted to know. The stored state may be older than `old`.
+    pub(crate) fn change_state(&self, old: ProcessState, state: ProcessState, now: u64) -> u64 {
         let changes = field!(self.shared, Process.changes);
         let (since, age) = (field!(self.shared, Process.since).get(), self.age(now));
-        let old = field!(self.shared, Process.state).get() as usize;
-        let spent = &field!(self.shared, Process.spent).items()[old];
+        let spent = &field!(self.shared, Process.spent).items()[old as usize];
         let odd = changes.get() | 1;
         changes.set(odd);
         spent.set(spent.get() + age);
@@ -167,7 +168,10 @@ impl Status {
         loop {
             let before = changes.get();
             let past = field!(self.shared, Process.spent).items()[RUNNABLE as usize].get();
-            let is_waiting = field!(self.shared, Process.state).get() == RUNNABLE;
+            // A state from before the timing began may be out of date.
+            let is_waiting = field!(self.shared, Process.state).get() == RUNNABLE
+                && field!(self.shared, Process.since).get()
+                    >= field!(ROOT, Root.states_since).get();
             let total = past + if is_waiting { self.age(now) } else { 0 };
             if before.is_multiple_of(2) && changes.get() == before {
                 return total;

@@ -3,12 +3,14 @@
 use std::marker::PhantomData;
 
 use crate::Status;
-use crate::layout::{self, ProcessState, WorkerState};
+use crate::layout;
 use crate::shared::Shared;
 
-/// The calling thread's entry. Its methods may stand in for
-/// [`Process::schedule`](crate::Process::schedule) and [`unschedule`](crate::Process::unschedule)
-/// while [`Interest::ANYTHING`](crate::Interest::ANYTHING) is not enabled. Each is a few stores.
+/// The calling thread's entry.
+///
+/// While [`Interest::ANYTHING`](crate::Interest::ANYTHING) is not enabled, a scheduler that shows
+/// [`Words::parked`](crate::Words::parked) may call [`take`](Self::take) in place of
+/// [`Process::schedule`](crate::Process::schedule), and say nothing when a process parks or wakes.
 #[derive(Clone, Copy)]
 pub struct Worker(&'static Shared<layout::Worker>, PhantomData<*const ()>);
 
@@ -18,19 +20,15 @@ impl Worker {
         Self(crate::worker::current(), PhantomData)
     }
 
-    /// This thread takes the process.
+    /// This thread takes the process. One store.
     #[inline(always)]
     pub fn take(self, process: &Status) {
-        let shared = process.shared;
-        field!(shared, Process.state).set(ProcessState::Running as u32);
-        field!(self.0, Worker.process).set(shared.address());
-        field!(self.0, Worker.state).set(WorkerState::Running as u32);
+        field!(self.0, Worker.process).set(process.shared.address());
     }
 
-    /// This thread gives the process up, in `state`.
+    /// This thread's last process has parked, and it has no next one yet.
     #[inline(always)]
-    pub fn release(self, process: &Status, state: ProcessState) {
-        process.set_state(state);
-        field!(self.0, Worker.state).set(WorkerState::Scheduling as u32);
+    pub fn release(self) {
+        field!(self.0, Worker.process).set(0);
     }
 }

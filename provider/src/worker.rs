@@ -48,7 +48,8 @@ fn enrol() -> &'static Shared<Worker> {
     let worker = lock(&WORKERS).take(field!(ROOT, Root.workers));
     // SAFETY: the call has no precondition.
     field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
-    field!(worker, Worker.state).set(WorkerState::Scheduling as u32);
+    field!(worker, Worker.is_idle).set(0);
+    field!(worker, Worker.process).set(0);
     field!(worker, Worker.since).set(if enabled(Interest::PROCESSES) { now() } else { 0 });
     field!(worker, Worker.spent).items().iter().for_each(|spent| spent.set(0));
     field!(worker, Worker.id).set(NEXT_ID.fetch_add(1, Ordering::Relaxed));
@@ -58,19 +59,26 @@ fn enrol() -> &'static Shared<Worker> {
     worker
 }
 
-/// Says what this thread does between processes. [`Process::schedule`](crate::Process::schedule)
-/// and [`unschedule`](crate::Process::unschedule) cover all but [`WorkerState::Idle`] and its end.
+/// Says that this thread begins or ends a wait for work.
 #[inline]
-pub fn set_worker_state(state: WorkerState) {
-    change_state(current(), state);
+pub fn set_idle(is_idle: bool) {
+    change_state(0, is_idle);
+}
+
+/// This thread runs the process at an address, or none.
+#[inline]
+pub fn run(process: usize) {
+    change_state(process, false);
 }
 
 #[inline(always)]
-fn change_state(worker: &Shared<Worker>, state: WorkerState) {
+fn change_state(process: usize, is_idle: bool) {
+    let worker = current();
     if enabled(Interest::PROCESSES) {
         time_state(worker);
     }
-    field!(worker, Worker.state).set(state as u32);
+    field!(worker, Worker.process).set(process);
+    field!(worker, Worker.is_idle).set(is_idle.into());
 }
 
 #[cold]
@@ -80,16 +88,11 @@ fn time_state(worker: &Shared<Worker>) {
         0 => now,
         watched => since.get().max(watched),
     };
-    let spent = &field!(worker, Worker.spent).items()[field!(worker, Worker.state).get() as usize];
+    let old =
+        WorkerState::of(field!(worker, Worker.is_idle).get(), field!(worker, Worker.process).get());
+    let spent = &field!(worker, Worker.spent).items()[old as usize];
     since.set(now);
     spent.set(spent.get() + now.saturating_sub(began));
-}
-
-#[inline]
-pub fn run(process: usize) {
-    let worker = current();
-    field!(worker, Worker.process).set(process);
-    change_state(worker, WorkerState::Running);
 }
 
 #[inline(always)]

@@ -18,11 +18,8 @@ pub fn equal(left: &[u8], right: &[u8]) -> bool {
             length @ 1..4 => [0, length / 2, length - 1].iter().all(|&at| left[at] == right[at]),
             4..8 => ends::<4>(left) == ends(right),
             8..16 => ends::<8>(left) == ends(right),
-            _ => {
-                let (left_chunks, right_chunks) = (left.as_chunks::<16>().0, right.as_chunks().0);
-                left.last_chunk::<16>() == right.last_chunk()
-                    && left_chunks.iter().zip(right_chunks).all(|(left, right)| left == right)
-            }
+            16..=32 => ends::<16>(left) == ends(right),
+            _ => left == right,
         }
 }
 
@@ -33,7 +30,7 @@ fn copy_ends<const SIZE: usize>(target: &mut [MaybeUninit<u8>], bytes: &[u8]) {
     target[last..last + SIZE].write_copy_of_slice(&bytes[last..]);
 }
 
-/// Initialises the start of `target` with `bytes`, with no call for up to 16 of them.
+/// Initialises the start of `target` with `bytes`, with no call for up to 32 of them.
 #[inline(always)]
 pub fn copy(target: &mut [MaybeUninit<u8>], bytes: &[u8]) {
     let target = &mut target[..bytes.len()];
@@ -43,7 +40,8 @@ pub fn copy(target: &mut [MaybeUninit<u8>], bytes: &[u8]) {
             [0, length / 2, length - 1].iter().for_each(|&at| _ = target[at].write(bytes[at]))
         }
         4..8 => copy_ends::<4>(target, bytes),
-        8..=16 => copy_ends::<8>(target, bytes),
+        8..16 => copy_ends::<8>(target, bytes),
+        16..=32 => copy_ends::<16>(target, bytes),
         _ => _ = target.write_copy_of_slice(bytes),
     }
 }
@@ -54,6 +52,17 @@ pub fn append(vector: &mut Vec<u8>, bytes: &[u8]) {
     copy(vector.spare_capacity_mut(), bytes);
     // SAFETY: that many more bytes were just written.
     unsafe { vector.set_len(vector.len() + bytes.len()) };
+}
+
+/// Appends `head` and then `bytes` to a vector that has room for both.
+#[inline(always)]
+pub fn append_after<const SIZE: usize>(vector: &mut Vec<u8>, head: &[u8; SIZE], bytes: &[u8]) {
+    let length = vector.len() + SIZE + bytes.len();
+    let (start, rest) = vector.spare_capacity_mut()[..SIZE + bytes.len()].split_at_mut(SIZE);
+    start.write_copy_of_slice(head);
+    copy(rest, bytes);
+    // SAFETY: the bytes up to there were just written.
+    unsafe { vector.set_len(length) };
 }
 
 #[cfg(test)]

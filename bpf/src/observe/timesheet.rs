@@ -115,6 +115,8 @@ struct Tracked {
     identity: Identity,
     /// As last read. Its stack is the same for as long as this is.
     record: Option<Process>,
+    /// What the reader made of that record's state.
+    state: u32,
     meter: Meter<7>,
     alive_ns: u64,
     /// Where it waits now, and for how long it has been seen there.
@@ -128,6 +130,7 @@ impl Tracked {
         Self {
             identity: Identity::unknown(),
             record: None,
+            state: 0,
             meter: Meter::NEW,
             alive_ns: 0,
             waiting: None,
@@ -219,8 +222,12 @@ impl Timesheet {
         sheet.look(vm)?;
         let (mut reader, mut sleepers) = (vm.reader()?, Vec::new());
         for (_, worker) in reader.workers()? {
-            if worker.id != 0 && worker.state == WorkerState::Running as u32 {
-                let process: Process = reader.read(worker.process)?;
+            if worker.id != 0 && worker.process != 0 {
+                let stored: Process = reader.read(worker.process)?;
+                let process = reader.with_state(worker.process, &stored);
+                if WAITING.iter().any(|state| *state as u32 == process.state) {
+                    continue;
+                }
                 let stack = stack(&mut reader, &process, depth);
                 sleepers.push(Sleeper { thread: worker.thread, process: process.id, stack });
             }
@@ -246,7 +253,8 @@ impl Timesheet {
         self.advance(vm)?;
         let at = self.latest;
 
-        for (_, Worker { id, thread, state, since, spent, .. }) in workers {
+        for (_, Worker { id, thread, is_idle, process, since, spent, .. }) in workers {
+            let state = WorkerState::of(is_idle, process) as u32;
             if id != 0 {
                 self.workers
                     .entry(id)
@@ -262,18 +270,19 @@ impl Timesheet {
             }
             let tracked = self.processes.entry(process.id).or_insert_with(Tracked::new);
             tracked.last_look = self.looks;
-            tracked.read(&process, &at);
             if !tracked.record.is_some_and(|known| is_same(&known, &process)) {
+                let resolved = reader.with_state(address, &process);
                 tracked.stop_waiting();
                 tracked.identity = reader.process_identity(&process);
-                tracked.record = Some(process);
-                if WAITING.iter().any(|state| *state as u32 == process.state) {
-                    let stack = stack(&mut reader, &process, self.depth);
+                (tracked.record, tracked.state) = (Some(process), resolved.state);
+                if WAITING.iter().any(|state| *state as u32 == resolved.state) {
+                    let stack = stack(&mut reader, &resolved, self.depth);
                     // If it has run meanwhile, the stack may be that of anything.
                     let is_still = is_same(&reader.read(address)?, &process);
-                    tracked.waiting = is_still.then_some(((process.state, stack), 0));
+                    tracked.waiting = is_still.then_some(((resolved.state, stack), 0));
                 }
             }
+            tracked.read(&Process { state: tracked.state, ..process }, &at);
             if let Some((_, ns)) = &mut tracked.waiting {
                 *ns += (at.elapsed - before.elapsed).max(1);
             }

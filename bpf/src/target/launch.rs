@@ -5,6 +5,7 @@
 //! wrapper. A VM that has lost the name, or cannot reach the socket, is found by a slower search.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::Command;
@@ -14,7 +15,7 @@ use anyhow::{Context, Result};
 use procfs::process::Process;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 use vmtrace_provider::layout::GATE_VARIABLE;
 
 use super::descendants;
@@ -25,6 +26,8 @@ const SEARCH_RESTRAINT: u32 = 50;
 
 pub struct Launch {
     pid: Pid,
+    /// Readable once the command has ended.
+    end: Option<OwnedFd>,
     gate: Option<UnixListener>,
     next_search: Instant,
     status: Option<u8>,
@@ -47,14 +50,19 @@ impl Launch {
                 format!("cannot run {}; check its path and mode", program.display())
             })?;
         let next_search = Instant::now() + SEARCH_INTERVAL;
-        Ok(Self { pid: Pid::from_child(&child), gate: Some(gate), next_search, status: None })
+        let pid = Pid::from_child(&child);
+        let end = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok();
+        Ok(Self { pid, end, gate: Some(gate), next_search, status: None })
     }
 
-    /// Waits at most `timeout` for a VM to come to the gate. It carries on once the stream is dropped.
+    /// Waits at most `timeout`, and not past the command's end, for a VM to come to the gate. It
+    /// carries on once the stream is dropped.
     pub fn next_at_gate(&self, timeout: Duration) -> Option<(i32, UnixStream)> {
         let gate = self.gate.as_ref()?;
         let timeout = Timespec::try_from(timeout).ok()?;
-        rustix::event::poll(&mut [PollFd::new(gate, PollFlags::IN)], Some(&timeout)).ok()?;
+        let mut watched = vec![PollFd::new(gate, PollFlags::IN)];
+        watched.extend(self.end.iter().map(|end| PollFd::new(end, PollFlags::IN)));
+        rustix::event::poll(&mut watched, Some(&timeout)).ok()?;
         let (stream, _) = gate.accept().ok()?;
         let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid.as_raw_pid();
         // Anyone can connect, and only the command's own processes are traced.

@@ -22,9 +22,11 @@ pub struct Worker {
     pub id: u64,
     /// The thread's id in the VM's own pid namespace.
     pub thread: u32,
-    /// A [`WorkerState`].
-    pub state: u32,
-    /// The address of the [`Process`] that it runs, valid while it is running.
+    /// 1 while it waits for work, else 0.
+    pub is_idle: u32,
+    /// The address of the [`Process`] that it runs, or 0. A VM that shows
+    /// [`parked_at`](Process::parked_at) may leave it here for the moment that it takes to choose
+    /// the next.
     pub process: usize,
     /// For each slot, the address of a [`Batch`](super::Batch), or 0. Batches are never freed, and
     /// pass to the next thread that takes this entry.
@@ -33,6 +35,17 @@ pub struct Worker {
     pub since: u64,
     /// The time spent in each state before `since`, counted only while states are timed.
     pub spent: [u64; 3],
+}
+
+impl WorkerState {
+    /// From the two fields of a [`Worker`].
+    pub fn of(is_idle: u32, process: usize) -> Self {
+        match (is_idle, process) {
+            (0, 0) => Self::Scheduling,
+            (0, _) => Self::Running,
+            _ => Self::Idle,
+        }
+    }
 }
 
 /// What a process is doing.
@@ -77,7 +90,8 @@ pub enum GcKind {
 pub struct Process {
     /// Unique in the VM, and never reused; 0 in a vacant entry.
     pub id: u64,
-    /// A [`ProcessState`].
+    /// A [`ProcessState`]. While states are not timed, a VM that shows `parked_at` stores only
+    /// `Gc` and `Exited` reliably, and a reader works the others out.
     pub state: u32,
     /// Odd while `state`, `since` and `spent` change together.
     pub changes: u32,
@@ -91,6 +105,10 @@ pub struct Process {
     pub heap_credit_at: usize,
     /// Where the number of queued messages is.
     pub mailbox_at: usize,
+    /// Where a word is that is 0 unless the process waits for something other than a worker.
+    pub parked_at: usize,
+    /// Where the [`ProcessState`] of that wait is, as a `u32`.
+    pub wait_at: usize,
     /// The address of the [`Function`](super::Function) that the process was started with, or 0.
     pub entry: usize,
     /// The address of a descriptor whose name is the process's registered name, or 0.
@@ -143,7 +161,7 @@ pub struct OpenCall {
 codes!(WorkerState { Scheduling, Running, Idle });
 codes!(ProcessState { Runnable, Running, Gc, Receive, Join, Sleep, Exited });
 codes!(GcKind { Step, Minor, Full });
-plain!(Worker { id, thread, state, process, batches, since, spent });
+plain!(Worker { id, thread, is_idle, process, batches, since, spent });
 plain!(Timeline { id, process, calls, length });
 plain!(OpenCall { function, started, run_started, self_ns, depth, link, audience, outermost });
 plain!(Process {
@@ -155,6 +173,8 @@ plain!(Process {
     heap_bytes_at,
     heap_credit_at,
     mailbox_at,
+    parked_at,
+    wait_at,
     entry,
     name,
     since,

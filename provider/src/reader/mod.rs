@@ -26,7 +26,9 @@ use std::rc::Rc;
 
 use bytemuck::Pod;
 
-use crate::layout::{self, Chunk, OpenCall, Process, Root, TEXT_LIMIT, Timeline, Worker};
+use crate::layout::{
+    self, Chunk, OpenCall, Process, ProcessState, Root, TEXT_LIMIT, Timeline, Worker,
+};
 
 pub use memory::{Memory, ProcessMemory};
 pub use snapshot::{CoroutineView, ProcessView, Snapshot};
@@ -117,6 +119,8 @@ pub struct Reader<'a, M> {
     functions: HashMap<usize, Function>,
     /// By the address of a descriptor and the index of an instruction.
     calls: HashMap<(usize, usize), Rc<Call>>,
+    /// The addresses of the processes that workers have, once those are needed.
+    on_workers: Option<HashSet<usize>>,
 }
 
 impl<'a, M: Memory> Reader<'a, M> {
@@ -127,6 +131,7 @@ impl<'a, M: Memory> Reader<'a, M> {
             budget: BUDGET,
             functions: HashMap::new(),
             calls: HashMap::new(),
+            on_workers: None,
         })
     }
 
@@ -186,12 +191,42 @@ impl<'a, M: Memory> Reader<'a, M> {
         self.table("table of workers", self.root.workers)
     }
 
-    /// The living processes with their addresses, in order of id.
+    /// The living processes with their addresses, in order of id. Their states are as stored.
     pub fn processes(&mut self) -> Result<Vec<(usize, Process)>> {
         let mut processes = self.table::<Process>("table of processes", self.root.processes)?;
         processes.retain(|(_, process)| process.id != 0);
         processes.sort_by_key(|(_, process)| process.id);
         Ok(processes)
+    }
+
+    /// The record of the process at `address`, with the state that it is really in.
+    ///
+    /// Storing each change would cost a VM some instructions for every message. So it may leave the
+    /// state to be worked out from the words that its scheduler keeps anyway.
+    pub fn with_state(&mut self, address: usize, stored: &Process) -> Process {
+        let is = |state: ProcessState| stored.state == state as u32;
+        let is_timed = (1..=stored.since).contains(&self.root.states_since);
+        let state = if stored.parked_at == 0 || is(ProcessState::Exited) || is(ProcessState::Gc) {
+            stored.state
+        } else if self.word_at(stored.parked_at).is_ok_and(|word| word != 0) {
+            self.read(stored.wait_at).unwrap_or(stored.state)
+        } else if is_timed {
+            stored.state
+        } else if self.is_on_worker(address) {
+            ProcessState::Running as u32
+        } else {
+            ProcessState::Runnable as u32
+        };
+        Process { state, ..*stored }
+    }
+
+    fn is_on_worker(&mut self, address: usize) -> bool {
+        if self.on_workers.is_none() {
+            let workers = self.workers().unwrap_or_default().into_iter();
+            let living = workers.filter(|(_, worker)| worker.id != 0);
+            self.on_workers = Some(living.map(|(_, worker)| worker.process).collect());
+        }
+        self.on_workers.as_ref().is_some_and(|addresses| addresses.contains(&address))
     }
 
     /// A process's registered name, else its function.

@@ -56,7 +56,7 @@ impl<M: Memory> Reader<'_, M> {
         Ok(Snapshot { processes })
     }
 
-    /// A process without its coroutines.
+    /// A process [with its state](Self::with_state), and without its coroutines.
     pub fn process_summary(&mut self, process: &Process) -> ProcessView {
         let state = ProcessState::from_code(process.state);
         ProcessView {
@@ -76,6 +76,7 @@ impl<M: Memory> Reader<'_, M> {
         address: usize,
         process: &Process,
     ) -> Result<Option<ProcessView>> {
+        let process = &self.with_state(address, process);
         let mut view = self.process_summary(process);
         let current = self.add_current(process, &mut view);
         let others = self.add_others(process, &mut view);

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Identity, Reader, Result};
 use crate::layout::{
-    self, Chunk, Code, Coroutine, Frame, OpenCall, Process, Root, Timeline, Worker,
+    self, Chunk, Code, Coroutine, Frame, OpenCall, Process, ProcessState, Root, Timeline, Worker,
 };
 
 fn put<T: Pod>(memory: &mut Vec<u8>, value: T) -> usize {
@@ -18,7 +18,7 @@ fn table<T: Pod>(memory: &mut Vec<u8>, entry: T) -> usize {
     put(memory, Chunk { next: 0, entries, count: 1, stride: size_of::<T>() as u32 })
 }
 
-/// One process whose one coroutine is in `serve`. The root is at address 0.
+/// One sleeping process whose one coroutine is in `serve`. The root is at address 0.
 pub fn sample() -> Vec<u8> {
     let memory = &mut vec![0; size_of::<Root>()];
     let (name, file) = (put(memory, *b"serve\0\0\0"), put(memory, *b"app.lua\0"));
@@ -40,8 +40,9 @@ pub fn sample() -> Vec<u8> {
     let top = put(memory, Frame { code: function, pc: 0 });
     let coroutine = put(memory, Coroutine { id: 1, frames, top, ..Coroutine::default() });
     let coroutines_at = put(memory, coroutine);
-    let processes =
-        table(memory, Process { id: 1, coroutines_at, entry: function, ..Zeroable::zeroed() });
+    let (parked_at, wait_at) = (put(memory, 1usize), put(memory, [ProcessState::Sleep as u32; 2]));
+    let (entry, process) = (function, Process { id: 1, ..Zeroable::zeroed() });
+    let processes = table(memory, Process { coroutines_at, parked_at, wait_at, entry, ..process });
     let calls = put(memory, OpenCall { function, ..Zeroable::zeroed() });
     let timelines = table(memory, Timeline { id: 1, process: 1, calls, length: 1 });
     let workers = table(memory, Worker::zeroed());

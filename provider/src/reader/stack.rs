@@ -107,6 +107,7 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     /// The calls in progress in a process, across the coroutines that resumed its current one.
+    /// It must come [with its state](Self::with_state).
     pub fn chain(&mut self, process: &Process) -> Result<Chain> {
         let (links, is_cut) = self.steady_links(process)?;
         let mut coroutines = Vec::new();

@@ -18,6 +18,22 @@ fn a_snapshot_shows_the_stack() {
 }
 
 #[test]
+fn a_state_that_is_not_stored_is_worked_out() {
+    let mut memory = sample();
+    let mut reader = Reader::new(&memory, 0).unwrap();
+    let ((address, process), (worker, _)) =
+        (reader.processes().unwrap()[0], reader.workers().unwrap()[0]);
+    let mut state_after = |place: usize, word: usize| {
+        memory[place..][..8].copy_from_slice(&word.to_ne_bytes());
+        snapshot(&memory).processes[0].state.clone()
+    };
+    assert_eq!(state_after(worker + offset_of!(Worker, process), address), "sleep");
+    assert_eq!(state_after(process.parked_at, 0), "runnable");
+    assert_eq!(state_after(worker + offset_of!(Worker, id), 1), "running");
+    assert_eq!(state_after(process.parked_at, 1), "sleep");
+}
+
+#[test]
 fn a_cycle_of_coroutines_leaves_a_reason_and_what_was_read() {
     let mut memory = sample();
     let (_, process) = Reader::new(&memory, 0).unwrap().processes().unwrap()[0];

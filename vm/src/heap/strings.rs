@@ -170,10 +170,14 @@ impl Heap {
     /// The short string of `bytes`, whose hash is known from another heap.
     #[inline(always)]
     pub fn intern_hashed(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
-        let matches =
-            |string: &Str| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes);
-        if let Some(string) = self.interner.with(|table| table.find(widen(hash), matches).copied())
-        {
+        // SAFETY: comparing strings does not come back to the table.
+        let table = unsafe { &*self.interner.table.get() };
+        let found = table.find(
+            widen(hash),
+            #[inline(always)]
+            |string| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes),
+        );
+        if let Some(&string) = found {
             return Ok(self.revive(string));
         }
         self.intern_new(bytes, hash)

@@ -38,9 +38,7 @@ fn create(lua: &Lua) -> Result<Gc<Lua>> {
 fn resume(lua: &Lua) -> Result<usize> {
     let coroutine = check_coroutine(lua)?;
     if let Some(obstacle) = lua.resume_obstacle(&coroutine, 0) {
-        lua.push(false);
-        lua.push(lua.string(obstacle)?);
-        return Ok(2);
+        return lua.refuse_resume(obstacle);
     }
     lua.resume_then(&coroutine, lua.count() - 1, |lua| {
         let has_failed = matches!(check_coroutine(lua)?.resumed(), Resumed::Failed(_));
@@ -59,7 +57,7 @@ fn wrapped(lua: &Lua) -> Result<Gc<Lua>> {
 fn call_wrapped(lua: &Lua) -> Result<usize> {
     let coroutine = wrapped(lua)?;
     if let Some(obstacle) = lua.resume_obstacle(&coroutine, 0) {
-        return Err(lua.error(obstacle));
+        return lua.refuse_resume(obstacle);
     }
     lua.resume_then(&coroutine, lua.count(), |lua| {
         let coroutine = wrapped(lua)?;

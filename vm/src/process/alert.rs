@@ -29,14 +29,3 @@ pub fn set_traced(is_traced: bool) {
         false => ALERTS.fetch_and(!TRACED, Relaxed),
     };
 }
-
-/// Calls `action` with the answer of [`is_raised`], in a copy of its code for each.
-#[inline(always)]
-pub fn with<T>(action: impl FnOnce(bool) -> T) -> T {
-    if is_raised() {
-        std::hint::cold_path();
-        action(true)
-    } else {
-        action(false)
-    }
-}

@@ -33,7 +33,7 @@ pub use member::Member;
 pub use outcome::Fate;
 pub use outcome::Outcome;
 pub use scheduler::{after_blocking, before_blocking, notice_signal, poll};
-pub use task::Reason;
+pub use task::{Reason, Task};
 
 use crate::state::Lua;
 

@@ -17,7 +17,7 @@ use super::outcome::Outcome;
 use super::scheduler::{self, NEVER, Time, timers};
 use super::settings::settings;
 use crate::state::Global;
-use crate::trace::{self, TaskTrace, WorkerTrace};
+use crate::trace::{self, TaskTrace};
 
 pub type Pid = u64;
 
@@ -112,7 +112,7 @@ impl Task {
             shared: Mutex::default(),
             trace: TaskTrace::of(global),
         });
-        trace::show_mailbox(global, &task.queued);
+        trace::show_task(global, &task);
         task
     }
 
@@ -174,7 +174,9 @@ impl Task {
         if shared.wait.reason == Reason::Receive
             && let Some(task) = shared.parked.take()
         {
-            self.trace.woken(is_alert);
+            if is_alert {
+                self.trace.woken(Reason::Receive);
+            }
             drop(shared);
             scheduler::run_next(task);
             return Delivery::Woke;
@@ -183,7 +185,7 @@ impl Task {
     }
 
     pub fn unpark(&self, shared: &mut Shared) -> Option<Arc<Self>> {
-        shared.parked.take().inspect(|_| self.trace.woken(true))
+        shared.parked.take().inspect(|_| self.trace.woken(shared.wait.reason))
     }
 
     /// Wakes the process whatever it waits for. Every wait looks again at why it was woken.
@@ -196,12 +198,7 @@ impl Task {
 
     /// Gives the task up until its wait is over. Returns it if that is so already.
     #[inline(always)]
-    pub fn park(
-        task: Arc<Self>,
-        global: &Global,
-        wait: Wait,
-        worker: &WorkerTrace,
-    ) -> Option<Arc<Self>> {
+    pub fn park(task: Arc<Self>, global: &Global, wait: Wait) -> Option<Arc<Self>> {
         // SAFETY: the reference goes into the task's own lock, and no other thread can drop it
         // before the lock is released. The directory drops its own only after taking that lock.
         let this = unsafe { &*Arc::as_ptr(&task) };
@@ -211,18 +208,7 @@ impl Task {
             Reason::Join => shared.joined.is_some(),
             Reason::Sleep | Reason::Preempted => false,
         };
-        let is_leaving = !is_over
-            && alert::with(
-                #[inline(always)]
-                |is_alert| {
-                    let is_leaving = !(is_alert && this.is_doomed());
-                    if is_leaving {
-                        trace::unscheduled(global, &this.trace, worker, wait.reason, is_alert);
-                    }
-                    is_leaving
-                },
-            );
-        if !is_leaving {
+        if is_over || alert::is_raised() && !this.may_leave(global, wait.reason) {
             drop(shared);
             return Some(task);
         }
@@ -237,6 +223,16 @@ impl Task {
         shared.wait = wait;
         shared.parked = Some(task);
         None
+    }
+
+    /// During an alert: a process that is doomed must not wait, and tracers hear of one that does.
+    #[cold]
+    fn may_leave(&self, global: &Global, reason: Reason) -> bool {
+        let may_leave = !self.is_doomed();
+        if may_leave {
+            trace::unscheduled(global, reason);
+        }
+        may_leave
     }
 
     pub fn set_alarm(self: &Arc<Self>, shared: &mut Shared, time: Time) {
@@ -267,5 +263,11 @@ impl Task {
 impl Shared {
     pub fn is_parked(&self) -> bool {
         self.parked.is_some()
+    }
+
+    /// Where tracers read whether it is parked, and why.
+    #[cfg(feature = "probes")]
+    pub fn wait_words(&self) -> (*const usize, *const u32) {
+        ((&raw const self.parked).cast(), (&raw const self.wait.reason).cast())
     }
 }

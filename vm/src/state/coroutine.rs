@@ -227,6 +227,7 @@ impl Lua {
         self.global().set_current(coroutine);
         if coroutine.frame().code().is_some() {
             // A hook yielded, and takes no values.
+            std::hint::cold_path();
             coroutine.top.set(coroutine.top.get() - arguments);
         }
     }
@@ -236,21 +237,40 @@ impl Lua {
     /// finds the outcome in [`resumed`](Self::resumed).
     #[inline(always)]
     pub fn resume_then(&self, coroutine: &Lua, arguments: usize, then: NativeFn) -> Result<usize> {
-        if coroutine.top.get() + arguments > coroutine.stack_end.get()
-            && !coroutine.try_reserve(arguments)
-        {
-            return self.refuse_resume("too many arguments to resume");
+        if coroutine.top.get() + arguments > coroutine.stack_end.get() {
+            return self.resume_after_growing(coroutine, arguments, then);
         }
+        self.resume_with_room(coroutine, arguments, then)
+    }
+
+    #[inline(always)]
+    fn resume_with_room(&self, coroutine: &Lua, arguments: usize, then: NativeFn) -> Result<usize> {
         self.move_to(coroutine, arguments);
         self.continue_with(then);
         self.switch_to(coroutine, arguments);
         Err(Unwind::Transfer)
     }
 
-    /// Ends a resume whose values do not fit. A wrapped coroutine, which is the only closure that
+    /// Apart, so that the usual resume makes no call and saves no registers.
+    #[cold]
+    #[inline(never)]
+    fn resume_after_growing(
+        &self,
+        coroutine: &Lua,
+        arguments: usize,
+        then: NativeFn,
+    ) -> Result<usize> {
+        match coroutine.try_reserve(arguments) {
+            true => self.resume_with_room(coroutine, arguments, then),
+            false => self.refuse_resume("too many arguments to resume"),
+        }
+    }
+
+    /// Ends a resume that cannot go on. A wrapped coroutine, which is the only closure that
     /// resumes, raises the problem; `coroutine.resume` returns it.
     #[cold]
-    fn refuse_resume(&self, problem: &str) -> Result<usize> {
+    #[inline(never)]
+    pub fn refuse_resume(&self, problem: &str) -> Result<usize> {
         if self.frame().function().as_native_closure().is_some() {
             return Err(self.error(problem));
         }
@@ -296,6 +316,7 @@ impl Lua {
     #[inline(always)]
     pub fn yield_then(&self, count: usize, then: NativeFn) -> Result<usize> {
         if !self.is_yieldable() {
+            std::hint::cold_path();
             return Err(self.runtime_error(match self.is_main() {
                 true => "attempt to yield from outside a coroutine",
                 false => "attempt to yield across a C-call boundary",
@@ -308,33 +329,47 @@ impl Lua {
     /// Hands the top `count` values, and control, to the resumer.
     #[inline(always)]
     pub(super) fn switch_back(&self, count: usize, status: CoroutineStatus) -> Unwind {
+        // The resumer may put a status in front of the values.
+        if let Some(resumer) = self.resumer.get()
+            && !self.is_resumed_natively.get()
+            && resumer.top.get() + count < resumer.stack_end.get()
+        {
+            self.move_to(&resumer, count);
+            self.hand_over(&resumer, count, status);
+            return Unwind::Transfer;
+        }
+        self.switch_back_otherwise(count, status)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn switch_back_otherwise(&self, count: usize, status: CoroutineStatus) -> Unwind {
         let Some(resumer) = self.resumer.get() else {
             return self.runtime_error("attempt to yield from outside a coroutine");
         };
-        let mut next = Unwind::Returned;
-        let mut has_room = true;
-        if !self.is_resumed_natively.get() {
-            // The resumer may put a status in front of them.
-            has_room = resumer.top.get() + count < resumer.stack_end.get()
-                || resumer.try_reserve(count + 1);
-            if has_room {
-                self.move_to(&resumer, count)
-            } else {
-                self.top.set(self.top.get() - count)
-            }
-            next = Unwind::Transfer;
+        if self.is_resumed_natively.get() {
+            self.hand_over(&resumer, count, status);
+            return Unwind::Returned;
         }
+        if resumer.try_reserve(count + 1) {
+            self.move_to(&resumer, count);
+        } else {
+            self.top.set(self.top.get() - count);
+            resumer.continue_with(|lua| lua.refuse_resume("too many results to resume"));
+        }
+        self.hand_over(&resumer, count, status);
+        Unwind::Transfer
+    }
+
+    #[inline(always)]
+    fn hand_over(&self, resumer: &Lua, count: usize, status: CoroutineStatus) {
         self.transferred.set(count);
         resumer.budget.set(self.budget.get());
         resumer.status.set(CoroutineStatus::Running);
-        self.global().set_current(&resumer);
+        self.global().set_current(resumer);
         compiler_fence(Ordering::Release);
         self.status.set(status);
         self.resumer.set(None);
-        if !has_room {
-            resumer.continue_with(|lua| lua.refuse_resume("too many results to resume"));
-        }
-        next
     }
 
     /// Ends the coroutine with an error that it did not catch. Its frames stay, for a traceback.

@@ -6,7 +6,7 @@ use super::Ending;
 use crate::heap::Pause;
 use crate::interpreter::Code;
 use crate::object::{Native, Value};
-use crate::process::{Outcome, Reason};
+use crate::process::{Outcome, Reason, Task};
 use crate::state::{Global, Lua};
 
 pub struct ProcessTrace {}
@@ -85,7 +85,7 @@ impl TaskTrace {
 
     pub fn named(&self, _name: &[u8]) {}
 
-    pub fn woken(&self, _is_alert: bool) {}
+    pub fn woken(&self, _reason: Reason) {}
 
     pub fn message_sent(&self, _from: u64, _bytes: usize, _length: usize) -> Option<Stamp> {
         None
@@ -100,17 +100,21 @@ impl WorkerTrace {
     }
 
     pub fn enrol(&self) {}
+
+    pub fn take(&self, _task: &TaskTrace) {}
+
+    pub fn searching(&self) {}
 }
 
 pub fn message_received(_: &Global, _: Option<Stamp>, _from: u64, _bytes: impl FnOnce() -> usize) {}
 
-pub fn show_mailbox(_global: &Global, _length: &AtomicUsize) {}
+pub fn show_task(_global: &Global, _task: &Task) {}
 
 pub fn spawned(_parent: &Lua, _child: &Global, _function: Value) {}
 
-pub fn scheduled(_: &Global, _: &TaskTrace, _: &WorkerTrace, _is_alert: bool) {}
+pub fn scheduled(_global: &Global) {}
 
-pub fn unscheduled(_: &Global, _: &TaskTrace, _: &WorkerTrace, _: Reason, _is_alert: bool) {}
+pub fn unscheduled(_global: &Global, _reason: Reason) {}
 
 pub fn exited(_global: &Global, _outcome: &Outcome, _undelivered: &AtomicUsize) {}
 

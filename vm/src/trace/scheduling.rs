@@ -1,18 +1,19 @@
 //! The lives of processes, their turns on workers, and their messages.
 //!
-//! Without an [`alert`], a hook only stores the words that a tracer may read at any time.
+//! Without an [`alert`], all that is stored for tracers is which process a worker takes. They read
+//! the rest of a state from the words of the task itself.
 
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 pub use vmtrace_provider::Stamp;
-use vmtrace_provider::layout::{ProcessState, WorkerState};
+use vmtrace_provider::layout::ProcessState;
 use vmtrace_provider::{self as provider, Exit, Interest, Status, Unscheduled, Words, enabled};
 
 use super::{catch_up, function_of};
 use crate::object::Value;
-use crate::process::{Fate, Outcome, Reason, alert};
+use crate::process::{Fate, Outcome, Reason, Task, alert};
 use crate::state::{Global, Lua};
 
 /// What tracing keeps for the part of a process that other threads see.
@@ -27,9 +28,14 @@ impl TaskTrace {
         self.0.set_name(Some(name));
     }
 
-    #[inline(always)]
-    pub fn woken(&self, is_alert: bool) {
-        if is_alert { self.0.wake() } else { self.0.set_state(ProcessState::Runnable) }
+    /// Needed only during an alert.
+    pub fn woken(&self, reason: Reason) {
+        self.0.wake(match reason {
+            Reason::Preempted => ProcessState::Runnable,
+            Reason::Receive => ProcessState::Receive,
+            Reason::Sleep => ProcessState::Sleep,
+            Reason::Join => ProcessState::Join,
+        });
     }
 
     /// A message is about to join the mailbox, making it `length` long.
@@ -52,6 +58,16 @@ impl WorkerTrace {
     }
 
     #[inline(always)]
+    pub fn take(&self, task: &TaskTrace) {
+        self.get().take(&task.0);
+    }
+
+    /// The thread has found no process to run next.
+    pub fn searching(&self) {
+        self.get().release();
+    }
+
+    #[inline(always)]
     fn get(&self) -> provider::Worker {
         // SAFETY: a thread enrols when it first takes a seat, and schedules only after that.
         unsafe { self.0.get().unwrap_unchecked() }
@@ -70,8 +86,9 @@ pub fn message_received(
     }
 }
 
-pub fn show_mailbox(global: &Global, length: &AtomicUsize) {
-    global.trace.provider().show(Words { mailbox: length.as_ptr(), ..global.words() });
+pub fn show_task(global: &Global, task: &Task) {
+    let ((parked, wait), mailbox) = (task.lock().wait_words(), task.queued.as_ptr());
+    global.trace.provider().show(Words { mailbox, parked, wait, ..global.words() });
 }
 
 /// `parent` has made `child`, to run a copy of its `function`.
@@ -79,36 +96,20 @@ pub fn spawned(parent: &Lua, child: &Global, function: Value) {
     child.trace.provider().spawned(parent.global().process_id, &function_of(parent, function));
 }
 
-#[inline(always)]
-pub fn scheduled(global: &Global, task: &TaskTrace, worker: &WorkerTrace, is_alert: bool) {
-    if is_alert {
-        catch_up(global);
-        global.trace.provider().schedule(global.current().id);
-    } else {
-        worker.get().take(&task.0);
-    }
+/// This thread takes the process. Without an alert, [`WorkerTrace::take`] is enough.
+pub fn scheduled(global: &Global) {
+    catch_up(global);
+    global.trace.provider().schedule(global.current().id);
 }
 
-/// Must come before any other thread can wake the process.
-#[inline(always)]
-pub fn unscheduled(
-    global: &Global,
-    task: &TaskTrace,
-    worker: &WorkerTrace,
-    reason: Reason,
-    is_alert: bool,
-) {
-    let (why, state) = match reason {
-        Reason::Preempted => (Unscheduled::Preempted, ProcessState::Runnable),
-        Reason::Receive => (Unscheduled::Receive, ProcessState::Receive),
-        Reason::Sleep => (Unscheduled::Sleep, ProcessState::Sleep),
-        Reason::Join => (Unscheduled::Join, ProcessState::Join),
-    };
-    if is_alert {
-        global.trace.provider().unschedule(why);
-    } else {
-        worker.get().release(&task.0, state);
-    }
+/// Must come before any other thread can wake the process. A wait needs it only during an alert.
+pub fn unscheduled(global: &Global, reason: Reason) {
+    global.trace.provider().unschedule(match reason {
+        Reason::Preempted => Unscheduled::Preempted,
+        Reason::Receive => Unscheduled::Receive,
+        Reason::Sleep => Unscheduled::Sleep,
+        Reason::Join => Unscheduled::Join,
+    });
 }
 
 /// The process has run its last code, and leaves `undelivered` messages.
@@ -125,9 +126,9 @@ pub fn exited(global: &Global, outcome: &Outcome, undelivered: &AtomicUsize) {
 
 /// Wraps the sleep of a thread that has no work.
 pub fn idling<T>(sleep: impl FnOnce() -> T) -> T {
-    provider::set_worker_state(WorkerState::Idle);
+    provider::set_idle(true);
     let result = sleep();
-    provider::set_worker_state(WorkerState::Scheduling);
+    provider::set_idle(false);
     look_for_tracers();
     result
 }

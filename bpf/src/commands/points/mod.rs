@@ -166,10 +166,11 @@ impl<R: Reporter> Points<R> {
             };
             vm.has_answered = true;
             let pid = vm.pid;
-            match Message::decode(&bytes) {
-                Some(message) => self.receive(pid, message)?,
-                None => self.garbled += 1,
+            let mut packet = &bytes[..];
+            while let Some(message) = Message::take_from(&mut packet) {
+                self.receive(pid, message)?;
             }
+            self.garbled += u64::from(!packet.is_empty());
         }
         self.searches.iter().try_for_each(Search::check)
     }

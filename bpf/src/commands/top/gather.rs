@@ -210,6 +210,7 @@ impl Gatherer {
 fn processes(vm: &Vm) -> reader::Result<Vec<ProcessRow>> {
     let (mut reader, mut rows) = (vm.reader()?, Vec::new());
     for (address, process) in reader.processes()? {
+        let process = reader.with_state(address, &process);
         let view = reader.process_summary(&process);
         // The sizes are another's if the process ended meanwhile.
         if process.state != ProcessState::Exited as u32

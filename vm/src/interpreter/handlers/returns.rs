@@ -3,6 +3,7 @@
 use super::metamethods;
 use crate::interpreter::machine::{Machine, Next};
 use crate::state::{Flags, Frame, Lua, Place, Unwind};
+use crate::trace;
 
 /// Goes on in the caller of `frame`, which is the innermost.
 #[inline(always)]
@@ -51,17 +52,12 @@ pub fn all(m: Machine) -> Unwind {
 pub fn values(lua: &Lua, first: Place, count: usize) -> Unwind {
     let frame = lua.frame();
     if count <= 1 && !frame.has(Flags::UNUSUAL_RETURN) {
-        let destination = frame.base.get() - 1;
-        destination.set(first.first_of(count));
-        lua.top.set(destination + count);
-        lua.pop_frame(frame);
-        return Machine::at_innermost(lua).dispatch();
+        return usual(lua, frame, first, count);
     }
     let shape = frame.shape.get();
     if shape.has(Flags::FINISH | Flags::TRACED | Flags::HOOKED) {
         std::hint::cold_path();
-        lua.top.set(first + count);
-        return lua.end_call(count);
+        return watched(lua, first, count);
     }
     if shape.has(Flags::STORE | Flags::BRANCH) {
         metamethods::complete(lua, shape, first.first_of(count));
@@ -73,6 +69,28 @@ pub fn values(lua: &Lua, first: Place, count: usize) -> Unwind {
     } else {
         Machine::at_innermost(lua).dispatch()
     }
+}
+
+/// Returns at most one value to an ordinary call.
+#[inline(always)]
+fn usual(lua: &Lua, frame: &Frame, first: Place, count: usize) -> Unwind {
+    let destination = frame.base.get() - 1;
+    destination.set(first.first_of(count));
+    lua.top.set(destination + count);
+    lua.pop_frame(frame);
+    Machine::at_innermost(lua).dispatch()
+}
+
+/// A return that something must hear of. If that is only a tracer, it stays among the handlers.
+#[inline(never)]
+fn watched(lua: &Lua, first: Place, count: usize) -> Unwind {
+    let frame = lua.frame();
+    if count <= 1 && !frame.has(Flags::UNUSUAL_RETURN & !Flags::TRACED) {
+        trace::leave(lua, trace::Ending::Returned);
+        return usual(lua, frame, first, count);
+    }
+    lua.top.set(first + count);
+    lua.end_call(count)
 }
 
 /// Closes the frame's upvalues, and then does the return `R`.

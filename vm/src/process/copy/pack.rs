@@ -200,9 +200,7 @@ impl Packer<'_> {
 
     #[inline(always)]
     fn item(&mut self, kind: u8, word: u64) {
-        let mut bytes = [kind; ITEM_BYTES];
-        bytes[1..].copy_from_slice(&word.to_ne_bytes());
-        self.scratch.items.extend_from_slice(&bytes);
+        self.scratch.items.extend_from_slice(&item_bytes(kind, word));
     }
 
     #[inline(always)]
@@ -256,9 +254,11 @@ impl Packer<'_> {
             self.numbered += 1;
             kind = item::SHORT_STRING;
         }
-        self.reserve(ITEM_BYTES + string.len())?;
-        self.item(kind, u64::from(hash) << 32 | string.len() as u64);
-        short_bytes::append(&mut self.scratch.items, string.bytes());
+        // The limit is checked for each table, which is often enough for texts as short as these.
+        let (text, items) = (string.bytes(), &mut self.scratch.items);
+        items.try_reserve(ITEM_BYTES + text.len())?;
+        let head = item_bytes(kind, u64::from(hash) << 32 | text.len() as u64);
+        short_bytes::append_after(items, &head, text);
         Ok(())
     }
 
@@ -377,6 +377,13 @@ impl Packer<'_> {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn item_bytes(kind: u8, word: u64) -> [u8; ITEM_BYTES] {
+    let mut bytes = [kind; ITEM_BYTES];
+    bytes[1..].copy_from_slice(&word.to_ne_bytes());
+    bytes
 }
 
 /// Looks at every slot, which lets the loop be unrolled.

@@ -111,25 +111,31 @@ fn give_timeout(lua: &Lua) -> Result<usize> {
 }
 
 fn send(lua: &Lua) -> Result<usize> {
-    alert::with(
-        #[inline(always)]
-        |is_alert| {
-            let member = if is_alert { Member::alive(lua)? } else { Member::of(lua.global()) };
-            let id =
-                lua.arg(1).as_integer().map_or_else(|| check_process(lua), |id| Ok(id as Pid))?;
-            lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
-            let content =
-                Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
-            let Some(receiver) = member.peer(id) else { return lua.give(false) };
-            match receiver.send(member.task.id, content, is_alert) {
-                Delivery::Queued => {}
-                Delivery::Woke => scheduler::look_again_soon(lua),
-                Delivery::Gone => return lua.give(false),
-                Delivery::Full => return Err(mailbox_full(lua, &receiver)),
-            }
-            lua.give(true)
-        },
-    )
+    #[cold]
+    #[inline(never)]
+    fn during_alert(lua: &Lua) -> Result<usize> {
+        send_as(lua, Member::alive(lua)?, true)
+    }
+    if alert::is_raised() {
+        during_alert(lua)
+    } else {
+        send_as(lua, Member::of(lua.global()), false)
+    }
+}
+
+#[inline(always)]
+fn send_as(lua: &Lua, member: &Member, is_alert: bool) -> Result<usize> {
+    let id = lua.arg(1).as_integer().map_or_else(|| check_process(lua), |id| Ok(id as Pid))?;
+    lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
+    let content = Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
+    let Some(receiver) = member.peer(id) else { return lua.give(false) };
+    match receiver.send(member.task.id, content, is_alert) {
+        Delivery::Queued => {}
+        Delivery::Woke => scheduler::look_again_soon(lua),
+        Delivery::Gone => return lua.give(false),
+        Delivery::Full => return Err(mailbox_full(lua, &receiver)),
+    }
+    lua.give(true)
 }
 
 #[cold]

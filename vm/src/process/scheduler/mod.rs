@@ -69,7 +69,7 @@ fn wait_pinned(lua: &Lua, member: &Member, wait: Wait) -> Result<()> {
             member.pinned_to.take();
         } else {
             worker.wait_for_seat(&sleeper);
-            trace::scheduled(lua.global(), &member.task.trace, &worker.trace, true);
+            trace::scheduled(lua.global());
         }
     });
     Member::alive(lua).map(drop)

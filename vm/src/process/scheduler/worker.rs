@@ -23,6 +23,9 @@ const PINNED_SLICE: Time = 10 * MILLISECOND;
 /// Processes that wait before their budget is spent never poll, so the worker does after this many.
 const TURNS_PER_POLL: u32 = 64;
 
+/// The same for a look for tracers, which is less urgent. It is still well under a millisecond.
+const TURNS_PER_LOOK: u32 = 8 * TURNS_PER_POLL;
+
 /// How long a worker looks for work before it sleeps: about what it costs to sleep and be woken.
 const SEARCH_TIME: Time = 20_000;
 
@@ -34,7 +37,7 @@ pub struct Worker {
     slice_began: Cell<Time>,
     /// The seat's pulse when a poll last found a task waiting to run next.
     saw_next_at: Cell<u32>,
-    pub trace: WorkerTrace,
+    trace: WorkerTrace,
 }
 
 /// What a poll says of the running process's turn.
@@ -154,8 +157,7 @@ impl Worker {
             return None;
         }
         if seat.beat().is_multiple_of(TURNS_PER_POLL) {
-            trace::look_for_tracers();
-            self.look_around(seat, SLICE);
+            self.poll_between_turns(seat);
         }
         seat.take_next().or_else(|| {
             self.slice_began.set(NEVER);
@@ -163,10 +165,19 @@ impl Worker {
         })
     }
 
+    #[inline(never)]
+    fn poll_between_turns(&self, seat: &Seat) {
+        if seat.pulse().is_multiple_of(TURNS_PER_LOOK) {
+            trace::look_for_tracers();
+        }
+        self.look_around(seat, SLICE);
+    }
+
     /// Looks for work in every queue for a moment. The worker is counted as searching, until this
     /// returns.
     #[inline(never)]
     fn search(&self, seat: &'static Seat) -> Option<Arc<Task>> {
+        self.trace.searching();
         let (mut found, mut end) = (None, NEVER);
         while self.holds(seat) {
             timers::fire_due();
@@ -200,13 +211,12 @@ impl Worker {
         let global = unsafe { task.global() };
         match Member::of(global).pinned_to.take() {
             None => {
-                let is_doomed = alert::with(
-                    #[inline(always)]
-                    |is_alert| {
-                        trace::scheduled(global, &task.trace, &self.trace, is_alert);
-                        is_alert && task.is_doomed()
-                    },
-                );
+                let is_doomed = if alert::is_raised() {
+                    start_during_alert(&task, global)
+                } else {
+                    self.trace.take(&task.trace);
+                    false
+                };
                 self.run(task, global, is_doomed);
             }
             Some(heir) => self.pass_seat(seat, task, global, heir),
@@ -249,11 +259,11 @@ impl Worker {
             self.requeue(task, global);
             return None;
         }
-        Task::park(task, global, wait, &self.trace)
+        Task::park(task, global, wait)
     }
 
     fn requeue(&self, task: Arc<Task>, global: &Global) {
-        trace::unscheduled(global, &task.trace, &self.trace, Reason::Preempted, true);
+        trace::unscheduled(global, Reason::Preempted);
         timers::fire_due();
         self.share_next();
         match self.seat.get().filter(|seat| self.holds(seat) && seat.len() == 0) {
@@ -322,6 +332,13 @@ impl Worker {
         }
         is_over
     }
+}
+
+/// Tells tracers of a turn, and returns whether the task has been killed.
+#[cold]
+fn start_during_alert(task: &Task, global: &Global) -> bool {
+    trace::scheduled(global);
+    task.is_doomed()
 }
 
 /// The seat with the longest queue, if any has work.

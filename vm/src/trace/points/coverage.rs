@@ -45,6 +45,7 @@ pub fn identify(prototype: &Prototype) -> u64 {
 /// Tells of the functions in `root`, whether or not they ever run.
 pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
+    let mut messages = Vec::new();
     for prototype in lines::family(root).filter(|prototype| !prototype.lines.is_empty()) {
         let (id, is_first) = (identify(prototype), covered.called.is_empty());
         let Entry::Vacant(entry) = covered.called.entry(id) else { continue };
@@ -54,28 +55,25 @@ pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
         }
         entry.insert(false);
         if is_first {
-            tracer.send(&Message::File { number: file.number, file: file.names.clone() });
+            messages.push(Message::File { number: file.number, file: file.names.clone() });
         }
         let (file, line) = (file.number, prototype.first_line);
         let unnamed: &[u8] = if line == 0 { b"<main>" } else { b"<anonymous>" };
         let name = prototype.name.as_deref().unwrap_or(unnamed);
         let name = name[..name.len().min(LONGEST_NAME)].into();
-        tracer.send(&Message::Function { file, id, name, line });
+        messages.push(Message::Function { file, id, name, line });
         for lines in lines::with_code(prototype).chunks(LINES_PER_MESSAGE) {
-            tracer.send(&Message::Lines { file, lines: lines.into() });
+            messages.push(Message::Lines { file, lines: lines.into() });
         }
     }
+    tracer.send_all(messages);
 }
 
 /// A line has started. `entered` is the function, if this was its first instruction.
 pub fn note(tracer: &Tracer, file: &File, line: u32, entered: Option<u64>) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
-    if let Some(id) = entered
-        && covered.called.insert(id, true) == Some(false)
-    {
-        tracer.send(&Message::Called { file: file.number, id });
-    }
-    if covered.ran.insert(line) {
-        tracer.send(&Message::Ran { file: file.number, line });
-    }
+    let file = file.number;
+    let called = entered.filter(|id| covered.called.insert(*id, true) == Some(false));
+    let ran = covered.ran.insert(line).then_some(Message::Ran { file, line });
+    tracer.send_all(called.map(|id| Message::Called { file, id }).into_iter().chain(ran));
 }

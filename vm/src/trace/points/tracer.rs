@@ -1,5 +1,6 @@
 //! One tracer's order, shared by all processes, and what each of its points does when it is hit.
 
+use std::borrow::Borrow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -17,6 +18,8 @@ use crate::state::Lua;
 /// The operator's switch. Unless it is unset, empty or `on`, orders with expressions are refused.
 const EXPRESSIONS_VARIABLE: &str = "VMLUA_TRACE_EXPRESSIONS";
 const SECOND: u64 = 1_000_000_000;
+/// The most bytes in a packet of several messages.
+const SHARED_PACKET: usize = 2500;
 
 /// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -60,19 +63,36 @@ impl Tracer {
             Ok(order) => (order, Message::Ready),
             Err(refusal) => (Order::default(), refusal),
         };
-        request.send(&answer.encode());
-        Self {
+        let tracer = Self {
             request,
             paid_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
             order,
             files: Files::default(),
             spans: Mutex::default(),
             functions: AtomicUsize::new(0),
-        }
+        };
+        tracer.send(&answer);
+        tracer
     }
 
     pub fn send(&self, message: &Message) {
-        self.request.send(&message.encode());
+        self.send_all([message]);
+    }
+
+    /// Each packet costs a probe hit, so messages share them.
+    pub fn send_all(&self, messages: impl IntoIterator<Item = impl Borrow<Message>>) {
+        let mut packet = Vec::with_capacity(64);
+        for message in messages {
+            let before = packet.len();
+            message.borrow().append_to(&mut packet);
+            if before > 0 && packet.len() > SHARED_PACKET {
+                self.request.send(&packet[..before]);
+                packet.drain(..before);
+            }
+        }
+        if !packet.is_empty() {
+            self.request.send(&packet);
+        }
     }
 
     pub fn tally(&self, point: usize, outcome: Outcome, values: [u64; 3]) {
