@@ -63,7 +63,7 @@ SECTIONS {
     *(.text.*7dec2flt* .text.*3fmt3num*LowerHex*)
     *(.text.*7library9coroutine* .text.*5table6concat* .text.*5table6unpack* .text.*5table6insert*)
     *(.text.*8bytecode8describe* .text.*LocalKey* .text.*9try_rfold* .text.*3vecINtB5_3VechE*4From*)
-    *(.text.*6string7replace* .text.*drop_in_place*Option*Box*Option*)
+    *(.text.*6string7replace* .text.*2os*clock* .text.*drop_in_place*Option*Box*Option*)
     *libshim.a:(.text .text.*)
   }
 } INSERT AFTER .text;

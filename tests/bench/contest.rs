@@ -70,9 +70,7 @@ fn run_case(bench: &Bench, case: &Case<'_>) -> Outcome {
             }
         }
     }
-    let best =
-        |runs: Vec<Sample>| runs.into_iter().min_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
-    let [Some(reference), Some(ours), luajit] = samples.map(best) else {
+    let [Some(reference), Some(ours), luajit] = samples.map(measure::typical) else {
         unreachable!("there is at least one run")
     };
     assert!(

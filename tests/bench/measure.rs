@@ -114,6 +114,16 @@ pub fn interleaved_by<const N: usize>(
     best
 }
 
+/// The run that took least CPU time, with the median of all the runs' peak memory. Which pages
+/// of a library Linux maps depends on where it lands, by a tenth of a small program's size.
+pub fn typical(mut runs: Vec<Sample>) -> Option<Sample> {
+    runs.sort_by(|left, right| left.peak_bytes.total_cmp(&right.peak_bytes));
+    let peak_bytes = runs.get(runs.len() / 2)?.peak_bytes;
+    let best =
+        runs.into_iter().min_by(|left, right| left.cpu_seconds.total_cmp(&right.cpu_seconds));
+    best.map(|best| Sample { peak_bytes, ..best })
+}
+
 pub fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }

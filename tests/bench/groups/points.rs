@@ -3,13 +3,14 @@
 
 use std::fmt::Write;
 
-use harness::{Need, Scratch, Target, Vmtrace, lua_command, paths, vmtrace};
+use harness::{
+    Need, Scratch, Target, Vmtrace, instructions_to_next_gate, lua_command, paths, vmtrace,
+};
 
 use super::real;
 use crate::Bench;
 use crate::measure::try_sample;
 use crate::report::Goal;
-use harness::instructions_to_next_gate;
 
 const FUNCTIONS: usize = 10;
 const BRANCHES: usize = 10;
@@ -76,9 +77,9 @@ fn cold_points(bench: &mut Bench) {
     bench.report.target("100 cold points: extra instructions", extra, "%", Goal::AtMost(1.0));
 }
 
-/// The verdict is on the program's life from its start to its exit, which includes its wait for the
-/// tracer to attach. `vmtrace` also loads BPF before that and waits for the kernel to remove its
-/// probe afterwards, in a time that does not depend on the program; that is shown too.
+/// Two figures for each program. Its life runs from its start to its exit, and includes its wait for
+/// the tracer to attach. The whole command also loads BPF before that and writes the report after,
+/// in a time that hardly depends on the program. A few percent drown in the noise of few runs.
 fn coverage(bench: &mut Bench) {
     const TIMED: &str = r#"TIMEFORMAT=%R; { time "$@" 2>&3; } 3>&2 2>"$0""#;
     let scratch = Scratch::new();
@@ -91,7 +92,7 @@ fn coverage(bench: &mut Bench) {
             (case.configure)(command.arg(paths::binary("vmlua")));
         }
         let (mut lives, mut wholes) = ([f64::INFINITY; 2], [f64::INFINITY; 2]);
-        for _ in 0..bench.runs {
+        for _ in 0..5 * bench.runs {
             for (index, command) in commands.iter_mut().enumerate() {
                 let run = try_sample(command, case.exit_code).unwrap_or_else(|why| panic!("{why}"));
                 let life: f64 = scratch.read("seconds").trim().parse().expect("bash gives a time");
@@ -99,13 +100,15 @@ fn coverage(bench: &mut Bench) {
                 wholes[index] = wholes[index].min(run.wall_seconds);
             }
         }
-        let ([plain, traced], whole, name) = (lives, wholes[1], case.name);
+        let ([plain, traced], [bare, whole], name) = (lives, wholes, case.name);
         let lines = scratch.read("lcov").lines().filter(|line| line.starts_with("DA:")).count();
         println!(
-            "{name}: {traced:.3} s against {plain:.3} s, for {lines} lines; {whole:.3} s with \
-             vmtrace's own start and end"
+            "{name}, {lines} lines: the program takes {traced:.3} s against {plain:.3} s, and the \
+             command {whole:.3} s against {bare:.3} s"
         );
-        let what = format!("{name}: the program's slowdown under coverage");
-        bench.report.target(&what, (traced / plain - 1.0) * 100.0, "%", Goal::AtMost(5.0));
+        for (what, ratio) in [("program", traced / plain), ("whole command", whole / bare)] {
+            let what = format!("{name}: the {what}'s slowdown under coverage");
+            bench.report.target(&what, (ratio - 1.0) * 100.0, "%", Goal::AtMost(5.0));
+        }
     }
 }

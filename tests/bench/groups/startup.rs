@@ -3,7 +3,7 @@
 use harness::{Need, lua_command, paths, vmlua};
 
 use crate::Bench;
-use crate::measure::interleaved_by;
+use crate::measure::{Sample, sample, typical};
 use crate::report::Goal;
 
 pub fn run(bench: &mut Bench) {
@@ -14,7 +14,14 @@ pub fn run(bench: &mut Bench) {
     for command in &mut commands {
         command.args(["-e", ""]);
     }
-    let samples = interleaved_by(100 * bench.runs, commands, |sample| sample.wall_seconds);
+    let mut runs = [Vec::new(), Vec::new()];
+    for _ in 0..100 * bench.runs {
+        runs.iter_mut().zip(&mut commands).for_each(|(runs, command)| runs.push(sample(command)));
+    }
+    let samples = runs.map(|runs| {
+        let wall_seconds = runs.iter().map(|run| run.wall_seconds).fold(f64::MAX, f64::min);
+        Sample { wall_seconds, ..typical(runs).expect("there is at least one run") }
+    });
     for (name, sample) in ["lua5.4", "vmlua"].iter().zip(&samples) {
         let (micros, megabytes) = (sample.wall_seconds * 1e6, sample.peak_bytes / 1e6);
         println!("{name:8}{micros:>7.0} us wall {megabytes:>6.1} MB");
