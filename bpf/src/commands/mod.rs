@@ -1,9 +1,11 @@
 //! One module for each command.
 
 mod account;
+mod completions;
 mod doctor;
 mod latency;
 mod list;
+mod man;
 mod points;
 mod profile;
 mod script;
@@ -43,6 +45,10 @@ pub enum Command {
     Script(script::Options),
     /// Check that this machine can trace, and say why if it cannot
     Doctor,
+    /// Print the completions of vmtrace for a shell
+    Completions(completions::Options),
+    /// Write the man pages of vmtrace and its commands to a folder
+    Man(man::Options),
 }
 
 impl Command {
@@ -61,6 +67,8 @@ impl Command {
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
             Self::Doctor => doctor::run(),
+            Self::Completions(options) => completions::run(&options),
+            Self::Man(options) => man::run(&options),
         }
     }
 }
