@@ -1,11 +1,12 @@
 # Entry points. Each one first installs the system packages that it lacks (tools/setup).
 
-PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
-CONTROL := $(or $(CARGO_TARGET_DIR),target)/control
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+PROGRAMS := $(TARGET)/release
+CONTROL := $(TARGET)/control
 # Cargo builds as the user and runs the result as root, which tracing needs.
 AS_ROOT := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/as-root"]'
 
-.PHONY: build demo test bench conformance lint
+.PHONY: build demo dist test test-install bench conformance lint
 
 build:
 	@tools/setup build
@@ -14,11 +15,20 @@ build:
 demo: build
 	@tools/demo $(PROGRAMS)
 
+# A tarball and a .deb, in target/dist.
+dist: build
+	@tools/dist $(PROGRAMS) $(TARGET)/dist
+
 # `make test ONLY=coroutine` runs the tests whose names contain that word.
-test: build
+test: dist
 	@tools/setup test
 	cargo build --release --locked --examples
 	cargo $(AS_ROOT) test --locked --workspace --no-fail-fast -- $(ONLY)
+
+# Installs the last commit with `cargo install --git`, and then the packaged crates, and tests each.
+test-install:
+	@tools/setup test
+	@tools/test-install $(TARGET)/install $(ONLY)
 
 # `make bench ONLY="awfy startup"` runs those groups; ONLY=--list names them all.
 bench: build

@@ -1,0 +1,6 @@
+complete -c vmlua -o e -x -d 'Run a statement'
+complete -c vmlua -o i -d 'Open the prompt after the script'
+complete -c vmlua -o l -x -d 'Require a module'
+complete -c vmlua -o v -d 'Print the version'
+complete -c vmlua -o E -d 'Ignore LUA_INIT, LUA_PATH and LUA_CPATH'
+complete -c vmlua -o W -d 'Show warnings'
