@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::modules::{self, Modules};
 use super::{Extras, Import, Parcel, Shape, item, path};
-use crate::object::{Closure, Gc, Slot, Str, Table, Tag, Upvalue, Value, View};
+use crate::object::{Closure, Gc, LuaString, Slot, Str, Table, Tag, Upvalue, Value, View};
 use crate::process::settings::settings;
 use crate::short_bytes;
 use crate::state::{Lua, Result, Unwind};
@@ -255,10 +255,8 @@ impl Packer<'_> {
             kind = item::SHORT_STRING;
         }
         // The limit is checked for each table, which is often enough for texts as short as these.
-        let (text, items) = (string.bytes(), &mut self.scratch.items);
-        items.try_reserve(ITEM_BYTES + text.len())?;
-        let head = item_bytes(kind, u64::from(hash) << 32 | text.len() as u64);
-        short_bytes::append_after(items, &head, text);
+        self.scratch.items.try_reserve(ITEM_BYTES + string.len())?;
+        short_bytes::append_after(&mut self.scratch.items, &string_item(kind, string), string.bytes());
         Ok(())
     }
 
@@ -357,9 +355,14 @@ impl Packer<'_> {
     fn table_contents(&mut self, table: Gc<Table>, shape: Shape) -> Packed {
         self.array(&table.array()[..shape.array as usize])?;
         self.reserve(2 * shape.hash as usize * ITEM_BYTES)?;
+        let is_alone = self.scratch.met.len() == 1;
         for node in table.nodes() {
             if shape.is_image {
-                self.scratch.items.extend_from_slice(&node.chain().to_ne_bytes());
+                let items = &mut self.scratch.items;
+                if is_alone && append_plain_node(items, node.chain(), [node.key(), node.value()]) {
+                    continue;
+                }
+                items.extend_from_slice(&node.chain().to_ne_bytes());
             } else if node.slot().is_nil() {
                 continue;
             }
@@ -377,6 +380,34 @@ impl Packer<'_> {
         }
         Ok(())
     }
+}
+
+/// Packs a node of an image in one go, if it has only scalars and lone strings, and there is room.
+#[inline(always)]
+fn append_plain_node(items: &mut Vec<u8>, chain: u64, values: [Value; 2]) -> bool {
+    const LARGEST: usize = size_of::<u64>() + 2 * (ITEM_BYTES + LuaString::MAX_SHORT);
+    let Some(room) = items.spare_capacity_mut().first_chunk_mut::<LARGEST>() else { return false };
+    let mut used = room[..size_of::<u64>()].write_copy_of_slice(&chain.to_ne_bytes()).len();
+    for value in values {
+        let (head, text) = match value.as_short_string() {
+            Some(string) => (string_item(item::LONE_STRING, string), string.bytes()),
+            None if value.tag() < Tag::Native => (item_bytes(value.tag() as u8, value.bits()), &[][..]),
+            None => return false,
+        };
+        // SAFETY: a short string is no longer than that, which spares the checks below.
+        unsafe { std::hint::assert_unchecked(text.len() <= LuaString::MAX_SHORT) };
+        room[used..][..ITEM_BYTES].write_copy_of_slice(&head);
+        short_bytes::copy(&mut room[used + ITEM_BYTES..], text);
+        used += ITEM_BYTES + text.len();
+    }
+    // SAFETY: that many more bytes were just written.
+    unsafe { items.set_len(items.len() + used) };
+    true
+}
+
+#[inline(always)]
+fn string_item(kind: u8, string: Str) -> [u8; ITEM_BYTES] {
+    item_bytes(kind, u64::from(string.short_hash()) << 32 | string.len() as u64)
 }
 
 #[inline(always)]

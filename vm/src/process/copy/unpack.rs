@@ -128,7 +128,9 @@ impl<'a> Unpacker<'a> {
     #[inline(always)]
     fn short_string(&mut self, word: u64) -> Result<Value> {
         let text = self.text(word as u32 as usize);
-        Ok(self.lua.heap().intern_hashed(text, (word >> 32) as u32)?.into())
+        let string = self.lua.heap().intern_hashed(text, (word >> 32) as u32)?;
+        // SAFETY: interned strings are the short ones.
+        Ok(unsafe { Value::from_parts(Tag::ShortString, string.as_ptr() as u64) })
     }
 
     #[inline(always)]
