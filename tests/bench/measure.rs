@@ -17,6 +17,7 @@ const TIMEOUT_SECONDS: u32 = 600;
 pub struct Sample {
     /// User and system time, with that of the children that the command waited for.
     pub cpu_seconds: f64,
+    pub user_seconds: f64,
     pub wall_seconds: f64,
     pub peak_bytes: f64,
     pub stdout: String,
@@ -53,6 +54,7 @@ pub fn try_sample(command: &mut Command, code: i32) -> Result<Sample, String> {
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Ok(Sample {
             cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            user_seconds: seconds(usage.ru_utime),
             wall_seconds,
             peak_bytes: usage.ru_maxrss as f64 * 1024.0,
             stdout: contents(stdout)?,

@@ -95,6 +95,10 @@ fn idle(bench: &mut Bench) {
     let each = |sample: &Sample, count| sample.wall_seconds * 1e6 / f64::from(count);
     let (small, large) = (each(&few, FEW), each(&many, MANY));
     println!("a process takes {small:.1} us to start among {FEW}, and {large:.1} us among {MANY}");
+    // The rest is the kernel's, mostly for fresh pages, whose price varies in a virtual machine.
+    let [own_few, own_many] =
+        [(&few, FEW), (&many, MANY)].map(|(run, count)| run.user_seconds * 1e6 / f64::from(count));
+    println!("of CPU time outside the kernel, it takes {own_few:.1} us and {own_many:.1} us");
     let kilobytes = many.peak_bytes / 1e3 / f64::from(MANY);
     bench.report.target("memory of an idle process", kilobytes, " KB", Goal::AtMost(32.0));
     let what = "time for each spawn, with 4 times as many";

@@ -64,12 +64,32 @@ fn attached_late_it_has_what_can_still_run() {
     let tracer =
         Vmtrace::attach(&["coverage", "-f", "module.lua", "--format", "json"], target.pid());
     target.advance();
-    // Nothing waits in the VM, so nothing is lost with it.
+    // So few lines do not wait in the VM, and are not lost with it.
     target.stop(libc::SIGKILL);
     let report = tracer.finish().json();
     let [file] = items(&report["files"]) else { panic!("{report}") };
     assert_eq!([&file["covered"], &file["uncovered"]], [&json!([3, 6]), &json!([4, 10, 11, 13])]);
-    assert_eq!(report["notes"], json!([]));
+    assert!(report["notes"][0].as_str().unwrap().contains("killed"), "{report}");
+}
+
+#[test]
+fn a_burst_of_new_lines_is_whole_however_the_trace_ends() {
+    require!(Need::Bpf);
+    for ending in ["gate()", "", "os.exit(0)", "os.exit(0, true)"] {
+        let source = format!("gate() load(('x = 1\\n'):rep(5003), '@burst.lua')() {ending}");
+        let mut target = Target::start(&source);
+        let tracer =
+            Vmtrace::attach(&["coverage", "-f", "burst.lua", "--format", "json"], target.pid());
+        let report = if ending == "gate()" {
+            target.advance();
+            tracer.interrupt().json()
+        } else {
+            target.succeed();
+            tracer.finish().json()
+        };
+        assert_eq!(items(&report["files"][0]["covered"]).len(), 5003, "{ending}");
+        assert_eq!(report["notes"], json!([]));
+    }
 }
 
 #[test]

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
-use vmtrace_provider::points::{Message, Order, Outcome, Tally, VERSION};
+use vmtrace_provider::points::{Message, Order, Outcome, Peeker, Tally, VERSION};
 
 use crate::kernel::{Aggregator, Clock, Inbox, Request, Statistics};
 use crate::render::{self, SCHEMA, Text, wrapped};
@@ -151,33 +151,44 @@ struct Points<R> {
 }
 
 struct Attached {
-    pid: i32,
+    vm: Rc<Vm>,
+    outbox: Option<Peeker>,
     token: u64,
     has_answered: bool,
 }
 
 impl<R: Reporter> Points<R> {
     fn read_messages(&mut self) -> Result<()> {
-        for (envelope, bytes) in self.inbox.take() {
+        // What waits in an outbox refers to what was sent before, so it is read first and used last.
+        let peek = |(number, attached): (&u32, &mut Attached)| {
+            Some((*number, attached.outbox.as_mut()?.news(&attached.vm.memory).ok()?))
+        };
+        let waiting: Vec<_> = self.vms.iter_mut().filter_map(peek).collect();
+        for (envelope, packet) in self.inbox.take() {
             // The VM may still be answering the slot's last holder.
-            let Some(vm) = self.vms.get_mut(&envelope.vm).filter(|vm| vm.token == envelope.token)
-            else {
-                continue;
-            };
-            vm.has_answered = true;
-            let pid = vm.pid;
-            let mut packet = &bytes[..];
-            while let Some(message) = Message::take_from(&mut packet) {
-                self.receive(pid, message)?;
+            if self.vms.get(&envelope.vm).is_some_and(|vm| vm.token == envelope.token) {
+                self.unpack(envelope.vm, &packet)?;
             }
-            self.garbled += u64::from(!packet.is_empty());
         }
+        waiting.iter().try_for_each(|(number, packet)| self.unpack(*number, packet))?;
         self.searches.iter().try_for_each(Search::check)
     }
 
-    fn receive(&mut self, pid: i32, message: Message) -> Result<()> {
+    fn unpack(&mut self, number: u32, mut packet: &[u8]) -> Result<()> {
+        while let Some(message) = Message::take_from(&mut packet) {
+            self.receive(number, message)?;
+        }
+        self.garbled += u64::from(!packet.is_empty());
+        Ok(())
+    }
+
+    fn receive(&mut self, number: u32, message: Message) -> Result<()> {
+        let Some(attached) = self.vms.get_mut(&number) else { return Ok(()) };
+        attached.has_answered = true;
+        let pid = attached.vm.pid;
         match message {
             Message::Ready => {}
+            Message::Outbox { address } => attached.outbox = Some(Peeker::new(address as usize)),
             Message::OtherVersion(version) => bail!(
                 "pid {pid} has version {version} of trace points, and this vmtrace has version \
                  {VERSION}; use the vmtrace that came with that vmlua"
@@ -229,7 +240,10 @@ impl<R: Reporter> Collector for Points<R> {
             "pid {pid} runs {runtime}, and only vmlua has trace points; try `vmtrace latency`"
         );
         let lease = self.aggregator.attach(vm)?;
-        self.vms.insert(vm.number, Attached { pid, token: lease.token, has_answered: false });
+        self.vms.insert(
+            vm.number,
+            Attached { vm: vm.clone(), outbox: None, token: lease.token, has_answered: false },
+        );
         if !is_starting {
             lease.await_acceptance();
             self.remind_at = Some(Instant::now() + PATIENCE);
@@ -254,8 +268,11 @@ impl<R: Reporter> Collector for Points<R> {
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
-        // Only tallies wait in batches, so a report without points has no tail to lose.
-        self.notes.extend(self.aggregator.detach(vm)?.filter(|_| !self.searches.is_empty()));
+        // The outbox goes with the lease. The first look may only learn where it is.
+        self.read_messages()?;
+        self.read_messages()?;
+        self.vms.entry(vm.number).and_modify(|attached| attached.outbox = None);
+        self.notes.extend(self.aggregator.detach(vm)?);
         self.read_messages()?;
         if self.vms.remove(&vm.number).is_some_and(|attached| !attached.has_answered) {
             self.notes.push(format!(

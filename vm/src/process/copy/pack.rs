@@ -256,7 +256,11 @@ impl Packer<'_> {
         }
         // The limit is checked for each table, which is often enough for texts as short as these.
         self.scratch.items.try_reserve(ITEM_BYTES + string.len())?;
-        short_bytes::append_after(&mut self.scratch.items, &string_item(kind, string), string.bytes());
+        short_bytes::append_after(
+            &mut self.scratch.items,
+            &string_item(kind, string),
+            string.bytes(),
+        );
         Ok(())
     }
 
@@ -391,7 +395,9 @@ fn append_plain_node(items: &mut Vec<u8>, chain: u64, values: [Value; 2]) -> boo
     for value in values {
         let (head, text) = match value.as_short_string() {
             Some(string) => (string_item(item::LONE_STRING, string), string.bytes()),
-            None if value.tag() < Tag::Native => (item_bytes(value.tag() as u8, value.bits()), &[][..]),
+            None if value.tag() < Tag::Native => {
+                (item_bytes(value.tag() as u8, value.bits()), &[][..])
+            }
             None => return false,
         };
         // SAFETY: a short string is no longer than that, which spares the checks below.

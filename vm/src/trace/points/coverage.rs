@@ -75,5 +75,5 @@ pub fn note(tracer: &Tracer, file: &File, line: u32, entered: Option<u64>) {
     let file = file.number;
     let called = entered.filter(|id| covered.called.insert(*id, true) == Some(false));
     let ran = covered.ran.insert(line).then_some(Message::Ran { file, line });
-    tracer.send_all(called.map(|id| Message::Called { file, id }).into_iter().chain(ran));
+    tracer.post(called.map(|id| Message::Called { file, id }).into_iter().chain(ran));
 }

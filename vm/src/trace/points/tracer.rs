@@ -2,10 +2,12 @@
 
 use std::borrow::Borrow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use vmtrace_provider::points::{Action, Finding, Message, Order, Outcome, Scale, Tally, VERSION};
+use vmtrace_provider::points::{
+    Action, Finding, Message, Order, Outbox, Outcome, SHARED_PACKET, Scale, Tally, VERSION,
+};
 use vmtrace_provider::{self as provider, Request};
 
 use super::expression::{self, Failure, Scope};
@@ -18,8 +20,9 @@ use crate::state::Lua;
 /// The operator's switch. Unless it is unset, empty or `on`, orders with expressions are refused.
 const EXPRESSIONS_VARIABLE: &str = "VMLUA_TRACE_EXPRESSIONS";
 const SECOND: u64 = 1_000_000_000;
-/// The most bytes in a packet of several messages.
-const SHARED_PACKET: usize = 2500;
+/// One early flush of the outbox in this time keeps their cost well under 1%.
+const POST_COST: u64 = SECOND / 2000;
+const POST_BURST: u64 = 64;
 
 /// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -36,12 +39,21 @@ pub struct Tracer {
     paid_at: Vec<AtomicU64>,
     /// How many functions have been offered for coverage.
     pub functions: AtomicUsize,
+    outbox: Mutex<Box<Outbox>>,
+    posts_paid_at: AtomicU64,
+}
+
+static ALL: Mutex<Vec<Arc<Tracer>>> = Mutex::new(Vec::new());
+
+extern "C" fn flush_outboxes() {
+    for tracer in lock(&ALL).iter() {
+        lock(&tracer.outbox).flush(|packet| tracer.request.send(packet));
+    }
 }
 
 impl Tracer {
     /// Those whose requests are in force.
     pub fn all() -> Vec<Arc<Self>> {
-        static ALL: Mutex<Vec<Arc<Tracer>>> = Mutex::new(Vec::new());
         let mut all = lock(&ALL);
         let mut requests = provider::requests();
         requests.retain(|request| !request.payload().is_empty());
@@ -70,8 +82,14 @@ impl Tracer {
             files: Files::default(),
             spans: Mutex::default(),
             functions: AtomicUsize::new(0),
+            outbox: Mutex::default(),
+            posts_paid_at: AtomicU64::new(0),
         };
-        tracer.send(&answer);
+        let address = (&raw const **lock(&tracer.outbox)).expose_provenance() as u64;
+        tracer.send_all([answer, Message::Outbox { address }]);
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: the handler is an ordinary function. It runs before the provider's own.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(flush_outboxes) });
         tracer
     }
 
@@ -92,6 +110,17 @@ impl Tracer {
         }
         if !packet.is_empty() {
             self.request.send(&packet);
+        }
+    }
+
+    /// For short messages that may arrive twice. They wait only if many come at once.
+    pub fn post(&self, messages: impl IntoIterator<Item = Message>) {
+        let mut bytes = Vec::new();
+        messages.into_iter().for_each(|message| message.append_to(&mut bytes));
+        let (mut outbox, send) = (lock(&self.outbox), |packet: &[u8]| self.request.send(packet));
+        outbox.add(&bytes, send);
+        if !bytes.is_empty() && pay(&self.posts_paid_at, POST_COST, POST_BURST * POST_COST) {
+            outbox.flush(send);
         }
     }
 
@@ -186,10 +215,8 @@ impl Tracer {
 
     /// Each event costs its share of a second, and a point may be up to a second in debt.
     fn may_send(&self, index: usize) -> bool {
-        let (now, cost) =
-            (provider::now(), SECOND / u64::from(self.order.points[index].rate.max(1)));
-        let pay = |paid_at: u64| Some(paid_at.max(now) + cost).filter(|&at| at <= now + SECOND);
-        self.paid_at[index].fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay).is_ok()
+        let cost = SECOND / u64::from(self.order.points[index].rate.max(1));
+        pay(&self.paid_at[index], cost, SECOND)
     }
 
     fn send_event(&self, lua: &Lua, values: Result<Vec<Vec<u8>>, Failure>) {
@@ -197,6 +224,13 @@ impl Tracer {
         let (process, coroutine) = (lua.global().process_id, lua.id);
         self.send(&Message::Event { unix_ns: unix_ns as u64, process, coroutine, values });
     }
+}
+
+/// Adds `cost` to the time at which an account is paid off, unless that is then over `credit` away.
+fn pay(paid_at: &AtomicU64, cost: u64, credit: u64) -> bool {
+    let now = provider::now();
+    let pay = |paid_at: u64| Some(paid_at.max(now) + cost).filter(|&at| at <= now + credit);
+    paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay).is_ok()
 }
 
 /// The order in a payload, or the answer that refuses it.

@@ -6,13 +6,20 @@
 
 #![allow(missing_docs)]
 
+mod outbox;
+
 use serde::{Deserialize, Serialize};
+
+pub use outbox::{Outbox, Peeker};
 
 /// The first byte of a payload.
 pub const VERSION: u8 = 1;
 
 /// The most bytes in an encoded [`Message`]; `programs/messages.h` has the same number.
 pub const MESSAGE_LIMIT: usize = 12 << 10;
+
+/// The most bytes in a packet of several messages.
+pub const SHARED_PACKET: usize = 2500;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Order {
@@ -68,7 +75,11 @@ pub enum Message {
         coroutine: u64,
         values: Result<Vec<Vec<u8>>, Vec<u8>>,
     },
-    /// The rest are for coverage. This one gives a file its number.
+    /// The rest are for coverage. This one says where the last two kinds wait.
+    Outbox {
+        address: u64,
+    },
+    /// Gives a file its number.
     File {
         number: u32,
         file: File,
@@ -255,7 +266,7 @@ mod tests {
         }
 
         #[test]
-        fn any_bytes_decode_or_are_refused(kind in 0..12u8, rest: Vec<u8>) {
+        fn any_bytes_decode_or_are_refused(kind in 0..13u8, rest: Vec<u8>) {
             if let Some(message) = Message::take_from(&mut &[&[kind], &*rest].concat()[..]) {
                 let mut packet = Vec::new();
                 (0..2).for_each(|_| message.append_to(&mut packet));
