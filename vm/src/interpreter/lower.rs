@@ -148,7 +148,7 @@ impl Lowering<'_> {
             }
             I::Concat { first, count } => word(Op::Concat, offset(first), count.into(), 0, 0),
             I::Close { from } => word(Op::Close, offset(from), 0, 0, 0),
-            I::MarkToClose { .. } => None,
+            I::MarkToClose { register } => word(Op::MarkToClose, offset(register), 0, 0, 0),
             I::Jump { target } if target as usize > self.position => {
                 word(Op::Jump, 0, 0, 0, self.address(target))
             }

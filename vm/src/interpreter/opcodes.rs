@@ -126,6 +126,7 @@ opcodes! {
         SetUpvalue = moves::set_upvalue::<N>;
         Vararg = moves::vararg;
         VarargAll = moves::vararg_all;
+        MarkToClose = moves::mark_to_close;
         Close = moves::close;
 
         GetField = fields::get::<B, N>;

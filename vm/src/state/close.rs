@@ -60,11 +60,31 @@ impl Lua {
                 self.runtime_error([b"variable '", name, b"' got a non-closable value"].concat())
             );
         }
+        self.list_to_close(place);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn list_to_close(&self, place: Place) {
         let earlier = self.last_to_close.replace(self.offset_of(place) as u32);
         if earlier != 0 {
             self.earlier_to_close.borrow_mut().push(earlier);
         }
-        Ok(())
+    }
+
+    /// Takes the last to-be-closed variable off the list. There must be one.
+    #[inline(always)]
+    pub(crate) fn unlist_to_close(&self) -> Place {
+        let earlier = self.earlier_to_close.borrow_mut().pop().unwrap_or(0);
+        self.place_at(self.last_to_close.replace(earlier) as usize)
+    }
+
+    /// The value of the last to-be-closed variable, unless another lies at `level` or above.
+    #[inline(always)]
+    pub(crate) fn only_to_close_from(&self, level: Place) -> Option<Value> {
+        let earlier = self.earlier_to_close.borrow().last().copied();
+        let is_alone = earlier.is_none_or(|offset| self.place_at(offset as usize) < level);
+        is_alone.then(|| self.place_at(self.last_to_close.get() as usize).get())
     }
 
     #[inline(always)]
@@ -74,10 +94,7 @@ impl Lua {
 
     /// Unlists the last to-be-closed variable, if it is at stack offset `level` or above.
     pub(crate) fn take_to_close(&self, level: usize) -> Option<Place> {
-        self.must_close_from(self.place_at(level)).then(|| {
-            let earlier = self.earlier_to_close.borrow_mut().pop().unwrap_or(0);
-            self.place_at(self.last_to_close.replace(earlier) as usize)
-        })
+        self.must_close_from(self.place_at(level)).then(|| self.unlist_to_close())
     }
 
     /// Pushes the `__close` of `value` and its two arguments.

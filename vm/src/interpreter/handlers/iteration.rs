@@ -11,9 +11,11 @@ use crate::state::{Event, Lua, Result, Unwind};
 use crate::trace;
 
 pub static NEXT: Native = Native::new("next", next).quick(|_, arguments| {
-    // Only the first result is asked for here; `next(t)`, to test for emptiness, is the usual case.
+    // `next(t)` tests for emptiness, and has one result only if the table is empty.
     let [table] = arguments else { return None };
-    table.get().as_table()?.entry_from(0).is_none().then_some(Value::NIL)
+    let table =
+        table.get().as_table().filter(|table| table.array().len() + table.nodes().len() <= 8)?;
+    table.entry_from(0).is_none().then_some(Value::NIL)
 });
 
 pub static IPAIRS_STEP: Native = Native::new("ipairs.next", ipairs_step);

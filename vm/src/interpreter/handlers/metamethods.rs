@@ -30,10 +30,24 @@ fn staged<const N: usize>(m: Machine, operands: [Value; N]) -> Place {
 /// Calls `handler` with the `arguments` that follow `function`.
 #[inline(always)]
 fn call(m: Machine, handler: Value, function: Place, arguments: usize, flags: u64) -> Unwind {
+    call_after(m, handler, function, arguments, flags, || {})
+}
+
+/// The same, with something to do first if the call is not left to the generic interpreter.
+#[inline(always)]
+fn call_after(
+    m: Machine,
+    handler: Value,
+    function: Place,
+    arguments: usize,
+    flags: u64,
+    first: impl FnOnce(),
+) -> Unwind {
     let Some(code) = handler.as_closure().map(|closure| closure.code) else { return m.generic() };
     if !calls::has_room(m, &code, function + 1) || m.lua.is_hooked() {
         return m.generic();
     }
+    first();
     function.set(handler);
     calls::push_frame(m, code, function + 1, Shape::new(flags, Wanted::NONE, arguments));
     calls::start(m.at(code.entry()), &code, function + 1, arguments)
@@ -124,6 +138,17 @@ pub fn index(m: Machine, object: Value, key: Value) -> Unwind {
 pub fn new_index(m: Machine, object: Value, key: Value, value: Value) -> Unwind {
     staged(m, [object, key, value]);
     m.apart(|m| call(m, m.lua.metamethod((stage(m) + 1).get(), Event::NewIndex), stage(m), 3, 0))
+}
+
+/// Ends the scope from `R[a]` on, which usually has one to-be-closed variable.
+#[inline(always)]
+pub fn close(m: Machine) -> Unwind {
+    let Some(value) = m.lua.only_to_close_from(m.a()) else { return m.generic() };
+    let handler = m.lua.metamethod(value, Event::Close);
+    call_after(m, handler, staged(m, [value, Value::NIL]), 2, 0, || {
+        m.lua.close_upvalues(m.a());
+        m.lua.unlist_to_close();
+    })
 }
 
 /// A call, of this shape, of the object in `R[a]`.

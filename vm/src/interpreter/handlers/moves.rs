@@ -1,8 +1,9 @@
 //! Moving values: between registers, constants, upvalues and the extra arguments.
 
+use super::metamethods;
 use super::operands::{Embedded, Operand};
 use crate::interpreter::machine::{Dispatch, Machine, Next};
-use crate::state::{Place, Unwind};
+use crate::state::{Event, Place, Unwind};
 
 /// `R[a] = R[b]`
 #[inline(always)]
@@ -77,11 +78,21 @@ pub fn vararg_all(m: Machine) -> Unwind {
     m.next::<Dispatch>()
 }
 
+/// Makes `R[a]` a to-be-closed variable.
+#[inline(always)]
+pub fn mark_to_close(m: Machine) -> Unwind {
+    if m.lua.metamethod(m.a().get(), Event::Close).is_nil() || !m.a().get().is_truthy() {
+        return m.generic();
+    }
+    m.lua.list_to_close(m.a());
+    m.next::<Dispatch>()
+}
+
 /// Closes the upvalues from `R[a]` on.
 #[inline(always)]
 pub fn close(m: Machine) -> Unwind {
     if m.lua.must_close_from(m.a()) {
-        return m.generic();
+        return m.rarely(metamethods::close);
     }
     if !m.lua.has_upvalues_from(m.a()) {
         return m.next::<Dispatch>();
