@@ -177,8 +177,8 @@ fn a_bad_setting_names_itself_and_its_range() {
 }
 
 /// The name and the number of context switches of each thread.
-fn threads(target: &Target) -> Vec<(String, u64)> {
-    let folders = fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap();
+fn threads(pid: u32) -> Vec<(String, u64)> {
+    let folders = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
     let statuses = folders.filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
     let field = |status: &str, label| {
         status.lines().find_map(|line| line.strip_prefix(label)).unwrap().trim().to_owned()
@@ -194,18 +194,18 @@ fn threads_start_with_the_first_spawn_and_sleep_while_idle() {
         "local process = require 'process' gate()
         process.spawn(function() process.send(1, 1) process.receive() end) process.receive() gate()",
     );
-    let workers = |target: &Target| {
-        threads(target).iter().filter(|(name, _)| name.starts_with("vmlua w")).count()
-    };
-    assert_eq!(workers(&target), 0);
+    let workers = |pid| threads(pid).iter().filter(|(name, _)| name.starts_with("vmlua w")).count();
+    let pid = target.pid();
+    assert_eq!(workers(pid), 0);
     target.advance();
-    assert!(workers(&target) > 0);
+    // A thread gives itself its name, once it has a CPU.
+    target.wait_until("a worker", |_| workers(pid) > 0);
     let is_still = (0..50).any(|_| {
-        let before = threads(&target);
+        let before = threads(pid);
         std::thread::sleep(std::time::Duration::from_millis(200));
-        threads(&target) == before
+        threads(pid) == before
     });
-    assert!(is_still, "{:?}", threads(&target));
+    assert!(is_still, "{:?}", threads(pid));
     target.succeed();
 }
 

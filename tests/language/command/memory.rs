@@ -52,6 +52,7 @@ cases! {
     in_substitution: "local s = ('x'):rep(1 << 20) return s:gsub('.', s)",
     in_formatting: "local s = 'x' while true do s = ('%s%s'):format(s, s) end",
     in_packing: "return string.pack('c1000000000', '')",
+    in_dumping: "local list, f = nil, assert(load('return [[' .. ('x'):rep(1e7) .. ']]')) while true do list = { list, string.dump(f) } end",
     in_changing_case: "local list, s = nil, ('x'):rep(3e7) while true do list = { list, s:upper() } end",
     in_a_huge_pattern: "return ('x'):match(('x?'):rep(1e7))",
     in_reading_a_file: "local file <close> = io.open '/dev/zero' return file:read 'a'",

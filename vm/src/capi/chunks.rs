@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_int, c_void};
 
 use super::abi::{Bytes, FILE_ERROR, SYNTAX_ERROR, Text, state_of};
 use super::jump::{enter_callback, or_raise};
-use crate::bytecode;
 use crate::object::{Closure, Gc};
 use crate::state::{Lua, Result, Status, Unwind};
 
@@ -89,7 +88,7 @@ extern "C" fn luaL_loadfilex(lua: &Lua, path: Text, mode: Text) -> c_int {
 extern "C" fn lua_dump(lua: &Lua, writer: Writer, data: *mut c_void, strip: c_int) -> c_int {
     let Some(closure) = lua.peek().as_closure() else { return 1 };
     or_raise(lua, || {
-        let chunk = bytecode::dump(&closure.code.prototype, strip != 0);
+        let chunk = lua.dump(&closure.code.prototype, strip != 0)?;
         let (state, chunk) = (state_of(lua), &chunk[..]);
         // SAFETY: the module gave this writer for this data.
         let write = move || unsafe { writer(state, chunk.as_ptr(), chunk.len(), data) };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Lua, Result};
-use crate::bytecode::{self, Prototype};
+use crate::bytecode::{self, Constant, Prototype};
 use crate::heap::room::{self, quoting};
 use crate::interpreter::Code;
 use crate::object::{Closure, Gc, Upvalue, Value};
@@ -12,7 +12,30 @@ use crate::{compile, trace};
 /// The first byte of a binary chunk.
 const BINARY_MARK: u8 = 0x1b;
 
+/// About the most bytes that a function and those inside it take in a binary chunk.
+fn dumped_size(function: &Prototype) -> usize {
+    let text =
+        |constant: &Constant| if let Constant::String(text) = constant { text.len() } else { 0 };
+    let parts = function.code.len() + function.constants.len() + function.locals.len() + 1;
+    let texts = function
+        .constants
+        .iter()
+        .map(text)
+        .chain(function.locals.iter().map(|local| local.name.len()));
+    16 * parts
+        + texts.chain(function.children.iter().map(|child| dumped_size(child))).sum::<usize>()
+}
+
 impl Lua {
+    /// The binary chunk of a function. `strip` leaves out its debug information.
+    pub fn dump(&self, function: &Prototype, strip: bool) -> Result<Vec<u8>> {
+        // The body grows by doubling, and is then copied into its envelope.
+        let size = dumped_size(function) + function.source.as_ref().map_or(0, |name| name.len());
+        room::claim(size.saturating_mul(3))?;
+        self.charge(size);
+        Ok(bytecode::dump(function, strip))
+    }
+
     /// Compiles or undumps `chunk`, as `mode` ("t", "b" or "bt") allows. Its first upvalue is the
     /// globals table. The inner error is the message of a syntax error.
     pub fn load(

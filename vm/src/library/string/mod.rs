@@ -15,7 +15,6 @@ mod search;
 #[cfg(feature = "probes")]
 pub use cost::{search_work, slice_length};
 
-use crate::bytecode;
 use crate::object::{Gc, Native, Table};
 use crate::state::{Event, Lua, Result};
 
@@ -57,9 +56,7 @@ fn dump(lua: &Lua) -> Result<usize> {
         .check_function(1)?
         .as_closure()
         .ok_or_else(|| lua.error("unable to dump given function"))?;
-    let chunk = bytecode::dump(&closure.code.prototype, lua.arg(2).is_truthy());
-    lua.charge(chunk.len());
-    lua.give(lua.string(chunk)?)
+    lua.give(lua.string(lua.dump(&closure.code.prototype, lua.arg(2).is_truthy())?)?)
 }
 
 /// The offset at which a slice starts, given its first position. It may lie past the end.
