@@ -273,7 +273,7 @@ impl Process {
     /// The pause is over.
     #[inline]
     pub fn gc_done(&mut self, kind: GcKind, heap_bytes: usize) {
-        if self.pause.is_some() {
+        if self.pause.is_some() || enabled(Interest::PROCESSES) {
             self.time_gc_done(kind, heap_bytes);
         }
         self.status.set_state(ProcessState::Running);
@@ -281,9 +281,10 @@ impl Process {
 
     #[cold]
     fn time_gc_done(&mut self, kind: GcKind, heap_bytes: usize) {
-        let Some((started, heap_before)) = self.pause.take() else { return };
         let now = now();
         self.status.change_state(ProcessState::Gc, ProcessState::Running, now);
+        // Another thread may have heard of the tracer in the middle of this pause.
+        let Some((started, heap_before)) = self.pause.take() else { return };
         let pause_ns = now.saturating_sub(started);
         let freed = heap_before.saturating_sub(heap_bytes) as u64;
         self.stops.gc_ns += pause_ns;

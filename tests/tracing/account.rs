@@ -200,6 +200,55 @@ fn a_wait_that_began_before_the_attach_ends_when_it_ends() {
 }
 
 #[test]
+fn a_pause_that_began_before_the_attach_is_a_pause() {
+    require!(Need::Bpf);
+    // The other process hears of the tracer while the main one collects.
+    let mut target = Target::start_with(
+        with_workers("2"),
+        "local process = require 'process'
+        process.spawn(function() while true do process.sleep(0.002) end end)
+        local live = {}
+        for i = 1, 3e6 do live[math.random(i)], live[i] = {}, {} end
+        gate() while true do collectgarbage() end",
+    );
+    target.open_gate();
+    for _ in 0..5 {
+        let report =
+            Vmtrace::attach(&[JSON, &["-d", "0.2"]].concat(), target.pid()).finish().json();
+        let states = &processes(&report)[0]["states"];
+        assert_near(
+            number(&states["gc"]) + number(&states["os_wait"]),
+            sum(states),
+            0.05 * sum(states),
+            states,
+        );
+    }
+}
+
+#[test]
+fn states_that_no_tracer_saw_begin_are_right() {
+    require!(Need::Bpf);
+    // The last change that the VM stored of `echo` is its preemption.
+    let mut target = Target::start_with(
+        with_workers("1"),
+        "local process = require 'process'
+        local function echo() for _ = 1, 3e7 do end while true do process.send(1, (process.receive())) end end
+        local peer = process.spawn(echo)
+        for i = 1, 1009 do process.send(peer, i) process.receive() end
+        process.spawn(process.sleep, 1000) process.spawn(process.join, peer) process.sleep(0.01) gate()",
+    );
+    await_waiting(target.pid(), 3);
+    let report = Vmtrace::attach(&[JSON, &["-d", "0.2"]].concat(), target.pid()).finish().json();
+    for (process, state) in
+        processes(&report).iter().zip(["native_blocked", "receive", "sleep", "join"])
+    {
+        let states = &process["states"];
+        assert_near(number(&states[state]), sum(states), 0.01 * sum(states), &report);
+    }
+    target.succeed();
+}
+
+#[test]
 fn processes_that_live_for_microseconds_are_all_there() {
     require!(Need::Bpf);
     let source = "local process = require 'process'

@@ -19,7 +19,7 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// How long does it take? Histograms of calls, GC pauses, coroutines or messages
+    /// How long does it take? Histograms of calls, GC pauses, coroutines, messages or waits
     Latency(latency::Options),
     /// Which stacks use the time? A table, a flame graph, pprof or speedscope
     Profile(profile::Options),

@@ -18,10 +18,13 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 pub use options::{TraceOptions, seconds, usage_error};
 
+use crate::reader::Error;
 use crate::render::Output;
-use crate::target::{Finder, Launch, Unreachable, Vm};
+use crate::target::{Arrival, Finder, Launch, Unreachable, Vm};
 
 const TICK: Duration = Duration::from_millis(10);
+/// The most connections that can wait at the gate.
+const GATE_BACKLOG: usize = 4096;
 /// Tells our own failure from the command's.
 const FAILURE_WITH_COMMAND: u8 = 125;
 
@@ -121,10 +124,11 @@ struct Session<C> {
 
 impl<C: Collector> Session<C> {
     fn start(options: &TraceOptions, prepare: impl FnOnce() -> Result<C>) -> Result<Self> {
-        let signals = SignalsInfo::new([SIGINT, SIGTERM, SIGHUP])?;
         let mut finder = Finder::for_tracing();
         let vm = options.pid.map(|pid| finder.require(pid)).transpose()?;
         let output = Output::open(options.output.as_deref())?;
+        // Opening a pipe can block, and signals must end that.
+        let signals = SignalsInfo::new([SIGINT, SIGTERM, SIGHUP])?;
         let (collector, vms, notes) = (prepare()?, Vec::new(), Vec::new());
         let mut session = Self {
             collector,
@@ -201,10 +205,18 @@ impl<C: Collector> Session<C> {
             std::thread::sleep(pause);
             return Ok(());
         };
-        if let Some((pid, _waiting)) = launch.next_at_gate(pause) {
-            return self.adopt(pid, true);
+        match launch.next_at_gate(pause) {
+            Some(arrival) => self.meet(arrival),
+            None => launch.search().into_iter().try_for_each(|pid| self.adopt(pid, false)),
         }
-        launch.search().into_iter().try_for_each(|pid| self.adopt(pid, false))
+    }
+
+    fn meet(&mut self, arrival: Arrival) -> Result<()> {
+        match arrival {
+            Arrival::Waiting(pid, _until_dropped) => return self.adopt(pid, true),
+            Arrival::Missed(note) => self.notes.push(note),
+        }
+        Ok(())
     }
 
     /// One VM that cannot be traced does not cost the report of the others.
@@ -214,7 +226,9 @@ impl<C: Collector> Session<C> {
             return Ok(());
         }
         let Err(error) = self.try_adopt(pid, is_at_gate) else { return Ok(()) };
-        if error.downcast_ref() == Some(&crate::reader::Error::Gone) {
+        if error.downcast_ref() == Some(&Error::Gone)
+            || matches!(error.downcast_ref(), Some(Unreachable::NoSuchPid(_)))
+        {
             self.notes.push(format!("Pid {pid} ended before it could be traced."));
         } else if self.period_start.is_some() {
             self.notes.push(format!("Pid {pid} is not in this report: {error:#}."));
@@ -233,14 +247,15 @@ impl<C: Collector> Session<C> {
         let vm = match self.finder.find(pid) {
             Err(error) if is_vm(&error) => return Err(error),
             Ok(Some(vm)) if vm.is_running() => vm,
+            _ if is_at_gate => return Err(Error::Gone.into()),
             _ => return Ok(()),
         };
         let has_run = !is_at_gate && vm.reader().is_ok_and(|reader| reader.root.processes != 0);
         self.attach(vm, is_at_gate)?;
         if has_run {
             self.notes.push(format!(
-                "Pid {pid} was traced late: it is a fork, or its environment or network namespace \
-                 had been replaced."
+                "Pid {pid} was traced late: it is a fork, its environment or network namespace had \
+                 been replaced, or it gave up waiting for vmtrace."
             ));
         }
         Ok(())
@@ -265,8 +280,21 @@ impl<C: Collector> Session<C> {
     }
 
     fn finish(&mut self, now: Instant) -> Result<()> {
+        // A VM that still waits at the gate has run nothing, but one that gave up needs its note.
+        for _ in 0..GATE_BACKLOG {
+            let next = self.launch.as_mut().and_then(|launch| launch.next_at_gate(Duration::ZERO));
+            let Some(arrival) = next else { break };
+            if let Arrival::Missed(note) = arrival {
+                self.notes.push(note);
+            }
+        }
         self.launch.iter_mut().for_each(Launch::close_gate);
         self.detach(|_| true)?;
+        ensure!(
+            self.period_start.is_some() || self.notes.is_empty(),
+            "no VM was traced. {}",
+            self.notes.join(" ")
+        );
         ensure!(
             self.period_start.is_some(),
             "the command started no VM with probes: run the program with a vmlua that was built \

@@ -18,7 +18,7 @@ pub struct TraceOptions {
     #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
     pub duration: Option<Duration>,
 
-    /// Write the report to this file instead of standard output
+    /// Write the report to this file instead of standard output, which - names
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 

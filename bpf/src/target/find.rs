@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use procfs::FromBufRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps, Process};
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use vmtrace_provider::layout::{MAGIC, Phase, Root, VERSION};
 
 use super::{Image, Vm};
@@ -38,6 +39,8 @@ pub enum Unreachable {
          CAP_DAC_OVERRIDE"
     )]
     ReadOnly(i32),
+    #[error("vmtrace has too many files open to look at pid {0}: raise `ulimit -Hn`")]
+    OutOfFiles(i32),
     #[error(
         "pid {pid} ({runtime}) has layout version {version}, and this vmtrace knows only version \
          {VERSION}: use the vmtrace that was released with that VM"
@@ -135,6 +138,7 @@ impl Finder {
             ErrorKind::PermissionDenied => Unreachable::Forbidden(pid).into(),
             ErrorKind::NotFound => Unreachable::NoSuchPid(pid).into(),
             _ if error.raw_os_error() == Some(libc::ESRCH) => Unreachable::NoSuchPid(pid).into(),
+            _ if is_out_of_files(&error) => Unreachable::OutOfFiles(pid).into(),
             _ => anyhow!("cannot inspect pid {pid}: {error}"),
         };
         let folder = ProcessFolder::open(pid).map_err(explain)?;
@@ -146,7 +150,9 @@ impl Finder {
         if rustix::fs::readlinkat(&folder.0, "exe", []) == Err(rustix::io::Errno::ACCESS) {
             return Err(Unreachable::Forbidden(pid).into());
         }
-        let Some((image, root_address)) = self.find_image(&folder, &maps) else { return Ok(None) };
+        let Some((image, root_address)) = self.find_image(&folder, &maps).map_err(explain)? else {
+            return Ok(None);
+        };
         let writable = self.writes.then(|| folder.file("mem", OFlags::RDWR).ok()).flatten();
         let is_writable = writable.is_some();
         let memory = writable.map_or_else(|| folder.file("mem", OFlags::RDONLY), Ok);
@@ -170,21 +176,47 @@ impl Finder {
     }
 
     /// The root is writable data, so only files with a writable mapping are opened.
-    fn find_image(&mut self, folder: &ProcessFolder, maps: &MemoryMaps) -> Option<(Image, usize)> {
+    fn find_image(
+        &mut self,
+        folder: &ProcessFolder,
+        maps: &MemoryMaps,
+    ) -> io::Result<Option<(Image, usize)>> {
         let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
-        maps.iter().filter(|map| map.perms.contains(writable)).find_map(|map| {
-            let MMapPath::Path(path) = &map.pathname else { return None };
+        for map in maps.iter().filter(|map| map.perms.contains(writable)) {
+            let MMapPath::Path(path) = &map.pathname else { continue };
             if self.plain_files.contains(&(map.dev, map.inode)) {
-                return None;
+                continue;
             }
-            let Some(image) = Image::parse(folder.mapped_file(map, path).ok()?) else {
-                self.plain_files.insert((map.dev, map.inode));
-                return None;
+            let file = match folder.mapped_file(map, path) {
+                Ok(file) => file,
+                Err(error) if is_out_of_files(&error) => return Err(error),
+                Err(_) => continue,
             };
-            let address = map.address.0.checked_add(image.root_offset.checked_sub(map.offset)?)?;
-            (address < map.address.1).then_some((image, address as usize))
-        })
+            let Some(image) = Image::parse(file) else {
+                self.plain_files.insert((map.dev, map.inode));
+                continue;
+            };
+            let address = image
+                .root_offset
+                .checked_sub(map.offset)
+                .and_then(|inside| inside.checked_add(map.address.0));
+            if let Some(address) = address.filter(|address| *address < map.address.1) {
+                return Ok(Some((image, address as usize)));
+            }
+        }
+        Ok(None)
     }
+}
+
+fn is_out_of_files(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
+/// Each VM takes a few descriptors. Returns the limit as it was.
+pub fn allow_many_files() -> Rlimit {
+    let old = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: old.maximum, ..old });
+    old
 }
 
 /// Whether a process is between `vfork` and `exec`. It then shows its parent's memory, and to take

@@ -5,17 +5,20 @@
 //! wrapper. A VM that has lost the name, or cannot reach the socket, is found by a slower search.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use procfs::process::Process;
+use procfs::{ProcError, ProcResult};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{Pid, PidfdFlags, Resource, Signal, WaitOptions, setrlimit};
 use vmtrace_provider::layout::GATE_VARIABLE;
 
 use super::descendants;
@@ -33,6 +36,13 @@ pub struct Launch {
     status: Option<u8>,
 }
 
+pub enum Arrival {
+    /// A VM of the command, which carries on once the stream is dropped.
+    Waiting(i32, UnixStream),
+    /// A VM has come, and cannot be traced. The sentence says why.
+    Missed(String),
+}
+
 impl Launch {
     pub fn start(program: &OsString, arguments: &[OsString]) -> Result<Self> {
         let name = format!("vmtrace-{:016x}", crate::kernel::random_token()?);
@@ -42,7 +52,11 @@ impl Launch {
         // Orphans come to this process, and so remain its descendants.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let outer_gates = std::env::var(GATE_VARIABLE).unwrap_or_default();
-        let child = Command::new(program)
+        let mut command = Command::new(program);
+        let files = super::allow_many_files();
+        // SAFETY: it makes one system call.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, files)?)) };
+        let child = command
             .args(arguments)
             .env(GATE_VARIABLE, format!("{name}:{outer_gates}"))
             .spawn()
@@ -55,18 +69,34 @@ impl Launch {
         Ok(Self { pid, end, gate: Some(gate), next_search, status: None })
     }
 
-    /// Waits at most `timeout`, and not past the command's end, for a VM to come to the gate. It
-    /// carries on once the stream is dropped.
-    pub fn next_at_gate(&self, timeout: Duration) -> Option<(i32, UnixStream)> {
+    /// Waits at most `timeout`, and not past the command's end, for a VM to come to the gate.
+    pub fn next_at_gate(&mut self, timeout: Duration) -> Option<Arrival> {
         let gate = self.gate.as_ref()?;
         let timeout = Timespec::try_from(timeout).ok()?;
         let mut watched = vec![PollFd::new(gate, PollFlags::IN)];
         watched.extend(self.end.iter().map(|end| PollFd::new(end, PollFlags::IN)));
         rustix::event::poll(&mut watched, Some(&timeout)).ok()?;
-        let (stream, _) = gate.accept().ok()?;
+        let stream = match gate.accept() {
+            Ok((stream, _)) => stream,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+            Err(error) => {
+                self.close_gate();
+                return Some(Arrival::Missed(format!(
+                    "Later VMs may be missing: {error}; raise `ulimit -Hn`."
+                )));
+            }
+        };
         let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid.as_raw_pid();
         // Anyone can connect, and only the command's own processes are traced.
-        is_descendant(pid).then_some((pid, stream))
+        match is_descendant(pid) {
+            Ok(is_ours) => is_ours.then_some(Arrival::Waiting(pid, stream)),
+            Err(ProcError::NotFound(_)) => {
+                Some(Arrival::Missed(format!("Pid {pid} ended before it could be traced.")))
+            }
+            Err(error) => {
+                Some(Arrival::Missed(format!("Pid {pid} is not in this report: {error}.")))
+            }
+        }
     }
 
     /// The pids that may be VMs which missed the gate. Empty until a search is due.
@@ -109,8 +139,14 @@ impl Launch {
     }
 }
 
-fn is_descendant(pid: i32) -> bool {
-    let parent = |pid: &i32| Some(Process::new(*pid).ok()?.stat().ok()?.ppid);
+fn is_descendant(mut pid: i32) -> ProcResult<bool> {
+    const DEEPEST: usize = 4096;
     let this = rustix::process::getpid().as_raw_pid();
-    std::iter::successors(parent(&pid), parent).take(4096).any(|ancestor| ancestor == this)
+    for _ in 0..DEEPEST {
+        pid = Process::new(pid)?.stat()?.ppid;
+        if pid == this || pid == 0 {
+            break;
+        }
+    }
+    Ok(pid == this)
 }

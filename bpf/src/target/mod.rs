@@ -12,9 +12,9 @@ use std::mem::offset_of;
 
 use vmtrace_provider::layout::{Phase, Root};
 
-pub use find::{Finder, Unreachable, all_pids, descendants};
+pub use find::{Finder, Unreachable, all_pids, allow_many_files, descendants};
 pub use image::{Image, Probe};
-pub use launch::Launch;
+pub use launch::{Arrival, Launch};
 
 use crate::reader::{self, Memory, ProcessMemory, Reader};
 use crate::render::Text;

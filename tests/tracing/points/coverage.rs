@@ -55,6 +55,27 @@ fn genhtml_accepts_the_lcov_which_has_uncalled_functions() {
 }
 
 #[test]
+fn in_lcov_each_function_starts_on_a_line_with_code() {
+    require!(Need::Bpf);
+    let scratch = with_main("local function f()\n\n  return 1\nend\nf()");
+    launch(&scratch, &["coverage", "--format", "lcov"]).success();
+    let lcov = scratch.read("report");
+    assert!(lcov.contains("FN:3,f\n") && lcov.contains("DA:3,1\nDA:4,1\nDA:5,1\nLF:3\n"), "{lcov}");
+    launch(&scratch, &["coverage", "-f", "absent"]).code(125).stderr_has("matched no file");
+    assert_eq!(scratch.read("report"), lcov);
+}
+
+#[test]
+fn a_function_that_runs_since_before_the_attach_has_been_called() {
+    require!(Need::Bpf);
+    let mut target =
+        Target::start("local function serve()\n for _ = 1, 2 do\n gate()\n end\nend serve()");
+    let tracer = Vmtrace::attach(&["coverage", "--format", "json"], target.pid());
+    target.advance();
+    assert_eq!(tracer.interrupt().json()["files"][0]["functions"][0]["called"], true);
+}
+
+#[test]
 fn attached_late_it_has_what_can_still_run() {
     require!(Need::Bpf);
     let source = format!(

@@ -85,7 +85,12 @@ fn a_file_that_cannot_be_written_is_reported_before_the_trace() {
     let target = Target::start(COUNTED);
     let scratch = target.scratch().path();
     for command in TRACING_COMMANDS.iter().chain([&&["stacks"][..]]) {
-        for path in [scratch.join("missing/report"), scratch.into(), scratch.join("new/")] {
+        for path in [
+            scratch.join("missing/report"),
+            scratch.into(),
+            scratch.join("new/."),
+            scratch.join("x".repeat(300)),
+        ] {
             let mut tracer = vmtrace();
             tracer.args(*command).args(["-p", &target.pid().to_string(), "-o"]).arg(path);
             let output = tracer.run().code(1).stderr_has("cannot write");
@@ -123,6 +128,63 @@ fn a_file_is_replaced_only_by_a_whole_report() {
     let file = fs::metadata(&report).unwrap();
     assert!(scratch.read("report").contains("1,009"));
     assert_eq!((file.uid(), file.mode() & 0o777), (65533, 0o640));
+}
+
+#[test]
+fn a_report_reaches_a_file_that_cannot_be_replaced() {
+    require!(Need::Bpf, Need::Program("unshare"));
+    let scratch = Scratch::new();
+    let script = r#"set -e; trace() { "$VMTRACE" latency -o "$1" -- "$VMLUA" -e 'print "its own"'; }
+        touch source bound; mount --bind source bound; trace bound
+        ln -s target link; trace link; test -L link
+        trace /proc/self/fd/1 >>stream; trace same >>same; trace - >dash; ls -A"#;
+    let mut command = lua_command("unshare");
+    command.args(["--mount", "sh", "-c", script]).current_dir(scratch.path());
+    command.env("VMLUA", paths::binary("vmlua")).env("VMTRACE", paths::binary("vmtrace"));
+    assert!(!command.run().success().stdout.contains(".vmtrace-"));
+    for (file, is_shared) in
+        [("source", false), ("target", false), ("stream", true), ("same", true), ("dash", true)]
+    {
+        let text = scratch.read(file);
+        assert!(
+            text.contains("Latency of calls") && text.contains("its own") == is_shared,
+            "{file}: {text}"
+        );
+    }
+}
+
+#[test]
+fn with_few_descriptors_each_vm_is_traced_or_noted() {
+    require!(Need::Bpf);
+    let scratch = Scratch::new();
+    // The VMs wait for one another, so that all are alive at once.
+    scratch.write(
+        "main.lua",
+        "local function f() end f()
+        assert(io.open('started', 'a')):write('.'):close()
+        while #io.open('started'):read('a') < 30 do collectgarbage() require('process').sleep(0.05) end",
+    );
+    let crowd = r#"rm -f started; ulimit -Sn >limit; for _ in $(seq 30); do "$VMLUA" main.lua & done; wait"#;
+    let trace = |limit: &str| -> serde_json::Value {
+        let mut command = after_script(&["env"], limit);
+        command.current_dir(scratch.path()).env("VMLUA", paths::binary("vmlua"));
+        command
+            .arg(paths::binary("vmtrace"))
+            .args(JSON)
+            .args(["-o", "report", "--", "sh", "-c", crowd]);
+        command.run().success();
+        serde_json::from_str(&scratch.read("report")).unwrap()
+    };
+    assert_eq!((calls(&trace("ulimit -Sn 50"), "f"), scratch.read("limit")), (30, "50\n".into()));
+    for limit in 50..53 {
+        let report = trace(&format!("ulimit -n {limit}"));
+        let (traced, notes) = (calls(&report, "f"), items(&report["notes"]));
+        let is_open_ended = notes.iter().any(|note| note.as_str().unwrap().contains("Later VMs"));
+        assert!(
+            traced < 30 && (is_open_ended || traced as usize + notes.len() >= 30),
+            "{traced}, {notes:?}"
+        );
+    }
 }
 
 #[test]

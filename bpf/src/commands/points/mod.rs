@@ -272,7 +272,12 @@ impl<R: Reporter> Collector for Points<R> {
         self.read_messages()?;
         self.read_messages()?;
         self.vms.entry(vm.number).and_modify(|attached| attached.outbox = None);
-        self.notes.extend(self.aggregator.detach(vm)?);
+        let effect = if self.searches.is_empty() {
+            " Lines that ran just before may show as not run."
+        } else {
+            ""
+        };
+        self.notes.extend(self.aggregator.detach(vm)?.map(|note| note + effect));
         self.read_messages()?;
         if self.vms.remove(&vm.number).is_some_and(|attached| !attached.has_answered) {
             self.notes.push(format!(

@@ -15,7 +15,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vmtrace_provider::layout::RecordKind;
 
@@ -84,7 +83,7 @@ impl Options {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, is_interrupted.clone())?;
         }
-        allow_many_files();
+        crate::target::allow_many_files();
         let mut fleet = Fleet::new(&self.pids, &self.executables)?;
         let server = http::Server::start(self.listen)?;
         let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
@@ -129,12 +128,6 @@ impl Options {
         }
         say!("Tracing for http://{address}/metrics until Ctrl-C.");
     }
-}
-
-/// Each VM takes four descriptors. If the limit stays low, the attach that meets it says so.
-fn allow_many_files() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ const PINNED_SLICE: Time = 10 * MILLISECOND;
 /// Processes that wait before their budget is spent never poll, so the worker does after this many.
 const TURNS_PER_POLL: u32 = 64;
 
-/// The same for a look for tracers, which is less urgent. It is still well under a millisecond.
+/// The same for a look for tracers. Turns that do real work spend the budget, and so look sooner.
 const TURNS_PER_LOOK: u32 = 8 * TURNS_PER_POLL;
 
 /// How long a worker looks for work before it sleeps: about what it costs to sleep and be woken.

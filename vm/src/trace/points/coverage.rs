@@ -69,11 +69,11 @@ pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
     tracer.send_all(messages);
 }
 
-/// A line has started. `entered` is the function, if this was its first instruction.
-pub fn note(tracer: &Tracer, file: &File, line: u32, entered: Option<u64>) {
+/// A line of a function has started. That counts as its call, which may be older than the trace.
+pub fn note(tracer: &Tracer, file: &File, line: u32, function: u64) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
     let file = file.number;
-    let called = entered.filter(|id| covered.called.insert(*id, true) == Some(false));
+    let called = Some(function).filter(|id| covered.called.insert(*id, true) == Some(false));
     let ran = covered.ran.insert(line).then_some(Message::Ran { file, line });
     tracer.post(called.map(|id| Message::Called { file, id }).into_iter().chain(ran));
 }

@@ -186,7 +186,7 @@ pub fn hit(lua: &Lua) -> Result<Displaced> {
         return Ok(displaced);
     }
     for Cover { tracer, file, function } in &found.covers {
-        coverage::note(tracer, file, lines[position], (position == 0).then_some(*function));
+        coverage::note(tracer, file, lines[position], *function);
     }
     let watches = found.watches_of(lines[position]);
     if watches.is_empty() || site.arrival.may_continue && !lines::starts_line(lines, last, position)

@@ -28,17 +28,18 @@ pub fn write(output: &mut dyn Write, file: &File) -> io::Result<()> {
             [name.clone(), format!("{name}:{}", function.line), format!("{name}#{index}")];
         names.extend(choices.into_iter().find(|choice| taken.insert(choice.clone())));
     }
+    let covered = file.covered.iter().map(|line| (*line, 1));
+    let mut lines: Vec<_> = covered.chain(file.uncovered.iter().map(|line| (*line, 0))).collect();
+    lines.sort_unstable();
     for (function, name) in file.functions.iter().zip(&names) {
-        writeln!(output, "FN:{},{name}", function.line)?;
+        // lcov 2 wants a function to start on a line with code, which `local function f()` is not.
+        let first = lines.get(lines.partition_point(|(line, _)| *line < function.line));
+        writeln!(output, "FN:{},{name}", first.map_or(function.line, |(line, _)| *line))?;
     }
     for (function, name) in file.functions.iter().zip(&names) {
         writeln!(output, "FNDA:{},{name}", u8::from(function.called))?;
     }
     writeln!(output, "FNF:{}\nFNH:{}", file.functions.len(), file.called())?;
-
-    let covered = file.covered.iter().map(|line| (line, 1));
-    let mut lines: Vec<_> = covered.chain(file.uncovered.iter().map(|line| (line, 0))).collect();
-    lines.sort_unstable();
     lines.iter().try_for_each(|(line, hits)| writeln!(output, "DA:{line},{hits}"))?;
     writeln!(output, "LF:{}\nLH:{}\nend_of_record", lines.len(), file.covered.len())
 }

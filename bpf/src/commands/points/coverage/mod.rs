@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 use vmtrace_provider::layout::glob_selects;
 use vmtrace_provider::points::{Message, Order};
@@ -173,12 +173,16 @@ impl Reporter for Coverage<'_> {
         let (all, globs) = (std::mem::take(&mut self.files), &self.options.globs);
         let selects =
             |glob: &String, path: &Text| glob_selects(glob.as_bytes(), b"", path.as_bytes(), 0);
-        for glob in globs.iter().filter(|glob| !all.keys().any(|path| selects(glob, path))) {
-            let glob = Text::from(glob);
-            heading
-                .notes
-                .push(format!("-f '{glob}' matched no file; trace without -f to see them all."));
+        let is_unmatched = |glob: &&String| !all.keys().any(|path| selects(glob, path));
+        let complaint = |glob| {
+            format!("-f '{}' matched no file; trace without -f to see them all", Text::from(glob))
+        };
+        let complaints: Vec<_> = globs.iter().filter(is_unmatched).map(complaint).collect();
+        if !globs.is_empty() && complaints.len() == globs.len() {
+            heading.notes.iter().for_each(|note| say!("{note}"));
+            bail!(complaints.join("\nvmtrace: "));
         }
+        heading.notes.extend(complaints.into_iter().map(|complaint| complaint + "."));
         if all.is_empty() {
             heading
                 .notes
