@@ -39,10 +39,11 @@ pub fn sample() -> Vec<u8> {
     let frames = put(memory, Frame::default());
     let top = put(memory, Frame { code: function, pc: 0 });
     let coroutine = put(memory, Coroutine { id: 1, frames, top, ..Coroutine::default() });
-    let coroutines_at = put(memory, coroutine);
+    let (current_at, coroutines_at) = (put(memory, coroutine), put(memory, coroutine));
     let (parked_at, wait_at) = (put(memory, 1usize), put(memory, [ProcessState::Sleep as u32; 2]));
     let (entry, process) = (function, Process { id: 1, ..Zeroable::zeroed() });
-    let processes = table(memory, Process { coroutines_at, parked_at, wait_at, entry, ..process });
+    let processes =
+        table(memory, Process { current_at, coroutines_at, parked_at, wait_at, entry, ..process });
     let calls = put(memory, OpenCall { function, ..Zeroable::zeroed() });
     let timelines = table(memory, Timeline { id: 1, process: 1, calls, length: 1 });
     let workers = table(memory, Worker::zeroed());

@@ -150,10 +150,10 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     fn links(&mut self, process: &Process) -> Result<Links> {
-        let mut links = Links::new();
+        let (mut links, mut seen) = (Links::new(), HashSet::new());
         let mut next = self.word_at(process.current_at)?;
         while next != 0 {
-            if links.len() == LONGEST_CHAIN {
+            if links.len() == LONGEST_CHAIN || !seen.insert(next) {
                 return Err(Error::Corrupt("chain of resumers"));
             }
             let (coroutine, frames) = self.coroutine(next)?;

@@ -14,7 +14,7 @@ fn snapshot(memory: &Vec<u8>) -> Snapshot {
 #[test]
 fn a_snapshot_shows_the_stack() {
     let text = snapshot(&sample()).to_string();
-    assert!(text.contains("coroutine 1: suspended\n    serve  app.lua:12\n"), "{text}");
+    assert!(text.contains("coroutine 1: running\n    serve  app.lua:12\n"), "{text}");
 }
 
 #[test]
@@ -43,6 +43,18 @@ fn a_cycle_of_coroutines_leaves_a_reason_and_what_was_read() {
     let process = &snapshot(&memory).processes[0];
     assert_eq!(process.coroutines.len(), 1);
     assert!(process.incomplete.as_ref().unwrap().contains("list of coroutines"));
+}
+
+#[test]
+fn a_cycle_of_resumers_is_found_at_once() {
+    let mut memory = sample();
+    let (_, process) = Reader::new(&memory, 0).unwrap().processes().unwrap()[0];
+    let coroutine: usize = memory.read(process.current_at).unwrap();
+    memory[coroutine + offset_of!(Coroutine, resumer)..][..8]
+        .copy_from_slice(&coroutine.to_ne_bytes());
+    let mut reader = Reader::new(&memory, 0).unwrap();
+    assert_eq!(reader.chain(&process).err(), Some(Error::Corrupt("chain of resumers")));
+    assert!(BUDGET - reader.budget < 1000 * READ_COST);
 }
 
 #[test]
