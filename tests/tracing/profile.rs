@@ -173,18 +173,19 @@ fn native_calls_the_collector_and_the_scheduler_are_frames() {
 #[test]
 fn what_does_not_fit_gets_a_row_of_its_own() {
     require!(Need::Bpf);
-    let source = "local function down(n) if n > 0 then down(n - 1) else spin(1e6) end end
+    let source = "local function down(n) if n > 0 then down(n - 1) else spin(turns) end end
         repeating(0.5, function() down(depth()) end)";
     let deep = profile(
         &["profile", "--hz", "997"],
-        &format!("local function depth() return 3000 end {source}"),
+        &format!("local turns = 1e6 local function depth() return 3000 end {source}"),
     );
     assert!(share(&deep, "[truncated]") > 90.0 && share(&deep, "spin") > 80.0);
     assert_nothing_vanished(&deep);
 
     let options = [FAST, &["--max-stacks", "8"]].concat();
-    let many =
-        profile(&options, &format!("local function depth() return math.random(200) end {source}"));
+    // The calls are short, so that even a slow machine makes many more than 8.
+    let varied = "local turns = 1e5 local function depth() return math.random(200) end";
+    let many = profile(&options, &format!("{varied} {source}"));
     assert!(share(&many, "[too many stacks]") > 80.0);
     assert!(many["notes"].to_string().contains("--max-stacks"));
     assert_nothing_vanished(&many);

@@ -102,8 +102,10 @@ fn interleaved_coroutines_each_get_their_own_times() {
     );
     let program = r#"usdt:*:vm:function-time /str(arg1) == "work" || str(arg1) == "interleave"/
         { printf("= %lu %lu\n", arg3, arg4); }"#;
-    let tracing = Tracer::Bpftrace.attach(Program::Text(program), target.pid());
+    let mut tracing = Tracer::Bpftrace.attach(Program::Text(program), target.pid());
     target.advance();
+    // Once it is told to stop, bpftrace drops what it has yet to print.
+    tracing.wait_until("11 lines", |output| output.matches("= ").count() >= 11);
     let output = tracing.stop().stdout;
     let times = output.lines().filter_map(|line| line.strip_prefix("= ")?.split_once(' '));
     let mut times: Vec<(u64, u64)> =
