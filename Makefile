@@ -5,8 +5,9 @@ PROGRAMS := $(TARGET)/release
 CONTROL := $(TARGET)/control
 # Cargo builds as the user and runs the result as root, which tracing needs.
 AS_ROOT := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/as-root"]'
+ON_OLD_KERNEL := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/old-kernel/test"]'
 
-.PHONY: build demo dist test test-install bench conformance lint
+.PHONY: build demo dist test test-install test-old-kernel bench conformance lint
 
 build:
 	@tools/setup build
@@ -29,6 +30,12 @@ test: dist
 test-install:
 	@tools/setup test
 	@tools/test-install $(TARGET)/install $(ONLY)
+
+# The tracing tests on Linux 6.1, under QEMU.
+test-old-kernel: build
+	@tools/setup old-kernel
+	cargo build --release --locked --examples
+	cargo $(ON_OLD_KERNEL) test --locked --workspace --test tracing -- $(ONLY)
 
 # `make bench ONLY="awfy startup"` runs those groups; ONLY=--list names them all.
 bench: build

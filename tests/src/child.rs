@@ -8,13 +8,18 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::process::{self, Command, ExitStatus, Stdio};
-use std::thread;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use crate::output::{Output, escape_invalid};
 
-/// The default limit on each wait. It only catches hangs, so it is generous.
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// The default limit on each wait. It only catches hangs, so it is generous. An emulated machine
+/// raises it with `VMTRACE_TIMEOUT`.
+pub static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
+    let parse = |text: String| text.parse().expect("VMTRACE_TIMEOUT is a whole number of seconds");
+    Duration::from_secs(env::var("VMTRACE_TIMEOUT").map_or(120, parse))
+});
 
 /// How long a dropped child may take to obey SIGTERM. DTrace needs seconds to detach.
 const GRACE: Duration = Duration::from_secs(30);
@@ -49,7 +54,7 @@ impl Run for Command {
         let words = [self.get_program()].into_iter().chain(self.get_args());
         let command = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         match self.spawn() {
-            Ok(process) => Child { command, process, stdout, stderr, timeout: TIMEOUT },
+            Ok(process) => Child { command, process, stdout, stderr, timeout: *TIMEOUT },
             Err(error) => panic!("cannot start {command}: {error}"),
         }
     }

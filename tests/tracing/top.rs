@@ -54,7 +54,7 @@ impl Terminal {
             if is_ready(&screen) {
                 return screen;
             }
-            assert!(start.elapsed() < TIMEOUT / 4, "after {keys:?} the screen is\n{screen}");
+            assert!(start.elapsed() < *TIMEOUT / 4, "after {keys:?} the screen is\n{screen}");
             std::thread::sleep(Duration::from_millis(50));
         }
     }
