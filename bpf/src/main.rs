@@ -34,5 +34,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    Arguments::parse().command.run().unwrap_or_else(|error| session::fail(&error, 1))
+    let status = Arguments::parse().command.run().unwrap_or_else(|error| session::fail(&error, 1));
+    kernel::await_detaching();
+    status
 }

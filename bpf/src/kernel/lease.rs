@@ -7,6 +7,8 @@ use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -118,7 +120,21 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let _ = self.vm.memory.write(token_address(&self.vm, self.slot), &[0; 8]);
         let link = self.link.take();
-        let _ = std::thread::Builder::new().spawn(move || drop(link));
+        let thread = std::thread::Builder::new().spawn(move || drop(link));
+        let mut threads = DETACHING.lock().unwrap_or_else(PoisonError::into_inner);
+        threads.retain(|thread| !thread.is_finished());
+        threads.extend(thread);
+    }
+}
+
+/// The threads that detach the programs of dropped leases.
+static DETACHING: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// Must come before the exit, which would kill those threads. The kernel does not let a thread that
+/// is being killed write to the VM, so the probe would stay on, and its slot taken, for good.
+pub fn await_detaching() {
+    for thread in DETACHING.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        let _ = thread.join();
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::rand::GetRandomFlags;
 
 pub use aggregator::{Aggregator, Clock, Harvest, Key, Statistics};
 pub use inbox::Inbox;
-pub use lease::{Lease, Request};
+pub use lease::{Lease, Request, await_detaching};
 
 /// The object code of `programs/NAME.bpf.c`.
 macro_rules! object_code {
