@@ -249,6 +249,16 @@ fn states_that_no_tracer_saw_begin_are_right() {
 }
 
 #[test]
+fn a_program_that_ends_before_the_second_look_has_its_row() {
+    require!(Need::Bpf);
+    for source in ["", "os.exit(0)", "os.exit(0, true)"] {
+        let report = Vmtrace::json(&["account"], source);
+        let [main] = processes(&report) else { panic!("{report:#}") };
+        assert!(main["name"] == "<main>" && sum(&main["states"]) > 0.0, "{report:#}");
+    }
+}
+
+#[test]
 fn processes_that_live_for_microseconds_are_all_there() {
     require!(Need::Bpf);
     let source = "local process = require 'process'

@@ -7,7 +7,7 @@
 //! A waiting process is on no thread, so its stack is read from outside at each look. The exact
 //! total of a state is then shared among the stacks in proportion to how long each was seen.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -201,6 +201,8 @@ pub struct Timesheet {
     latest: Moment,
     looks: u64,
     processes: HashMap<u64, Tracked>,
+    /// Those that have told of their end, until a look finds them gone.
+    heard_end: HashSet<u64>,
     workers: HashMap<u64, (u32, Meter<3>)>,
     /// The processes that have ended, for the owner to take.
     pub finished: Vec<Life>,
@@ -216,6 +218,7 @@ impl Timesheet {
             latest: Moment::default(),
             looks: 0,
             processes: HashMap::new(),
+            heard_end: HashSet::new(),
             workers: HashMap::new(),
             finished: Vec::new(),
         };
@@ -263,9 +266,16 @@ impl Timesheet {
                     .read(spent, state, since, &at);
             }
         }
+        let heard = std::mem::take(&mut self.heard_end);
         for (address, process) in processes {
-            let has_ended = process.id == 0 || process.state == ProcessState::Exited as u32;
-            if has_ended && !self.processes.contains_key(&process.id) {
+            if heard.contains(&process.id) {
+                self.heard_end.insert(process.id);
+                continue;
+            }
+            // One that has ended may stay in the table, as the main process does until the exit.
+            let ended_before =
+                process.state == ProcessState::Exited as u32 && at.since_attach(process.since) == 0;
+            if (process.id == 0 || ended_before) && !self.processes.contains_key(&process.id) {
                 continue;
             }
             let tracked = self.processes.entry(process.id).or_insert_with(Tracked::new);
@@ -316,6 +326,7 @@ impl Timesheet {
 
     pub fn end(&mut self, Ended { process, identity, .. }: Ended) {
         let known = self.processes.remove(&process.id);
+        self.heard_end.insert(process.id);
         if known.is_none() && self.latest.since_attach(process.since) == 0 {
             return;
         }
