@@ -45,26 +45,33 @@ SECTIONS {
   }
 } INSERT AFTER .text;
 
-/* Next to it, what most programs need: the usual libraries, and the loading of modules. */
+/* Next to it, what most programs need: numbers, formatting, and the loading of modules. */
 SECTIONS {
   .text.usual : {
+    *(.text.*5vmlua4capi* .text.lua_* .text.luaL_* .text.*4sort8unstable7ipnsort* .text.*insertion_sort*)
+    *libshim.a:(.text .text.*)
     *(.text.*7library4base* .text.*7library4math* .text.*7library7package* .text.*5vmlua6number*)
     *(.text.*6string5bytes* .text.*6string6format* .text.*6string9directive* .text.*5vmlua11short_bytes*)
-    *(.text.*6string6search* .text.*6string5cache* .text.*5vmlua7pattern* .text.*8chunk_id*)
     *(.text.*5vmlua4heap* .text.*9hashbrown* .text.*9vec_deque* .text.*8smallvec* .text.*std_detect*)
     *(.text.*6memchr4arch6x86_646memchr* .text.*4avx26memchr* .text.*6memmem* .text.*5slice6memchr*)
     *(.text.*3std2fs* .text.*3sys2fs* .text.*default_read_to_end* .text.*3str8converts* .text.*3str5lossy*)
     *(.text.*5vmlua5trace9functions* .text.*drop_in_place*Prototype* .text.*drop_in_place*interpreter*)
-    *(.text.*5vmlua4capi* .text.lua_* .text.luaL_*)
     *(.text.*7library6buffer* .text.*CharSearcher* .text.*SplitInternal* .text.*..memmem..*)
-    *(.text.*4sort6shared* .text.*4sort8unstable* .text.*extend_desugared* .text.*Iter*8for_each*)
+    *(.text.*extend_desugared* .text.*Iter*8for_each* .text.*8chunk_id* .text.*2os*clock*)
     *(.text.*sync..Arc*convert..From* .text.*FilterMap* .text.*6String*Display* .text.*from_utf8*)
     *(.text.*drop_in_place*vmlua..heap* .text.*drop_in_place*vmlua..trace* .text.*5xsave*)
-    *(.text.*7dec2flt* .text.*3fmt3num*LowerHex*)
-    *(.text.*7library9coroutine* .text.*5table6concat* .text.*5table6unpack* .text.*5table6insert*)
-    *(.text.*8bytecode8describe* .text.*LocalKey* .text.*9try_rfold* .text.*3vecINtB5_3VechE*4From*)
-    *(.text.*6string7replace* .text.*2os*clock* .text.*drop_in_place*Option*Box*Option*)
-    *libshim.a:(.text .text.*)
+    *(.text.*7dec2flt* .text.*3fmt3num*LowerHex* .text.*drop_in_place*Option*Box*Option*)
+    *(.text.*7library9coroutine* .text.*5table6unpack* .text.*5table6insert*)
+    *(.text.*LocalKey* .text.*9try_rfold* .text.*3vecINtB5_3VechE*4From*)
+  }
+} INSERT AFTER .text;
+
+/* And next to that, what many need: patterns, and the wording of errors. */
+SECTIONS {
+  .text.frequent : {
+    *(.text.*4sort6shared* .text.*4sort8unstable*)
+    *(.text.*6string6search* .text.*6string5cache* .text.*6string7replace* .text.*5vmlua7pattern*)
+    *(.text.*5table6concat* .text.*8bytecode8describe*)
   }
 } INSERT AFTER .text;
 

@@ -170,17 +170,24 @@ impl Heap {
     /// The short string of `bytes`, whose hash is known from another heap.
     #[inline(always)]
     pub fn intern_hashed(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
-        // SAFETY: comparing strings does not come back to the table.
+        // SAFETY: comparing hashes does not come back to the table.
         let table = unsafe { &*self.interner.table.get() };
-        let found = table.find(
-            widen(hash),
-            #[inline(always)]
-            |string| string.short_hash() == hash && short_bytes::equal(string.bytes(), bytes),
-        );
-        if let Some(&string) = found {
-            return Ok(self.revive(string));
+        match table.find(widen(hash), |string| string.short_hash() == hash) {
+            Some(&string) if short_bytes::equal(string.bytes(), bytes) => Ok(self.revive(string)),
+            Some(_) => self.intern_colliding(bytes, hash),
+            None => self.intern_new(bytes, hash),
         }
-        self.intern_new(bytes, hash)
+    }
+
+    /// Another string has the same hash. Keeping that case apart keeps the usual search small.
+    #[cold]
+    #[inline(never)]
+    fn intern_colliding(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
+        let matches = |string: &Str| string.bytes() == bytes;
+        match self.interner.with(|table| table.find(widen(hash), matches).copied()) {
+            Some(string) => Ok(self.revive(string)),
+            None => self.intern_new(bytes, hash),
+        }
     }
 
     #[inline(never)]
