@@ -4,7 +4,7 @@
 //! Output goes to unnamed files: unlike a pipe, a file never fills, and closing it cannot kill a
 //! tracer before it has removed its probes.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::process::{self, Command, ExitStatus, Stdio};
@@ -93,6 +93,13 @@ impl Child {
     /// Standard error so far.
     pub fn stderr(&self) -> String {
         contents(&self.stderr)
+    }
+
+    /// The heap and stacks that it has in memory.
+    pub fn resident_kilobytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     pub fn is_running(&mut self) -> bool {

@@ -30,4 +30,4 @@ pub use scratch::Scratch;
 pub use stepping::instructions_to_next_gate;
 pub use target::Target;
 pub use tracers::{Program, Tracer, Tracing, with_tracefs};
-pub use vmtrace::{Vmtrace, row, vmtrace};
+pub use vmtrace::{Vmtrace, commands, items, row, vmtrace};

@@ -79,6 +79,23 @@ impl DerefMut for Vmtrace {
     }
 }
 
+/// The entries of a list in a JSON report.
+#[track_caller]
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap_or_else(|| panic!("{list} is not a list"))
+}
+
+/// The commands that `vmtrace help` lists, but for `help`.
+pub fn commands() -> Vec<String> {
+    let help = vmtrace().arg("help").run().success().stdout;
+    let list = help.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
+    let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names = names.filter(|name| !["", "help"].contains(name));
+    let names: Vec<_> = names.map(String::from).collect();
+    assert!(names.len() >= 15, "{help}");
+    names
+}
+
 /// The one row of a JSON report that has this name.
 #[track_caller]
 pub fn row<'a>(report: &'a Value, name: &str) -> &'a Value {

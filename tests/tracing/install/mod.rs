@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use harness::{Run, Scratch, paths, row, vmlua, vmtrace};
+use harness::{Run, Scratch, commands, paths, row, vmlua};
 
 /// The one file of `make dist` whose name has this ending.
 fn packed(ending: &str) -> PathBuf {
@@ -54,17 +54,6 @@ fn assert_both_do_their_job(folder: &Path) {
 
     let script = fs::read_to_string(paths::root().join("scripts/vm_calls.bt")).unwrap();
     assert_eq!(run("vmtrace", &["script", "vm_calls"]).stdout, script);
-}
-
-/// The commands that `vmtrace help` lists, but for `help`.
-fn commands() -> Vec<String> {
-    let help = vmtrace().arg("help").run().success().stdout;
-    let list = help.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
-    let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names = names.filter(|name| !["", "help"].contains(name));
-    let names: Vec<_> = names.map(String::from).collect();
-    assert!(names.len() >= 15, "{help}");
-    names
 }
 
 /// The options with a letter that the usage message of `vmlua` lists.

@@ -8,7 +8,7 @@ mod log;
 mod mistakes;
 mod span;
 
-use harness::{Output, Run, Scratch, paths, vmtrace};
+use harness::{Output, Run, Scratch, items, paths, vmtrace};
 use serde_json::Value;
 
 /// The number of the line that ends in `--@mark`.
@@ -39,10 +39,6 @@ fn with_main(source: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("main.lua", source);
     scratch
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().unwrap_or_else(|| panic!("{list} is not a list"))
 }
 
 fn numbers(list: &Value) -> Vec<u64> {

@@ -8,7 +8,7 @@ use harness::{
 };
 use vmtrace_provider::layout::SLOTS;
 
-use super::{COUNTED, JSON, calls, items, resident_kilobytes, tracers};
+use super::{COUNTED, JSON, calls, items, tracers};
 
 fn select(glob: &str, target: &Target) -> Vmtrace {
     Vmtrace::attach(&[JSON, &["-f", glob]].concat(), target.pid())
@@ -158,10 +158,10 @@ fn a_thousand_attaches_under_load_change_nothing_and_leak_nothing() {
     };
     let descriptors = || fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
     attach(20);
-    let before = (descriptors(), resident_kilobytes(pid));
+    let before = (descriptors(), target.resident_kilobytes());
     attach(180);
     target.wait_until("the slots to be free", |_| tracers(pid) == 0);
-    let after = (descriptors(), resident_kilobytes(pid));
+    let after = (descriptors(), target.resident_kilobytes());
     assert!(after.0 == before.0 && after.1 < before.1 + 2000, "{before:?}, then {after:?}");
 
     let mut last = Vmtrace::attach(&[JSON, &["-i", "0.05"]].concat(), pid);

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use harness::{Need, Run, Scratch, Target, Vmtrace, lua_command, paths, require, vmtrace};
 
-use super::{COUNTED, JSON, TRACING_COMMANDS, after_script, calls, items, resident_kilobytes};
+use super::{COUNTED, JSON, TRACING_COMMANDS, after_script, calls, items};
 
 #[test]
 fn of_a_hundred_thousand_functions_each_call_is_kept_or_counted_as_lost() {
@@ -65,7 +65,7 @@ fn a_million_loads_take_no_memory_and_leave_room_for_a_new_name() {
     let mut rounds = |target: &mut Target, count| {
         for _ in 0..count {
             target.advance();
-            sizes.push(resident_kilobytes(target.pid()));
+            sizes.push(target.resident_kilobytes());
         }
     };
     rounds(&mut target, 5);

@@ -7,10 +7,9 @@ mod privilege;
 mod released;
 mod untrusted;
 
-use std::fs;
 use std::process::Command;
 
-use harness::{Run, Scratch, Target, Vmtrace, paths, row, vmtrace};
+use harness::{Run, Scratch, Target, Vmtrace, items, paths, row, vmtrace};
 use serde_json::Value;
 
 const JSON: &[&str] = &["latency", "--format", "json"];
@@ -33,10 +32,6 @@ const TRACING_COMMANDS: [&[&str]; 9] = [
     &["span", "main.lua:2", "main.lua:2"],
     &["coverage"],
 ];
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().unwrap_or_else(|| panic!("{list} is not a list"))
-}
 
 /// The sum of the counts of the rows with this name.
 fn calls(report: &Value, name: &str) -> u64 {
@@ -73,11 +68,4 @@ fn after_script(runner: &[&str], script: &str) -> Command {
     let mut command = harness::lua_command(runner[0]);
     command.args(&runner[1..]).args(["sh", "-c", &format!(r#"{script} && exec "$@""#), "sh"]);
     command
-}
-
-/// The heap and stacks that a process has in memory.
-fn resident_kilobytes(pid: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }

@@ -38,14 +38,10 @@ fn probes_and_their_arguments() {
 
 #[test]
 fn commands_flags_and_their_values() {
-    let help = |words: &[&str]| vmtrace().args(words).arg("--help").run().success().stdout;
-    let overview = help(&[]);
-    let list = overview.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
-    let commands = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let mut found = Vec::new();
-    for command in commands.filter(|name| !["", "help"].contains(name)) {
-        found.push(command.to_owned());
-        let text = help(&[command]);
+    for command in harness::commands() {
+        found.push(command.clone());
+        let text = vmtrace().args([&command, "--help"]).run().success().stdout;
         // Each option has a line that begins with its names, and the lines up to the next are its own.
         let starts = |line: &str| line.starts_with("  -") || line.starts_with("      --");
         let lines = Vec::from_iter(text.lines());

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
 
 use harness::{Need, Run, Scratch, Target, Vmtrace, lua_command, paths, require};
 
@@ -100,16 +99,14 @@ fn a_vm_that_cannot_be_traced_is_reported_and_the_others_carry_on() {
 fn a_child_that_shares_the_memory_of_a_vm_is_no_second_vm() {
     require!(Need::Bpf, Need::Program("cc"));
     let scratch = Scratch::new();
-    let (vmlua, library) = (scratch.install("vmlua"), scratch.path().join("hold.so"));
+    let vmlua = scratch.install("vmlua");
     let source = r#"#include <unistd.h>
         int hold(void *state) {
             char byte;
             if (vfork() == 0) _exit(write(1, "held", 4) + read(0, &byte, 1));
             return 0;
         }"#;
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(&library);
-    compile.run_with_input(source).success();
+    let library = scratch.c_library("hold", source);
     let hold = format!("assert(package.loadlib({library:?}, 'hold'))()");
     let mut parent = lua_command(&vmlua).args(["-e", &hold]).start();
     parent.wait_for_stdout("held");

@@ -1,6 +1,5 @@
 //! What the page counts, its bounds, and the server's answers to bad input.
 
-use std::fs;
 use std::net::{TcpListener, TcpStream};
 
 use harness::{Need, Run, Target, require, vmtrace};
@@ -56,11 +55,6 @@ fn a_service_that_loads_for_ever_grows_neither_the_page_nor_the_server() {
     ));
     let pid = target.pid().to_string();
     let server = Server::start(&["-p", &pid, "-f", "new_*", "--max-series", "10"]);
-    let resident_kilobytes = || -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", server.child.pid())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse().unwrap()
-    };
     let mut sizes = Vec::new();
     for round in 1..=20 {
         target.advance();
@@ -68,7 +62,7 @@ fn a_service_that_loads_for_ever_grows_neither_the_page_nor_the_server() {
         assert_eq!(page.values(&counts).len(), 11);
         assert_eq!(page.sum(&counts) + page.sum("vmtrace_lost_events_total"), round * ROUND);
         assert!(page.sum(&format!("{counts}{{name=\"other\"}}")) > 0);
-        sizes.push(resident_kilobytes());
+        sizes.push(server.child.resident_kilobytes());
     }
     // To keep only the names of the later rounds would take over 10 MB.
     assert!(sizes[19] < sizes[2] + 5000, "{sizes:?}");

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use procfs::process::Process;
-use rustix::thread::{CapabilitySet, capabilities};
+use rustix::thread::CapabilitySet;
 
-use crate::kernel::Aggregator;
+use crate::kernel::{Aggregator, support};
 use crate::reader;
 use crate::render::Text;
 use crate::target::{Finder, Image, Unreachable, Vm, all_pids};
@@ -86,7 +86,7 @@ impl Fleet {
         for vm in std::mem::take(&mut self.vms).into_values() {
             self.attach(vm, aggregator)?;
         }
-        let sees_others = capabilities(None)?.effective.contains(CapabilitySet::SYS_PTRACE);
+        let sees_others = support::has(CapabilitySet::SYS_PTRACE);
         if !self.executables.is_empty() && !sees_others {
             say!("Without CAP_SYS_PTRACE, the VMs of other users are not found.");
         }
