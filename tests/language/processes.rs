@@ -153,6 +153,7 @@ fn each_limit_is_an_error_at_the_sender_and_loses_nothing() {
     let source = "for i = 1, 4 do print(pcall(process.send, 1, i)) end
         local first, second = process.spawn(process.receive), process.spawn(process.receive)
         print(pcall(process.spawn, print))
+        print(pcall(process.join, second + 1))
         process.monitor(first) process.send(first, 1) process.join(first)
         process.join(process.spawn(print, 'room again'))
         print(process.receive(), process.receive(), process.receive(), process.receive().status)
@@ -164,6 +165,7 @@ fn each_limit_is_an_error_at_the_sender_and_loses_nothing() {
         .success()
         .stdout_has("true\ttrue\nfalse\tthe mailbox of process 1 is full, with 3 messages")
         .stdout_has("cannot have more than 3 processes")
+        .stdout_has("no process ever had pid 4")
         .stdout_has("room again\n1\t2\t3\tnormal\ntrue\t900\tnil\ttimeout\n");
 }
 

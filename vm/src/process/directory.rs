@@ -1,9 +1,9 @@
 //! Finding processes by pid and by name.
 //!
 //! A process is listed from its spawn until its heap is gone, by when its outcome is remembered.
+//! Until it is listed its pid is nobody's, or those who guess it would take it for one long gone.
 //! The lock of the names is taken before that of a task.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use foldhash::HashMap;
@@ -12,11 +12,49 @@ use super::MAIN_PROCESS;
 use super::settings::settings;
 use super::task::{Pid, Task};
 
-static NEXT_ID: AtomicU64 = AtomicU64::new(MAIN_PROCESS + 1);
-static TASKS: LazyLock<RwLock<HashMap<Pid, Arc<Task>>>> = LazyLock::new(RwLock::default);
+static LISTING: LazyLock<RwLock<Listing>> = LazyLock::new(RwLock::default);
 static NAMES: LazyLock<RwLock<Names>> = LazyLock::new(RwLock::default);
 
 type Names = HashMap<Box<[u8]>, Pid>;
+
+#[derive(Default)]
+struct Listing {
+    tasks: HashMap<Pid, Arc<Task>>,
+    /// How many pids after the main process's have been in a [`Claim`].
+    drawn: Pid,
+    /// Of those, the ones whose spawn is under way, and the ones whose spawn has failed.
+    claimed: Vec<Pid>,
+    spare: Vec<Pid>,
+}
+
+/// The pid for a process that is being made. If that fails, the next spawn gets it.
+pub struct Claim(Pid);
+
+impl Claim {
+    pub fn new() -> Self {
+        let mut listing = write(&LISTING);
+        let id = listing.spare.pop().unwrap_or_else(|| {
+            listing.drawn += 1;
+            MAIN_PROCESS + listing.drawn
+        });
+        listing.claimed.push(id);
+        Self(id)
+    }
+
+    pub fn id(&self) -> Pid {
+        self.0
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut listing = write(&LISTING);
+        if listing.claimed.contains(&self.0) {
+            listing.claimed.retain(|&id| id != self.0);
+            listing.spare.push(self.0);
+        }
+    }
+}
 
 fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
     lock.read().unwrap_or_else(PoisonError::into_inner)
@@ -26,38 +64,39 @@ fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
     lock.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn new_id() -> Pid {
-    NEXT_ID.fetch_add(1, Ordering::Relaxed)
-}
-
+/// Whether a process has this pid, or had it.
 pub fn was_issued(id: Pid) -> bool {
-    (MAIN_PROCESS..NEXT_ID.load(Ordering::Relaxed)).contains(&id)
+    let Listing { drawn, claimed, spare, .. } = &*read(&LISTING);
+    (MAIN_PROCESS..=MAIN_PROCESS + drawn).contains(&id)
+        && !claimed.contains(&id)
+        && !spare.contains(&id)
 }
 
 /// Tells whether there was room.
 pub fn add(task: &Arc<Task>) -> bool {
-    let mut tasks = write(&TASKS);
+    let Listing { tasks, claimed, .. } = &mut *write(&LISTING);
     let limit = settings().max_processes;
     // Those that have ended and only tidy up do not count, as a program may have joined them.
     let alive = || tasks.values().filter(|task| task.lock().outcome.is_none()).count();
     let has_room = tasks.len() < limit || alive() < limit;
     if has_room {
         tasks.insert(task.id, Arc::clone(task));
+        claimed.retain(|&id| id != task.id);
     }
     has_room
 }
 
 pub fn remove(id: Pid) {
-    let _task = write(&TASKS).remove(&id);
+    let _task = write(&LISTING).tasks.remove(&id);
 }
 
 pub fn find(id: Pid) -> Option<Arc<Task>> {
-    read(&TASKS).get(&id).cloned()
+    read(&LISTING).tasks.get(&id).cloned()
 }
 
 /// In order of pid.
 pub fn all() -> Vec<Arc<Task>> {
-    let mut tasks: Vec<_> = read(&TASKS).values().cloned().collect();
+    let mut tasks: Vec<_> = read(&LISTING).tasks.values().cloned().collect();
     tasks.sort_unstable_by_key(|task| task.id);
     tasks
 }

@@ -50,7 +50,8 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     })?;
     scheduler::start().map_err(|problem| parent.error(problem))?;
 
-    let process = Process::new(directory::new_id())?;
+    let claim = directory::Claim::new();
+    let process = Process::new(claim.id())?;
     let child = process.global().main().borrow();
     child.declare(&BODY);
     child.declare(&MESSAGE_HANDLER);
