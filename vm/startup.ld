@@ -48,7 +48,7 @@ SECTIONS {
 /* Next to it, what most programs need: numbers, formatting, and the loading of modules. */
 SECTIONS {
   .text.usual : {
-    *(.text.*5vmlua4capi* .text.lua_* .text.luaL_* .text.*4sort8unstable7ipnsort* .text.*insertion_sort*)
+    *(.text.*5vmlua4capi* .text.lua_* .text.luaL_* .text.*binary_heap*)
     *libshim.a:(.text .text.*)
     *(.text.*7library4base* .text.*7library4math* .text.*7library7package* .text.*5vmlua6number*)
     *(.text.*6string5bytes* .text.*6string6format* .text.*6string9directive* .text.*5vmlua11short_bytes*)
@@ -69,7 +69,6 @@ SECTIONS {
 /* And next to that, what many need: patterns, and the wording of errors. */
 SECTIONS {
   .text.frequent : {
-    *(.text.*4sort6shared* .text.*4sort8unstable*)
     *(.text.*6string6search* .text.*6string5cache* .text.*6string7replace* .text.*5vmlua7pattern*)
     *(.text.*5table6concat* .text.*8bytecode8describe*)
   }

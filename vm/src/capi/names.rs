@@ -3,7 +3,7 @@
 //! A function is pushed before anything says what it is called, so it starts with a name from the
 //! dynamic linker, and gets a better one each time that it turns up in a place of higher [`Rank`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -109,10 +109,12 @@ fn type_name<'a>(lua: &Lua, metatable: Gc<Table>) -> Option<&'a [u8]> {
 /// The fields of `value` that have string keys, in an order that is the same in every run.
 fn fields<'a>(value: Value) -> Vec<(&'a [u8], Value)> {
     let entries = value.as_table().into_iter().flat_map(|table| table.borrow().entries());
-    let mut fields: Vec<_> =
+    let fields: Vec<_> =
         entries.filter_map(|(key, value)| Some((key.as_string()?.bytes(), value))).collect();
-    fields.sort_unstable_by_key(|&(key, _)| (key.len(), key));
-    fields
+    // The slice sorts lie far from this code, and one would make 64 KB more of the program resident.
+    let order: BinaryHeap<_> =
+        fields.iter().enumerate().map(|(index, &(key, _))| (key.len(), key, index)).collect();
+    order.into_sorted_vec().into_iter().map(|(.., index)| fields[index]).collect()
 }
 
 /// The function that opens a C module has given `contents`.
