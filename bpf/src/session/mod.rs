@@ -20,7 +20,7 @@ pub use options::{TraceOptions, seconds, usage_error};
 
 use crate::reader::Error;
 use crate::render::Output;
-use crate::target::{Arrival, Finder, Launch, Unreachable, Vm};
+use crate::target::{Arrival, Finder, Launch, Miss, Unreachable, Vm};
 
 const TICK: Duration = Duration::from_millis(10);
 /// The most connections that can wait at the gate.
@@ -214,7 +214,7 @@ impl<C: Collector> Session<C> {
     fn meet(&mut self, arrival: Arrival) -> Result<()> {
         match arrival {
             Arrival::Waiting(pid, _until_dropped) => return self.adopt(pid, true),
-            Arrival::Missed(note) => self.notes.push(note),
+            Arrival::Missed(miss) => self.notes.push(miss.to_string()),
         }
         Ok(())
     }
@@ -229,9 +229,9 @@ impl<C: Collector> Session<C> {
         if error.downcast_ref() == Some(&Error::Gone)
             || matches!(error.downcast_ref(), Some(Unreachable::NoSuchPid(_)))
         {
-            self.notes.push(format!("Pid {pid} ended before it could be traced."));
+            self.notes.push(Miss::Ended(pid).to_string());
         } else if self.period_start.is_some() {
-            self.notes.push(format!("Pid {pid} is not in this report: {error:#}."));
+            self.notes.push(Miss::Failed(pid, error).to_string());
             self.refused.insert(pid);
         } else {
             return Err(error);
@@ -284,8 +284,8 @@ impl<C: Collector> Session<C> {
         for _ in 0..GATE_BACKLOG {
             let next = self.launch.as_mut().and_then(|launch| launch.next_at_gate(Duration::ZERO));
             let Some(arrival) = next else { break };
-            if let Arrival::Missed(note) = arrival {
-                self.notes.push(note);
+            if let Arrival::Missed(miss) = arrival {
+                self.notes.push(miss.to_string());
             }
         }
         self.launch.iter_mut().for_each(Launch::close_gate);

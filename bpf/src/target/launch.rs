@@ -5,7 +5,8 @@
 //! wrapper. A VM that has lost the name, or cannot reach the socket, is found by a slower search.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::fmt;
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -39,8 +40,26 @@ pub struct Launch {
 pub enum Arrival {
     /// A VM of the command, which carries on once the stream is dropped.
     Waiting(i32, UnixStream),
-    /// A VM has come, and cannot be traced. The sentence says why.
-    Missed(String),
+    Missed(Miss),
+}
+
+/// Why a VM of the command is not traced. It is shown as a note of the report.
+pub enum Miss {
+    Ended(i32),
+    Failed(i32, anyhow::Error),
+    GateClosed(io::Error),
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ended(pid) => write!(out, "Pid {pid} ended before it could be traced."),
+            Self::Failed(pid, error) => write!(out, "Pid {pid} is not in this report: {error:#}."),
+            Self::GateClosed(error) => {
+                write!(out, "Later VMs may be missing: {error}; raise `ulimit -Hn`.")
+            }
+        }
+    }
 }
 
 impl Launch {
@@ -81,21 +100,15 @@ impl Launch {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
             Err(error) => {
                 self.close_gate();
-                return Some(Arrival::Missed(format!(
-                    "Later VMs may be missing: {error}; raise `ulimit -Hn`."
-                )));
+                return Some(Arrival::Missed(Miss::GateClosed(error)));
             }
         };
         let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid.as_raw_pid();
         // Anyone can connect, and only the command's own processes are traced.
         match is_descendant(pid) {
             Ok(is_ours) => is_ours.then_some(Arrival::Waiting(pid, stream)),
-            Err(ProcError::NotFound(_)) => {
-                Some(Arrival::Missed(format!("Pid {pid} ended before it could be traced.")))
-            }
-            Err(error) => {
-                Some(Arrival::Missed(format!("Pid {pid} is not in this report: {error}.")))
-            }
+            Err(ProcError::NotFound(_)) => Some(Arrival::Missed(Miss::Ended(pid))),
+            Err(error) => Some(Arrival::Missed(Miss::Failed(pid, error.into()))),
         }
     }
 

@@ -14,7 +14,7 @@ use vmtrace_provider::layout::{Phase, Root};
 
 pub use find::{Finder, Unreachable, all_pids, allow_many_files, descendants};
 pub use image::{Image, Probe};
-pub use launch::{Arrival, Launch};
+pub use launch::{Arrival, Launch, Miss};
 
 use crate::reader::{self, Memory, ProcessMemory, Reader};
 use crate::render::Text;
