@@ -39,7 +39,8 @@ pub struct Tracer {
     paid_at: Vec<AtomicU64>,
     /// How many functions have been offered for coverage.
     pub functions: AtomicUsize,
-    outbox: Mutex<Box<Outbox>>,
+    /// Only coverage has one.
+    outbox: Option<Mutex<Box<Outbox>>>,
     posts_paid_at: AtomicU64,
 }
 
@@ -47,7 +48,9 @@ static ALL: Mutex<Vec<Arc<Tracer>>> = Mutex::new(Vec::new());
 
 extern "C" fn flush_outboxes() {
     for tracer in lock(&ALL).iter() {
-        lock(&tracer.outbox).flush(|packet| tracer.request.send(packet));
+        if let Some(outbox) = &tracer.outbox {
+            lock(outbox).flush(|packet| tracer.request.send(packet));
+        }
     }
 }
 
@@ -78,18 +81,20 @@ impl Tracer {
         let tracer = Self {
             request,
             paid_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
+            outbox: order.coverage.then(Mutex::default),
             order,
             files: Files::default(),
             spans: Mutex::default(),
             functions: AtomicUsize::new(0),
-            outbox: Mutex::default(),
             posts_paid_at: AtomicU64::new(0),
         };
-        let address = (&raw const **lock(&tracer.outbox)).expose_provenance() as u64;
-        tracer.send_all([answer, Message::Outbox { address }]);
-        static AT_EXIT: Once = Once::new();
-        // SAFETY: the handler is an ordinary function. It runs before the provider's own.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(flush_outboxes) });
+        let outbox = tracer.outbox.as_ref().map(|outbox| {
+            static AT_EXIT: Once = Once::new();
+            // SAFETY: the handler is an ordinary function. It runs before the provider's own.
+            AT_EXIT.call_once(|| _ = unsafe { libc::atexit(flush_outboxes) });
+            Message::Outbox { address: (&raw const **lock(outbox)).expose_provenance() as u64 }
+        });
+        tracer.send_all([answer].into_iter().chain(outbox));
         tracer
     }
 
@@ -115,9 +120,10 @@ impl Tracer {
 
     /// For short messages that may arrive twice. They wait only if many come at once.
     pub fn post(&self, messages: impl IntoIterator<Item = Message>) {
+        let Some(outbox) = &self.outbox else { return self.send_all(messages) };
         let mut bytes = Vec::new();
         messages.into_iter().for_each(|message| message.append_to(&mut bytes));
-        let (mut outbox, send) = (lock(&self.outbox), |packet: &[u8]| self.request.send(packet));
+        let (mut outbox, send) = (lock(outbox), |packet: &[u8]| self.request.send(packet));
         outbox.add(&bytes, send);
         if !bytes.is_empty() && pay(&self.posts_paid_at, POST_COST, POST_BURST * POST_COST) {
             outbox.flush(send);
