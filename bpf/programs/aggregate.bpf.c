@@ -108,6 +108,9 @@ struct {
 	__type(value, __u64);
 } cursors SEC(".maps");
 
+/* If the loader clears it, every record counts as lost, and the verifier has little left to check. */
+const volatile __u8 has_rows = 1;
+
 SINGLE(settings, struct settings);
 SINGLE(counters, struct counters);
 SINGLE(empty_row, struct row);
@@ -305,7 +308,7 @@ static __always_inline __u64 add_batch(struct desk *desk, unsigned long batch, _
 	claimed = advance(desk->key.vm, batch, written);
 	if (claimed < 0)
 		return held;
-	if (error)
+	if (error || !has_rows)
 		return claimed;
 	desk->first = claimed < held ? held - claimed : 0;
 	desk->end = held;

@@ -7,6 +7,7 @@ pub mod sampler;
 pub mod support;
 pub mod uprobe;
 
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow};
@@ -34,6 +35,15 @@ pub struct Loaded(Object);
 impl Loaded {
     /// `sizes` gives the number of entries of maps, by name.
     pub fn new(code: &[u8], sizes: &[(&str, u32)]) -> Result<Self> {
+        Self::with_constants(code, sizes, None)
+    }
+
+    /// `constants` replaces the object's read-only data.
+    fn with_constants(
+        code: &[u8],
+        sizes: &[(&str, u32)],
+        constants: Option<&[u8]>,
+    ) -> Result<Self> {
         libbpf_rs::set_print(Some((PrintLevel::Warn, |_, warning| {
             if let Ok(mut warnings) = WARNINGS.lock() {
                 warnings.push_str(&warning);
@@ -43,6 +53,9 @@ impl Loaded {
         for mut map in object.maps_mut() {
             if let Some((_, size)) = sizes.iter().find(|(name, _)| map.name() == *name) {
                 map.set_max_entries(*size)?;
+            }
+            if let Some(bytes) = constants.filter(|_| map.name().as_bytes().ends_with(b".rodata")) {
+                map.set_initial_value(bytes)?;
             }
         }
         object.progs_mut().for_each(|mut program| uprobe::prepare(&mut program));

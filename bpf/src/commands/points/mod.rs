@@ -119,7 +119,9 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
     }
     session::trace(options, || {
         let request = Request { kinds: vec![RecordKind::Custom], payload, ..Request::default() };
-        let aggregator = Aggregator::new(request, Clock::Wall, MOST_ROWS)?;
+        // Without points, the only tallies are those of losses.
+        let most_rows = if order.points.is_empty() { 0 } else { MOST_ROWS };
+        let aggregator = Aggregator::new(request, Clock::Wall, most_rows)?;
         Ok(Points {
             reporter,
             inbox: aggregator.inbox()?,
