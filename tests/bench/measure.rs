@@ -101,19 +101,24 @@ pub fn interleaved<const N: usize>(runs: usize, commands: [Command; N]) -> [Samp
 /// The same as [`interleaved`], with the best run chosen by the least `cost`.
 pub fn interleaved_by<const N: usize>(
     runs: usize,
-    mut commands: [Command; N],
+    commands: [Command; N],
     cost: impl Fn(&Sample) -> f64,
 ) -> [Sample; N] {
-    let mut best = commands.each_mut().map(sample);
-    for _ in 1..runs {
-        for (best, command) in best.iter_mut().zip(&mut commands) {
-            let next = sample(command);
-            if cost(&next) < cost(best) {
-                *best = next;
-            }
+    rounds(runs, commands).map(|runs| {
+        let best = runs.into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
+        best.expect("there is at least one run")
+    })
+}
+
+/// All the runs of each command, made in the order of [`interleaved`].
+pub fn rounds<const N: usize>(runs: usize, mut commands: [Command; N]) -> [Vec<Sample>; N] {
+    let mut samples = [const { Vec::new() }; N];
+    for _ in 0..runs {
+        for (samples, command) in samples.iter_mut().zip(&mut commands) {
+            samples.push(sample(command));
         }
     }
-    best
+    samples
 }
 
 /// The run that took least CPU time, with the median of all the runs' peak memory. Which pages

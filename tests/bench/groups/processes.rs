@@ -108,13 +108,20 @@ fn idle(bench: &mut Bench) {
     bench.report.target("CPU use while every process waits", busy, "%", Goal::AtMost(0.1));
 }
 
+/// Two separate VMs with half the work each show what the machine's two cores can give. The runs
+/// are many and short, so that each command meets a spell in which the machine is at its best.
 fn cores(bench: &mut Bench) {
     if std::thread::available_parallelism().map_or(1, usize::from) < 2 {
         return bench.report.skipped("processes/cores", "this machine has one core");
     }
-    let commands =
-        ["1", "2"].map(|count| with_workers(workload(vmlua(), "spin", 4e8 as u32), count));
-    let [one, two] = interleaved_by(bench.runs, commands, seconds).map(|run| run.wall_seconds);
+    const TURNS: u32 = 100_000_000;
+    let [one, two] = ["1", "2"].map(|count| with_workers(workload(vmlua(), "spin", TURNS), count));
+    let mut twice = lua_command("sh");
+    twice.args(["-c", r#""$0" "$@" & "$0" "$@" && wait $!"#]).arg(paths::binary("vmlua"));
+    let apart = with_workers(workload(twice, "spin", TURNS / 2), "1");
+    let [one, two, apart] =
+        interleaved_by(5 * bench.runs, [one, two, apart], seconds).map(|run| run.wall_seconds);
     println!("CPU-bound processes: {one:.3} s with one worker, {two:.3} s with two");
+    println!("two separate VMs take {apart:.3} s, which is {:.2} times as fast", one / apart);
     bench.report.target("speed on two cores against one", one / two, "x", Goal::AtLeast(1.8));
 }

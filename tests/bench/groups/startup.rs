@@ -3,7 +3,7 @@
 use harness::{Need, lua_command, paths, vmlua};
 
 use crate::Bench;
-use crate::measure::{Sample, sample, typical};
+use crate::measure::{Sample, rounds, typical};
 use crate::report::Goal;
 
 pub fn run(bench: &mut Bench) {
@@ -14,11 +14,7 @@ pub fn run(bench: &mut Bench) {
     for command in &mut commands {
         command.args(["-e", ""]);
     }
-    let mut runs = [Vec::new(), Vec::new()];
-    for _ in 0..100 * bench.runs {
-        runs.iter_mut().zip(&mut commands).for_each(|(runs, command)| runs.push(sample(command)));
-    }
-    let samples = runs.map(|runs| {
+    let samples = rounds(100 * bench.runs, commands).map(|runs| {
         let wall_seconds = runs.iter().map(|run| run.wall_seconds).fold(f64::MAX, f64::min);
         Sample { wall_seconds, ..typical(runs).expect("there is at least one run") }
     });
