@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use harness::{Need, Output, Run, Scratch, Target, paths, require, vmlua};
+use harness::{
+    Need, Output, Run, Scratch, Target, finish_with_a_thread_held, paths, require, vmlua,
+};
 
 use crate::lua_scripts::run_all;
 
@@ -209,6 +211,23 @@ fn threads_start_with_the_first_spawn_and_sleep_while_idle() {
     });
     assert!(is_still, "{:?}", threads(pid));
     target.succeed();
+}
+
+/// DTrace can leave a new thread stopped.
+#[test]
+fn a_worker_that_never_starts_is_replaced() {
+    let mut target = Target::start_with(
+        with(&[("VMLUA_WORKERS", "2")]),
+        "local process = require 'process'
+        os.execute('mkfifo pipe') process.sleep(0) gate()
+        for round = 1, 20 do
+            local writer = process.spawn(function() io.open('pipe', 'w'):write(round):close() end)
+            local pipe <close> = io.open('pipe')
+            assert(pipe:read('a') == tostring(round) and process.join(writer))
+        end
+        print('all read')",
+    );
+    finish_with_a_thread_held(&mut target).success().stdout_has("all read");
 }
 
 #[test]

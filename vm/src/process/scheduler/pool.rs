@@ -211,19 +211,23 @@ fn fill_seat() {
             let text = format!("processes wait because no thread can be started for them: {error}");
             report::complain(&[text.as_bytes()]);
         });
-        cancel(seat);
-        SEARCHERS.fetch_sub(1, SeqCst);
+        cancel_reservation(seat);
     }
 }
 
-fn cancel(seat: &'static Seat) {
-    roster().leave(seat, Seat::RESERVED);
+/// Stops waiting for a new thread to come to `seat`, unless one has.
+pub fn cancel_reservation(seat: &'static Seat) {
+    let mut roster = roster();
+    if seat.holder.compare_exchange(Seat::RESERVED, Seat::VACANT, SeqCst, SeqCst).is_ok() {
+        roster.vacate(seat);
+        end_search();
+    }
 }
 
+/// A thread that comes too late for its seat joins those that sleep.
 fn work_at(seat: &'static Seat) {
-    // If the pool has stopped meanwhile, the seat stays vacant.
-    let _ = seat.holder.compare_exchange(Seat::RESERVED, thread::current(), SeqCst, SeqCst);
-    worker::serve(seat);
+    let taken = seat.holder.compare_exchange(Seat::RESERVED, thread::current(), SeqCst, SeqCst);
+    worker::serve(taken.is_ok().then_some(seat));
 }
 
 pub fn begin_search() {

@@ -21,6 +21,10 @@ const SHORT_INTERVAL: Time = MILLISECOND / 5;
 /// call or collection, or the machine is overloaded.
 const PATIENCE: Time = 20 * MILLISECOND;
 
+/// How long a new thread may take to reach its seat. No other worker is woken meanwhile, and a
+/// debugger or DTrace can keep a new thread stopped for good.
+const PATIENCE_WITH_START: Time = 200 * MILLISECOND;
+
 static THREAD: OnceLock<Thread> = OnceLock::new();
 
 /// What was last seen of a seat, and since when.
@@ -70,8 +74,14 @@ fn watch() {
 fn unseat_if_stalled(seat: &'static Seat, sighting: &mut Sighting, now: Time) -> bool {
     let look = || (seat.holder.load(SeqCst), seat.pulse());
     let state @ (holder, _) = look();
-    if state != sighting.state || matches!(holder, Seat::VACANT | Seat::RESERVED) {
+    if state != sighting.state || holder == Seat::VACANT {
         *sighting = Sighting { state, since: now };
+        return false;
+    }
+    if holder == Seat::RESERVED {
+        if now - sighting.since >= PATIENCE_WITH_START {
+            pool::cancel_reservation(seat);
+        }
         return false;
     }
     if now - sighting.since < PATIENCE && thread::is_runnable(holder) {

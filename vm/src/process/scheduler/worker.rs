@@ -81,10 +81,10 @@ pub fn run_next(task: Arc<Task>) {
     });
 }
 
-/// The life of a thread that was started for `seat`.
-pub fn serve(seat: &'static Seat) {
+/// The life of a thread that was started for `seat`, or that has found it gone.
+pub fn serve(seat: Option<&'static Seat>) {
     Worker::with(|worker| {
-        worker.sit(seat);
+        seat.into_iter().for_each(|seat| worker.sit(seat));
         worker.work(true, true);
     });
 }
