@@ -62,6 +62,11 @@ static int bump(lua_State *L) {
     return 1;
 }
 
+static int count(lua_State *L) {
+    lua_pushinteger(L, *(lua_Integer *)lua_touserdata(L, 1));
+    return 1;
+}
+
 int luaopen_c_api(lua_State *L) {
     static const luaL_Reg methods[] = {{"bump", bump}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
@@ -69,6 +74,10 @@ int luaopen_c_api(lua_State *L) {
         {"apply", apply}, {"twice", twice}, {"counter", counter},     {NULL, NULL},
     };
     luaL_newmetatable(L, "counter");
+    lua_pushcfunction(L, count);
+    lua_setfield(L, -2, "__len");
+    lua_pushcfunction(L, bump);
+    lua_setfield(L, -2, "__add");
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");
     luaL_newlib(L, functions);

@@ -1,4 +1,4 @@
--- Calls into c_api.c: plain arguments, table access, userdata methods, buffers and callbacks.
+-- Calls into c_api.c: plain arguments, table access, methods and metamethods, buffers and callbacks.
 
 local c = require "c_api"
 
@@ -7,6 +7,6 @@ local numbers, counter, sum = { 1, 2, 3, 4, 5, 6, 7, 8 }, c.counter(), 0
 for i = 1, 500000 do
   sum = c.add(c.add(sum, i), 1) % 1000003
   sum = sum + c.total(numbers) + c.area(c.rectangle(i % 10, 3)) + c.apply(double, i) + #c.twice("ab")
-  counter:bump(1)
+  sum = sum + counter:bump(1) + (counter + 1) - #counter
 end
 print(sum, counter:bump(0))

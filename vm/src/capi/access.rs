@@ -125,7 +125,7 @@ extern "C" fn lua_rawlen(lua: &Lua, index: c_int) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_tocfunction(lua: &Lua, index: c_int) -> Option<CFunction> {
-    let native = super::functions::native_of(at(lua, index))?;
+    let native = at(lua, index).native()?;
     native.foreign.or_else(|| builtins::stand_in_for(native))
 }
 

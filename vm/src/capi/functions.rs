@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::abi::{CFunction, state_of};
 use super::{builtins, jump, names};
-use crate::object::{Native, NativeFn, Value, View};
+use crate::object::{Native, NativeFn, Value};
 use crate::state::{Lua, Result, Wanted};
 
 static INTERNED: Mutex<BTreeMap<usize, &'static Native>> = Mutex::new(BTreeMap::new());
@@ -51,14 +51,6 @@ pub fn opener(function: CFunction) -> &'static Native {
         }
         Ok(count)
     })
-}
-
-pub fn native_of(value: Value) -> Option<&'static Native> {
-    match value.view() {
-        View::Native(native) => Some(native),
-        View::NativeClosure(closure) => Some(closure.native),
-        _ => None,
-    }
 }
 
 /// The body of a C function's native.

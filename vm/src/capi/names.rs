@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::abi::CFunction;
-use super::functions;
 use crate::object::{Gc, Native, NativeFn, Table, Value};
 use crate::state::{Event, Lua};
 use crate::trace;
@@ -37,7 +36,7 @@ struct Named {
 
 impl Named {
     fn of(value: Value) -> Option<&'static Self> {
-        let native = functions::native_of(value).filter(|native| native.foreign.is_some())?;
+        let native = value.native().filter(|native| native.foreign.is_some())?;
         // SAFETY: see the type's comment.
         Some(unsafe { &*std::ptr::from_ref(native).cast() })
     }

@@ -167,7 +167,9 @@ impl<'a> Activation<'a> {
                 (function, operands, Flags::FINISH | Flags::NEGATED)
             }
         };
-        [function, left, right].into_iter().for_each(|value| self.lua.push(value));
+        for value in [function, left, right] {
+            self.lua.push(value);
+        }
         self.lua.begin_call(2, Wanted::ONE, flags)
     }
 

@@ -186,6 +186,16 @@ impl Value {
         matches!(self.tag, Tag::Native | Tag::Closure | Tag::NativeClosure)
     }
 
+    /// What runs when a native function, or a closure of one, is called.
+    #[inline(always)]
+    pub fn native(self) -> Option<&'static Native> {
+        match self.view() {
+            View::Native(native) => Some(native),
+            View::NativeClosure(closure) => Some(closure.native),
+            _ => None,
+        }
+    }
+
     /// The object on the heap that this value refers to.
     #[inline(always)]
     pub fn as_object(self) -> Option<Gc<Header>> {

@@ -83,7 +83,14 @@ impl Lua {
 
     /// Puts `__call` metamethods in front of a callee until it is a function. Returns the new
     /// number of arguments.
-    pub(crate) fn resolve_callee(&self, mut arguments: usize) -> Result<usize> {
+    #[inline(always)]
+    pub(crate) fn resolve_callee(&self, arguments: usize) -> Result<usize> {
+        let is_function = (self.top.get() - arguments - 1).get().is_function();
+        if is_function { Ok(arguments) } else { self.insert_call_metamethods(arguments) }
+    }
+
+    #[cold]
+    fn insert_call_metamethods(&self, mut arguments: usize) -> Result<usize> {
         loop {
             let callee = (self.top.get() - arguments - 1).get();
             if callee.is_function() {

@@ -162,7 +162,7 @@ fn compare_objects<O: Order, const EXPECT: bool>(m: Machine) -> Unwind {
         (Some((left, right)), _) => {
             m.branch::<Dispatch>(O::holds(left.collate(right) as i8, 0) == EXPECT, || m.target())
         }
-        (None, Some(event)) if left.as_table().is_some() => {
+        (None, Some(event)) if matches!(left.tag(), Tag::Table | Tag::Userdata) => {
             metamethods::comparison(m, event, [left, right], EXPECT, m.target())
         }
         _ => m.generic(),

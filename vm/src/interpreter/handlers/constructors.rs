@@ -2,12 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::metamethods;
 use crate::bytecode::{Instruction, Source};
 use crate::heap::OutOfMemory;
 use crate::interpreter::machine::{Dispatch, Machine};
 use crate::interpreter::{Code, generic};
-use crate::object::{Gc, Str, Template};
-use crate::state::{Lua, Unwind};
+use crate::object::{Gc, Str, Tag, Template};
+use crate::state::{Event, Lua, Place, Unwind};
 
 /// How far past a constructor its fields are looked for, and how many are taken.
 const LOOKAHEAD: usize = 160;
@@ -152,6 +153,11 @@ pub fn closure(m: Machine) -> Unwind {
 /// Concatenates the `b` registers from `R[a]` on.
 #[inline(always)]
 pub fn concat(m: Machine) -> Unwind {
+    let is_object = |place: Place| matches!(place.get().tag(), Tag::Table | Tag::Userdata);
+    if m.word().b == 2 && (is_object(m.a()) || is_object(m.a() + 1)) {
+        return m
+            .rarely(|m| metamethods::operator(m, Event::Concat, m.a().get(), (m.a() + 1).get()));
+    }
     m.save();
     generic::concat(m.lua, m.a(), m.word().b.into()).err().unwrap_or(Unwind::Transfer)
 }

@@ -144,7 +144,7 @@ pub fn takes_new_keys(table: Gc<Table>) -> bool {
 /// `T[k] = V`
 #[inline(always)]
 pub fn set<T: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
-    let Some(table) = T::get(m).as_table() else { return m.generic() };
+    let Some(table) = T::get(m).as_table() else { return m.rarely(set_unhinted::<T, V>) };
     let node = hinted(m, table);
     if !node.has_key(m.key()) {
         return m.rarely(set_unhinted::<T, V>);
@@ -165,8 +165,9 @@ pub fn set<T: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
-    let (Some(table), key, value) = (T::get(m).as_table(), m.key(), V::get(m)) else {
-        return m.generic();
+    let (object, key, value) = (T::get(m), m.key(), V::get(m));
+    let Some(table) = object.as_table() else {
+        return metamethods::new_index(m, object, m.key_value(), value);
     };
     match find(m, table, key) {
         Some(node) if !node.slot().is_nil() || takes_new_keys(table) => {

@@ -10,7 +10,7 @@ use crate::state::{Event, Unwind};
 /// `R[a] = R[b][K]`
 #[inline(always)]
 pub fn get<K: Operand, N: Next>(m: Machine) -> Unwind {
-    let Some(table) = m.b().get().as_table() else { return m.generic() };
+    let Some(table) = m.b().get().as_table() else { return m.rarely(get_hashed::<K>) };
     if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
         && (!slot.is_nil() || table.metatable().is_none())
     {
@@ -22,8 +22,8 @@ pub fn get<K: Operand, N: Next>(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn get_hashed<K: Operand>(m: Machine) -> Unwind {
-    let Some(table) = m.b().get().as_table() else { return m.generic() };
-    let key = K::get(m);
+    let (object, key) = (m.b().get(), K::get(m));
+    let Some(table) = object.as_table() else { return metamethods::index(m, object, key) };
     let value = match (key.as_short_string(), key.as_integer()) {
         (Some(key), _) => table.get_short(key),
         (_, Some(key)) => table.get_integer(key),
@@ -53,7 +53,7 @@ fn give<K: Operand>(m: Machine, value: Value) -> Unwind {
 /// `R[a][K] = V`
 #[inline(always)]
 pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
-    let Some(table) = m.a().get().as_table() else { return m.generic() };
+    let Some(table) = m.a().get().as_table() else { return m.rarely(set_existing::<K, V>) };
     let value = V::get(m);
     if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
         && (table.metatable().is_none() || !slot.is_nil())
@@ -68,8 +68,9 @@ pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
 /// A short string or an integer that already has a value in the hash part.
 #[inline(always)]
 fn set_existing<K: Operand, V: Operand>(m: Machine) -> Unwind {
-    let (Some(table), key, value) = (m.a().get().as_table(), K::get(m), V::get(m)) else {
-        return m.generic();
+    let (object, key, value) = (m.a().get(), K::get(m), V::get(m));
+    let Some(table) = object.as_table() else {
+        return metamethods::new_index(m, object, key, value);
     };
     let node = match key.as_short_string() {
         Some(key) => table.find_short(key),
@@ -114,7 +115,10 @@ pub fn length<N: Next>(m: Machine) -> Unwind {
     };
     let Some(length) = length else {
         return m.rarely(|m| {
-            let Some(table) = m.b().get().as_table() else { return m.generic() };
+            let value = m.b().get();
+            let Some(table) = value.as_table() else {
+                return metamethods::operator(m, Event::Length, value, value);
+            };
             m.a().set(table.length().into());
             m.next::<Dispatch>()
         });

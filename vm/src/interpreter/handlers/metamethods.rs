@@ -1,10 +1,10 @@
-//! Calls of metamethods that are Lua functions, from handlers.
+//! Calls of metamethods from handlers.
 //!
 //! A handler stages the operands just above its frame, where they will be the arguments, and goes to
 //! one of the functions here, which all handlers share. The callee's frame says how its return
 //! completes the instruction: [`Flags::STORE`] or [`Flags::BRANCH`].
 
-use super::calls;
+use super::{calls, natives};
 use crate::interpreter::Word;
 use crate::interpreter::machine::{Dispatch, Machine};
 use crate::interpreter::opcodes::Handlers;
@@ -43,14 +43,40 @@ fn call_after(
     flags: u64,
     first: impl FnOnce(),
 ) -> Unwind {
-    let Some(code) = handler.as_closure().map(|closure| closure.code) else { return m.generic() };
-    if !calls::has_room(m, &code, function + 1) || m.lua.is_hooked() {
+    if m.lua.is_hooked() {
         return m.generic();
     }
-    first();
-    function.set(handler);
-    calls::push_frame(m, code, function + 1, Shape::new(flags, Wanted::NONE, arguments));
-    calls::start(m.at(code.entry()), &code, function + 1, arguments)
+    let shape = Shape::new(flags, Wanted::NONE, arguments);
+    enter(m, handler, function, shape, first)
+}
+
+/// Does `first`, puts `handler` at `function` and calls it; or else leaves all to the generic interpreter.
+#[inline(always)]
+fn enter(
+    m: Machine,
+    handler: Value,
+    function: Place,
+    shape: Shape,
+    first: impl FnOnce(),
+) -> Unwind {
+    let (base, arguments) = (function + 1, shape.arguments());
+    let prepare = || {
+        first();
+        function.set(handler);
+    };
+    if let Some(code) = handler.as_closure().map(|closure| closure.code) {
+        if calls::has_room(m, &code, base + arguments) {
+            prepare();
+            calls::push_frame(m, code, base, shape);
+            return calls::start(m.at(code.entry()), &code, base, arguments);
+        }
+    } else if let Some(native) = handler.native()
+        && natives::has_room(m.lua, base + arguments)
+    {
+        prepare();
+        return natives::start(m, native, base, shape);
+    }
+    m.generic()
 }
 
 /// The metamethod for `event` of the two staged operands.
@@ -156,17 +182,12 @@ pub fn close(m: Machine) -> Unwind {
 pub fn call_object(m: Machine, shape: Shape) -> Unwind {
     let (function, arguments) = (m.a(), shape.arguments() + 1);
     let handler = m.lua.metamethod(function.get(), Event::Call);
-    let Some(code) = handler.as_closure().map(|closure| closure.code) else { return m.generic() };
-    if !calls::has_room(m, &code, function + 1 + arguments) {
-        return m.generic();
-    }
-    for index in (0..arguments).rev() {
-        (function + index + 1).set((function + index).get());
-        std::hint::black_box(());
-    }
-    function.set(handler);
-    calls::push_frame(m, code, function + 1, shape.with_arguments(arguments));
-    calls::start(m.at(code.entry()), &code, function + 1, arguments)
+    enter(m, handler, function, shape.with_arguments(arguments), || {
+        for index in (0..arguments).rev() {
+            (function + index + 1).set((function + index).get());
+            std::hint::black_box(());
+        }
+    })
 }
 
 /// Pops the frame of a metamethod that one of these functions called, and uses its result.

@@ -5,23 +5,33 @@
 use super::{calls, metamethods, returns};
 use crate::interpreter::machine::{self, Dispatch, Machine};
 use crate::limits::NATIVE_SLOTS;
-use crate::object::{Native, View};
-use crate::state::{Flags, Lua, Result, Unwind};
-use crate::trace;
+use crate::object::Native;
+use crate::state::{Flags, Lua, Place, Result, Shape, Unwind};
+use crate::{interpreter, trace};
 
 #[inline(always)]
-fn callee(m: Machine) -> Option<&'static Native> {
-    match m.a().get().view() {
-        View::Native(native) => Some(native),
-        View::NativeClosure(closure) => Some(closure.native),
-        _ => None,
-    }
+pub fn has_room(lua: &Lua, top: Place) -> bool {
+    top + NATIVE_SLOTS <= lua.stack_end.get() && lua.has_room_for_frame()
+}
+
+/// Calls `native`, which is just below `base`, for an instruction that does not name it.
+#[inline(always)]
+pub fn start(m: Machine, native: &'static Native, base: Place, shape: Shape) -> Unwind {
+    push_frame(m, native, base, shape);
+    Machine { base, ..m }.at(interpreter::invoke_word()).dispatch()
+}
+
+#[inline(always)]
+fn push_frame(m: Machine, native: &'static Native, base: Place, shape: Shape) {
+    m.lua.top.set(base + shape.arguments());
+    m.save();
+    m.lua.push_frame(m.lua.frame(), std::ptr::from_ref(native).cast(), base, shape);
 }
 
 /// A call instruction whose function is not a Lua function.
 #[inline(always)]
 pub fn call<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
-    let Some(native) = callee(m) else {
+    let Some(native) = m.a().get().native() else {
         return m.rarely(|m| metamethods::call_object(m, calls::shape::<ALL>(m)));
     };
     if WATCHED && trace::wants_native(m.lua, native) {
@@ -36,8 +46,9 @@ pub fn call<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
 #[inline(always)]
 fn call_quick<const WATCHED: bool, const ALL: bool>(m: Machine) -> Unwind {
     // SAFETY: `call` has just found both.
-    let (native, quick) =
-        unsafe { callee(m).and_then(|native| Some((native, native.quick?))).unwrap_unchecked() };
+    let (native, quick) = unsafe {
+        m.a().get().native().and_then(|native| Some((native, native.quick?))).unwrap_unchecked()
+    };
     let Some(result) = quick(m.lua, (m.a() + 1).slots(calls::shape::<ALL>(m).arguments())) else {
         return call_framed::<WATCHED, ALL>(m, native);
     };
@@ -57,13 +68,10 @@ fn call_framed<const WATCHED: bool, const ALL: bool>(
     native: &'static Native,
 ) -> Unwind {
     let (lua, shape, base) = (m.lua, calls::shape::<ALL>(m), m.a() + 1);
-    let top = base + shape.arguments();
-    if top + NATIVE_SLOTS > lua.stack_end.get() || !lua.has_room_for_frame() {
+    if !has_room(lua, base + shape.arguments()) {
         return m.generic();
     }
-    lua.top.set(top);
-    m.save();
-    lua.push_frame(lua.frame(), std::ptr::from_ref(native).cast(), base, shape);
+    push_frame(m, native, base, shape);
     finish::<WATCHED>(lua, (native.function)(lua))
 }
 
