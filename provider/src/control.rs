@@ -88,16 +88,17 @@ pub fn enabled(interest: Interest) -> bool {
     INTERESTS.get() & interest.0 != 0
 }
 
-/// Looks for tracers that came or went, in a few dozen instructions. Call it every millisecond or
+/// Looks for tracers that came or went, in two dozen instructions. Call it every millisecond or
 /// so of work, and after blocking.
 ///
 /// Returns a number that is 0 until the first tracer comes, and changes whenever the answers of
 /// [`enabled`], [`requests`] or [`Function::is_traced`](crate::Function::is_traced) may have.
+#[inline]
 pub fn poll() -> u32 {
-    let attached = probes::attached();
-    let tokens = field!(ROOT, Root.tokens).items().iter().fold(0, |any, token| any | token.get());
-    if tokens != 0 || attached | INTERESTS.get() != 0 {
-        look_closer(attached);
+    // SAFETY: they are part of a static.
+    let tokens = unsafe { probes::any_bits(field!(ROOT, Root.tokens).pointer()) };
+    if probes::glance() | tokens | u64::from(INTERESTS.get()) != 0 {
+        look_closer();
     }
     generation()
 }
@@ -163,8 +164,11 @@ pub fn leased_token(slot: usize) -> u64 {
 }
 
 #[cold]
-fn look_closer(attached: u32) {
-    if attached != ATTACHED.get() || (0..SLOTS).any(|slot| leased_token(slot) != token(slot)) {
+#[inline(never)]
+fn look_closer() {
+    if probes::attached() != ATTACHED.get()
+        || (0..SLOTS).any(|slot| leased_token(slot) != token(slot))
+    {
         start_generation();
     }
 }

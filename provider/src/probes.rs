@@ -4,6 +4,7 @@
 //! of sites. Text is passed as an address, because the `usdt` crate would copy a string on each hit.
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::layout::{Packet, PacketKind, SLOTS};
 
@@ -20,6 +21,31 @@ struct PageAligned(#[allow(dead_code)] u8);
 #[unsafe(link_section = ".probes")]
 static mut ALIGNMENT: PageAligned = PageAligned(0);
 
+/// As much as a cache line holds.
+pub type Line = [u64; 8];
+
+/// The line that holds all the public semaphores, or else one that is never 0.
+static SEMAPHORES: AtomicPtr<Line> = AtomicPtr::new(std::ptr::from_ref(&[1; _]).cast_mut());
+
+/// 0 only if [`attached`] is, in a quarter of its instructions.
+#[inline(always)]
+pub fn glance() -> u64 {
+    // SAFETY: an aligned line lies within one page, which is mapped for the sake of its semaphores.
+    unsafe { any_bits(SEMAPHORES.load(Ordering::Relaxed)) }
+}
+
+/// Merges words that are written from outside. Each volatile read becomes the operand of an `or`,
+/// which an atomic load does not.
+///
+/// # Safety
+/// The line can be read.
+#[inline(always)]
+pub unsafe fn any_bits(line: *const Line) -> u64 {
+    let words = size_of::<Line>() / size_of::<u64>();
+    // SAFETY: the caller's promise.
+    (0..words).fold(0, |any, index| any | unsafe { line.cast::<u64>().add(index).read_volatile() })
+}
+
 macro_rules! public_probes {
     ($($variant:ident $function:ident $site:ident $semaphore:ident ($($argument:ident: $type:ty),*);)*) => {
         #[derive(Clone, Copy)]
@@ -28,19 +54,18 @@ macro_rules! public_probes {
         unsafe extern "C" { $(static $semaphore: u16;)* }
 
         /// A [`Probe::bit`] for each probe that a tracer is attached to.
-        #[inline]
         pub fn attached() -> u32 {
             // SAFETY: each site defines its semaphore, and only the kernel writes it.
-            let any = unsafe { 0 $(| (&raw const $semaphore).read_volatile())* };
-            if any == 0 { 0 } else { which_attached() }
-        }
-
-        /// It reads the semaphores again, so that the usual case need not keep their values.
-        #[inline(never)]
-        fn which_attached() -> u32 {
-            // SAFETY: as above.
             let raised = unsafe { [$((&raw const $semaphore).read_volatile()),*] };
             raised.iter().rev().fold(0, |bits, count| bits << 1 | u32::from(*count != 0))
+        }
+
+        /// Lets [`glance`] give 0, if the linker has put the semaphores side by side.
+        pub fn find_semaphores() {
+            let lines = [$((&raw const $semaphore).expose_provenance() & !(size_of::<Line>() - 1)),*];
+            if lines.iter().all(|line| *line == lines[0]) {
+                SEMAPHORES.store(std::ptr::with_exposed_provenance_mut(lines[0]), Ordering::Relaxed);
+            }
         }
 
         $(

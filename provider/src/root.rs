@@ -46,6 +46,7 @@ pub fn init(runtime: Runtime<'_>) {
     static DONE: Once = Once::new();
     DONE.call_once(|| {
         probes::keep_sites();
+        probes::find_semaphores();
         for (place, byte) in field!(ROOT, Root.runtime).items().iter().zip(runtime.name.bytes()) {
             place.set(byte);
         }

@@ -12,6 +12,12 @@ function workloads.calls()
   for i = 1, 20000 do math.abs(string.len("x") - i) end
 end
 
+-- 100,000 calls of a C function that does next to nothing.
+function workloads.c_calls()
+  local kind = require("lpeg").type
+  for i = 1, 100000 do kind(i) end
+end
+
 function workloads.gc()
   local recent = {}
   for i = 1, 40000 do recent[i % 500 + 1] = { i } end
