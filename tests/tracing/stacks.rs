@@ -170,6 +170,8 @@ fn a_stack_that_changes_is_cut_short_and_never_wrong() {
     for _ in 0..100 {
         let report = stacks_json(target.pid());
         let coroutines = report["processes"][0]["coroutines"].as_array().unwrap();
+        let running = coroutines.iter().filter(|coroutine| coroutine["status"] == "running");
+        assert_eq!(running.count(), 1, "{report}");
         let current =
             coroutines.iter().position(|coroutine| coroutine["id"] == 1).expect("the main one");
         let mut calls: Vec<_> = coroutines[..=current].iter().flat_map(names).collect();

@@ -136,6 +136,14 @@ impl<M: Memory> Reader<'_, M> {
                 .filter(|_| coroutine.id != 0 && (previous == 0 || coroutine.previous == previous))
                 .ok_or(Error::Changing(LIST))?;
             if status != CoroutineStatus::Dead && !seen.contains(&coroutine.id) {
+                // At the moment of the chain, another was running.
+                let status = match status {
+                    CoroutineStatus::Running if coroutine.resumer != 0 => {
+                        CoroutineStatus::Suspended
+                    }
+                    CoroutineStatus::Running if !seen.is_empty() => CoroutineStatus::Normal,
+                    status => status,
+                };
                 let frames = self.frames(next)?;
                 view.coroutines.push(CoroutineView::new(
                     coroutine.id,

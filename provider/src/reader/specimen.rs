@@ -4,7 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Identity, Reader, Result};
 use crate::layout::{
-    self, Chunk, Code, Coroutine, Frame, OpenCall, Process, ProcessState, Root, Timeline, Worker,
+    self, Chunk, Code, Coroutine, CoroutineStatus, Frame, OpenCall, Process, ProcessState, Root,
+    Timeline, Worker,
 };
 
 fn put<T: Pod>(memory: &mut Vec<u8>, value: T) -> usize {
@@ -38,7 +39,8 @@ pub fn sample() -> Vec<u8> {
     let functions = table(memory, descriptor);
     let frames = put(memory, Frame::default());
     let top = put(memory, Frame { code: function, pc: 0 });
-    let coroutine = put(memory, Coroutine { id: 1, frames, top, ..Coroutine::default() });
+    let status = CoroutineStatus::Running as u32;
+    let coroutine = put(memory, Coroutine { id: 1, frames, top, status, ..Coroutine::default() });
     let (current_at, coroutines_at) = (put(memory, coroutine), put(memory, coroutine));
     let (parked_at, wait_at) = (put(memory, 1usize), put(memory, [ProcessState::Sleep as u32; 2]));
     let (entry, process) = (function, Process { id: 1, ..Zeroable::zeroed() });

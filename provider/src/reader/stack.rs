@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::{Error, Identity, Memory, Reader, Result};
-use crate::layout::{Code, Coroutine, Frame, Process, ProcessState};
+use crate::layout::{Code, Coroutine, CoroutineStatus, Frame, Process, ProcessState};
 
 pub(super) const TRIES: usize = 4;
 /// Two reads of a program that switches every few nanoseconds often agree by chance.
@@ -50,7 +50,8 @@ fn agreed(earlier: &Links, mut later: Links) -> (Links, bool) {
         let pairs = || old.iter().zip(frames);
         let same =
             pairs().take_while(|(old, new)| (old.code, old.pc) == (new.code, new.pc)).count();
-        if same < frames.len() {
+        let has_lost_its_resume = frames.len() < old.len() && index + 1 < later.len();
+        if same < frames.len() || has_lost_its_resume {
             let has_moved_on = pairs().nth(same).is_some_and(|(old, new)| old.code == new.code);
             let kept = same + usize::from(has_moved_on);
             let is_whole = kept == frames.len() && index + 1 == later.len();
@@ -60,6 +61,11 @@ fn agreed(earlier: &Links, mut later: Links) -> (Links, bool) {
         }
     }
     (later, true)
+}
+
+fn is_under_way(coroutine: &Coroutine) -> bool {
+    let status = CoroutineStatus::from_code(coroutine.status);
+    matches!(status, Some(CoroutineStatus::Running | CoroutineStatus::Normal))
 }
 
 impl<M: Memory> Reader<'_, M> {
@@ -109,7 +115,12 @@ impl<M: Memory> Reader<'_, M> {
     /// The calls in progress in a process, across the coroutines that resumed its current one.
     /// It must come [with its state](Self::with_state).
     pub fn chain(&mut self, process: &Process) -> Result<Chain> {
-        let (links, is_cut) = self.steady_links(process)?;
+        // A coroutine that yields while it is read looks the same each time, and has no resumer.
+        // But if no read finds anything else, C code is calling on a coroutine that is at rest.
+        let (links, is_cut) = match self.steady_links(process, is_under_way) {
+            Err(Error::Changing(_)) => self.steady_links(process, |_| true),
+            found => found,
+        }?;
         let mut coroutines = Vec::new();
         for (coroutine, frames) in links {
             coroutines.push((coroutine, self.calls(&frames)?));
@@ -118,7 +129,12 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     /// The stack, if enough reads in a row agree on it. Else what all the reads share, and `true`.
-    fn steady_links(&mut self, process: &Process) -> Result<(Links, bool)> {
+    /// A read counts only if its outermost coroutine `is_credible`.
+    fn steady_links(
+        &mut self,
+        process: &Process,
+        is_credible: fn(&Coroutine) -> bool,
+    ) -> Result<(Links, bool)> {
         let is_running = process.state == ProcessState::Running as u32;
         let needed = if is_running { AGREEING_READS } else { 2 };
         let size = |links: &Links| links.iter().map(|(_, frames)| frames.len() + 1).sum::<usize>();
@@ -126,7 +142,11 @@ impl<M: Memory> Reader<'_, M> {
         let (mut last, mut streak, mut frames_read) = (Links::new(), 0, 0);
         for _ in 0..MOST_READS {
             let links = match self.links(process) {
-                Ok(links) => links,
+                Ok(links) if links.first().is_none_or(|(root, _)| is_credible(root)) => links,
+                Ok(_) => {
+                    streak = 0;
+                    continue;
+                }
                 Err(error) => {
                     (shared, streak) = (shared.or(Err(error)), 0);
                     continue;
@@ -236,5 +256,7 @@ mod tests {
         check(spinning, &[(1, &[(1, 1), (3, 5)])], &[1], false);
         check(spinning, &[(1, &[(1, 1), (2, 5), (3, 1)])], &[2], false);
         check(&[(1, &[(1, 1)]), (2, &[(4, 1)])], &[(1, &[(1, 1)]), (3, &[(4, 1)])], &[1], false);
+        let resumed: Sketch = &[(1, &[(1, 1), (2, 0)]), (2, &[(4, 1)])];
+        check(resumed, &[(1, &[(1, 1)]), (2, &[(4, 1)])], &[1], false);
     }
 }

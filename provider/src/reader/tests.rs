@@ -1,11 +1,13 @@
 //! The reader on a small made-up VM, whole and corrupted.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::specimen::{read_everything, sample};
 use super::*;
-use crate::layout::Coroutine;
+use crate::layout::{Coroutine, CoroutineStatus};
 
 fn snapshot(memory: &Vec<u8>) -> Snapshot {
     Reader::new(memory, 0).unwrap().snapshot().unwrap()
@@ -55,6 +57,40 @@ fn a_cycle_of_resumers_is_found_at_once() {
     let mut reader = Reader::new(&memory, 0).unwrap();
     assert_eq!(reader.chain(&process).err(), Some(Error::Corrupt("chain of resumers")));
     assert!(BUDGET - reader.budget < 1000 * READ_COST);
+}
+
+/// Memory in which the current coroutine has just yielded, for the first `reads` of that word.
+struct Yielding {
+    memory: Vec<u8>,
+    current_at: usize,
+    yielded: usize,
+    reads: Cell<usize>,
+}
+
+impl Memory for Yielding {
+    fn read_into(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        if address == self.current_at && self.reads.get() > 0 {
+            self.reads.update(|reads| reads - 1);
+            bytes.copy_from_slice(&self.yielded.to_ne_bytes());
+            return Ok(());
+        }
+        self.memory.read_into(address, bytes)
+    }
+}
+
+#[test]
+fn a_coroutine_at_rest_is_current_only_if_every_read_says_so() {
+    for (reads, id) in [(0, 1), (20, 1), (usize::MAX, 2)] {
+        let mut memory = sample();
+        let (_, process) = Reader::new(&memory, 0).unwrap().processes().unwrap()[0];
+        let main: Coroutine = memory.read(memory.read(process.current_at).unwrap()).unwrap();
+        let (yielded, status) = (memory.len(), CoroutineStatus::Suspended as u32);
+        memory.extend(bytemuck::bytes_of(&Coroutine { id: 2, status, ..main }));
+        let (current_at, reads) = (process.current_at, Cell::new(reads));
+        let memory = Yielding { memory, current_at, yielded, reads };
+        let chain = Reader::new(&memory, 0).unwrap().chain(&process).unwrap();
+        assert_eq!(Vec::from_iter(chain.coroutines.iter().map(|(it, _)| it.id)), [id]);
+    }
 }
 
 #[test]
