@@ -126,10 +126,12 @@ fn speedscope_reads_the_profile() {
     }
     let scratch = Scratch::new();
     let report = std::fs::read_to_string(write_report(&scratch, "speedscope")).unwrap();
-    // As its own command does, hand the file over in a script.
+    // As its own command does, hand the file over in a script. It fills its table in an animation
+    // frame, which the browser's virtual time does not wait for as it does for a timer.
     let bytes = serde_json::to_string(report.as_bytes()).unwrap();
     let script = format!(
-        "speedscope.loadFileFromBase64('report.json', btoa(String.fromCharCode(...{bytes})))"
+        "requestAnimationFrame = draw => setTimeout(draw, 16); cancelAnimationFrame = clearTimeout;
+        speedscope.loadFileFromBase64('report.json', btoa(String.fromCharCode(...{bytes})))"
     );
     let suffix =
         format!("#localProfilePath={}&view=sandwich", scratch.write("load.js", script).display());
