@@ -4,7 +4,9 @@
 
 use std::ops::Range;
 
-use vmlua_fuzz::pattern::{Capture, Classes, Error, Matcher, Pattern, find_plain, is_plain};
+use vmlua_fuzz::pattern::{
+    Capture, Classes, Error, Matcher, Pattern, find_plain, is_plain, may_match,
+};
 
 /// Matches nothing, optionally. A pattern with hundreds of these gets no shortcuts.
 const FILLER: &[u8] = b"[b-a]?";
@@ -40,6 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let found = matches(&pattern, subject);
     let (anchor, body) = text.split_at(usize::from(text.starts_with(b"^")));
     assert_eq!(found, matches(&compile(&[anchor, &FILLER.repeat(200), body].concat()), subject));
+    assert!(may_match(text, true, subject) || found == (Vec::new(), None));
     if is_plain(text) && !text.contains(&b')') {
         assert_eq!(find_plain(subject, text), found.0.first().map(|(whole, _)| whole.clone()));
     }

@@ -11,6 +11,8 @@ pub mod limits;
 pub mod number;
 #[path = "../../vm/src/pattern/mod.rs"]
 pub mod pattern;
+#[path = "../../vm/src/short_bytes.rs"]
+pub mod short_bytes;
 
 /// All that the compiler asks of the heap. The fuzzer watches over memory itself.
 mod heap {

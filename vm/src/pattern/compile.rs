@@ -2,8 +2,10 @@
 
 use std::collections::TryReserveError;
 
+use super::literal::split_literal;
 use super::{
     ByteSet, CaptureKind, Classes, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Run, Shape,
+    TEXT_ITEM,
 };
 
 struct Parser<'a> {
@@ -22,7 +24,7 @@ impl Pattern {
         let is_anchored = may_anchor && text.starts_with(b"^");
         let mut parser =
             Parser { rest: &text[usize::from(is_anchored)..], classes, captures: Vec::new() };
-        let mut items = Vec::with_capacity(text.len().min(12));
+        let mut items = Vec::with_capacity(text.len().min(8));
         while !parser.rest.is_empty() {
             items.try_reserve(1)?;
             items.push(parser.item().unwrap_or_else(|error| {
@@ -32,7 +34,8 @@ impl Pattern {
         }
         // Near the limit on depth even an attempt that is bound to fail may run into it, so none
         // is left out.
-        let depth = items.iter().filter(|item| !matches!(item, Item::One(_))).count();
+        let depth =
+            items.iter().filter(|item| !matches!(item, Item::One(_) | Item::Text { .. })).count();
         let (first, shape) = match depth < MAX_DEPTH as usize - 1 {
             true => (look_ahead(&mut items), shape_of(&items)),
             false => (ByteSet::ALL, Shape::Other),
@@ -63,6 +66,7 @@ fn look_ahead(items: &mut [Item]) -> ByteSet {
     for item in items.iter_mut().rev() {
         (first, may_fail) = match *item {
             Item::One(set) => (set, true),
+            Item::Text { bytes: [first, ..], .. } => (ByteSet::of(first), true),
             Item::Possessive { is_plus, run } | Item::Greedy { is_plus, run, .. } => {
                 *item = match may_fail && run.set & first != ByteSet::EMPTY {
                     true => Item::Greedy { is_plus, run, next: first },
@@ -88,6 +92,9 @@ fn look_ahead(items: &mut [Item]) -> ByteSet {
 
 impl Parser<'_> {
     fn item(&mut self) -> Result<Item, Error> {
+        if split_literal(self.rest).is_some_and(|(_, rest)| split_literal(rest).is_some()) {
+            return Ok(self.text());
+        }
         let (item, length) = match *self.rest {
             [b'(', b')', ..] => (self.open(CaptureKind::Position)?, 2),
             [b'(', ..] => (self.open(CaptureKind::Unfinished)?, 1),
@@ -120,6 +127,15 @@ impl Parser<'_> {
         };
         self.rest = &self.rest[length..];
         Ok(item)
+    }
+
+    fn text(&mut self) -> Item {
+        let (mut bytes, mut length) = ([0; TEXT_ITEM], 0);
+        while let Some((place, (byte, rest))) = bytes.get_mut(length).zip(split_literal(self.rest))
+        {
+            (*place, self.rest, length) = (byte, rest, length + 1);
+        }
+        Item::Text { length: length as u8, bytes }
     }
 
     fn open(&mut self, kind: CaptureKind) -> Result<Item, Error> {

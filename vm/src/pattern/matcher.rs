@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::{Capture, CaptureKind, Error, Item, MAX_CAPTURES, MAX_DEPTH, Pattern, Shape};
+use crate::short_bytes;
 
 /// Counts the items and bytes that a search goes through, and can end it. `()` does neither.
 pub trait Meter {
@@ -161,6 +162,13 @@ impl<'a, M: Meter> Matcher<'a, M> {
                 Item::One(set) => {
                     subject.get(position).filter(|&&byte| set.contains(byte))?;
                     position += 1;
+                }
+                Item::Text { length, bytes } => {
+                    let text = &bytes[..usize::from(*length)];
+                    let found = subject.get(position..position + text.len())?;
+                    self.meter.spend(text.len() / 8);
+                    short_bytes::equal(found, text).then_some(())?;
+                    position += text.len();
                 }
                 Item::Possessive { is_plus, run } => {
                     let end = run.end(subject, position);

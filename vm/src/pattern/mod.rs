@@ -7,11 +7,13 @@
 //! too, as the last item.
 
 mod compile;
+mod literal;
 mod matcher;
 mod set;
 
 use std::ops::Range;
 
+pub use literal::{is_plain, may_match};
 pub use matcher::Matcher;
 #[cfg(feature = "probes")]
 pub use matcher::Meter;
@@ -23,6 +25,9 @@ const MAX_CAPTURES: usize = 32;
 
 /// Captures and repetitions that may be under way at once, as in PUC Lua. Each may take a Rust frame.
 const MAX_DEPTH: u32 = 200;
+
+/// The most bytes in an [`Item::Text`], which is then no larger than the other items.
+const TEXT_ITEM: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -65,6 +70,11 @@ enum CaptureKind {
 enum Item {
     /// One member of a set.
     One(ByteSet),
+    /// Several bytes that stand for themselves.
+    Text {
+        length: u8,
+        bytes: [u8; TEXT_ITEM],
+    },
     /// `*`, or what is left of `+` after one member, where giving bytes back cannot help the rest.
     Possessive {
         is_plus: bool,
@@ -105,6 +115,13 @@ pub struct Pattern {
     shape: Shape,
 }
 
+impl Pattern {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.items.capacity() * size_of::<Item>()
+    }
+}
+
 /// What a search can make of the way that a pattern starts.
 enum Shape {
     /// The pattern is one class, so the first byte that is not skipped is a match.
@@ -132,17 +149,4 @@ pub fn find_plain(haystack: &[u8], needle: &[u8]) -> Option<Range<usize>> {
     }
     start += memchr::memmem::find(&haystack[start..], needle)?;
     Some(start..start + needle.len())
-}
-
-/// Whether `string.find` takes `pattern` for plain text.
-#[inline]
-pub fn is_plain(pattern: &[u8]) -> bool {
-    static IS_SPECIAL: [bool; 256] = {
-        let (mut table, mut specials) = ([false; _], b"^$*+?.([%-".as_slice());
-        while let [byte, rest @ ..] = specials {
-            (table[*byte as usize], specials) = (true, rest);
-        }
-        table
-    };
-    !pattern.iter().any(|&byte| IS_SPECIAL[usize::from(byte)])
 }

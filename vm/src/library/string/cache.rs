@@ -4,17 +4,16 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use hashbrown::HashTable;
+
 use crate::locale;
 use crate::object::Str;
-use crate::pattern::{Classes, Pattern};
+use crate::pattern::{self, Classes, Pattern};
 use crate::short_bytes;
 use crate::state::{Result, Unwind};
 
-/// A pattern's hash picks one of this many pairs of entries.
-const PAIRS: usize = 128;
-
-/// A longer pattern is compiled each time. An item takes 80 bytes, so this bounds the cache.
-const MAX_CACHED_LENGTH: usize = 512;
+/// Room for about a thousand patterns. The cache starts again when it is full.
+const MOST_BYTES: usize = 1 << 20;
 
 struct Entry {
     text: Box<[u8]>,
@@ -23,42 +22,78 @@ struct Entry {
     pattern: Rc<Pattern>,
 }
 
-/// The newer of a pair is first.
-type Pairs = [[Option<Entry>; 2]; PAIRS];
-
-thread_local! {
-    static CACHE: RefCell<Option<Box<Pairs>>> = const { RefCell::new(None) };
+struct Cache {
+    entries: HashTable<Entry>,
+    bytes: usize,
 }
 
+thread_local! {
+    static CACHE: RefCell<Cache> =
+        const { RefCell::new(Cache { entries: HashTable::new(), bytes: 0 }) };
+}
+
+/// The table looks at both ends of a hash.
 #[inline(always)]
-pub fn compiled(text: Str, may_anchor: bool) -> Result<Rc<Pattern>> {
+fn hash_of(key: u64) -> u64 {
+    key ^ key << 32
+}
+
+/// The pattern for a search of `subject` from `start` on. `None` says that it would find nothing.
+#[inline(always)]
+pub fn compiled(
+    text: Str,
+    may_anchor: bool,
+    subject: &[u8],
+    start: usize,
+) -> Result<Option<Rc<Pattern>>> {
     let key = u64::from(if text.is_short() { text.short_hash() } else { text.hash() })
         | u64::from(may_anchor) << 32
         | u64::from(locale::generation()) << 33;
+    let is_it = |entry: &Entry| entry.key == key && short_bytes::equal(&entry.text, text.bytes());
     let cached = CACHE.try_with(|cache| {
-        let cache = cache.borrow_mut();
-        let mut pair = cache.as_ref()?[key as usize % PAIRS].iter().flatten();
-        pair.find(|entry| entry.key == key && short_bytes::equal(&entry.text, text.bytes()))
-            .map(|entry| entry.pattern.clone())
+        cache.borrow_mut().entries.find(hash_of(key), is_it).map(|entry| entry.pattern.clone())
     });
-    cached.ok().flatten().map_or_else(|| compile(text.bytes(), may_anchor, key), Ok)
+    match (cached, subject.get(start..)) {
+        (Ok(Some(pattern)), _) => Ok(Some(pattern)),
+        (_, Some(subject)) => compile_for(subject, text.bytes(), may_anchor, key),
+        (_, None) => Ok(None),
+    }
 }
 
 #[inline(never)]
-fn compile(text: &[u8], may_anchor: bool, key: u64) -> Result<Rc<Pattern>> {
+fn compile_for(
+    subject: &[u8],
+    text: &[u8],
+    may_anchor: bool,
+    key: u64,
+) -> Result<Option<Rc<Pattern>>> {
+    if !pattern::may_match(text, may_anchor, subject) {
+        return Ok(None);
+    }
     let pattern = match locale::generation() {
         0 => Pattern::compile(text, may_anchor, &Classes::ASCII),
         _ => Pattern::compile(text, may_anchor, &Classes::from_test(locale::is_in_class)),
     };
     let pattern = Rc::new(pattern.map_err(|_| Unwind::Memory)?);
-    if text.len() <= MAX_CACHED_LENGTH {
+    let bytes = size_of::<Entry>() + text.len() + pattern.bytes();
+    if bytes <= MOST_BYTES {
         // A thread that is ending keeps nothing.
         let _ = CACHE.try_with(|cache| {
-            let mut cache = cache.borrow_mut();
-            let [newer, older] = &mut cache
-                .get_or_insert_with(|| Box::new([const { [None, None] }; _]))[key as usize % PAIRS];
-            *older = newer.replace(Entry { text: text.into(), key, pattern: pattern.clone() });
+            cache
+                .borrow_mut()
+                .add(Entry { text: text.into(), key, pattern: pattern.clone() }, bytes)
         });
     }
-    Ok(pattern)
+    Ok(Some(pattern))
+}
+
+impl Cache {
+    fn add(&mut self, entry: Entry, bytes: usize) {
+        if self.bytes + bytes > MOST_BYTES {
+            self.entries.clear();
+            self.bytes = 0;
+        }
+        self.bytes += bytes;
+        self.entries.insert_unique(hash_of(entry.key), entry, |entry| hash_of(entry.key));
+    }
 }

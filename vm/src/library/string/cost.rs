@@ -52,7 +52,10 @@ pub fn search_work(lua: &Lua, name: &str, limit: usize) -> Result<usize> {
         "string.gmatch" => (start, i64::MAX),
         _ => (start, 1),
     };
-    let pattern = cache::compiled(text, name != "string.gmatch")?;
+    let Some(pattern) = cache::compiled(text, name != "string.gmatch", subject.bytes(), start)?
+    else {
+        return Ok(allowance.work);
+    };
     let mut matcher = Matcher::metered(&pattern, subject.bytes(), &mut allowance);
     let (mut previous_end, mut matches) = (None, 0_usize);
     for _ in 0..searches {

@@ -39,9 +39,14 @@ fn check_replacement(lua: &Lua, position: usize) -> Result<Replacement<'_>> {
 pub fn gsub(lua: &Lua) -> Result<usize> {
     let (string, text) = (lua.check_string(1)?, lua.check_string(2)?);
     let (limit, replacement) = (lua.integer_or(4, i64::MAX)?, check_replacement(lua, 3)?);
-    let (subject, pattern) = (string.bytes(), cache::compiled(text, true)?);
-    let mut matcher = Matcher::new(&pattern, subject);
+    let subject = string.bytes();
     lua.charge(subject.len());
+    let Some(pattern) = cache::compiled(text, true, subject, 0)? else {
+        lua.push(string);
+        lua.push(0_i64);
+        return Ok(2);
+    };
+    let mut matcher = Matcher::new(&pattern, subject);
 
     // The output so far, and how much of the subject it stands for; `None` until something changes.
     let mut output: Option<(Buffer, usize)> = None;

@@ -58,6 +58,12 @@ fn charge_search(lua: &Lua, subject: &[u8], start: usize, found: &Option<Range<u
 }
 
 #[inline(always)]
+fn give_no_match(lua: &Lua, subject: &[u8], start: usize) -> Result<usize> {
+    charge_search(lua, subject, start, &None);
+    lua.give(Value::NIL)
+}
+
+#[inline(always)]
 fn push_bounds(lua: &Lua, found: &Range<usize>) {
     lua.push(found.start as i64 + 1);
     lua.push(found.end as i64);
@@ -74,7 +80,9 @@ pub fn find(lua: &Lua) -> Result<usize> {
         push_bounds(lua, &found);
         return Ok(2);
     }
-    let pattern = cache::compiled(text, true)?;
+    let Some(pattern) = cache::compiled(text, true, subject, start)? else {
+        return give_no_match(lua, subject, start);
+    };
     let mut matcher = Matcher::new(&pattern, subject);
     let found = matcher.find(start, None).map_err(|error| pattern_error(lua, error))?;
     charge_search(lua, subject, start, &found);
@@ -86,7 +94,9 @@ pub fn find(lua: &Lua) -> Result<usize> {
 pub fn r#match(lua: &Lua) -> Result<usize> {
     let (subject, text) = (lua.check_bytes(1)?, lua.check_string(2)?);
     let start = start_offset(lua.integer_or(3, 1)?, subject.len());
-    let pattern = cache::compiled(text, true)?;
+    let Some(pattern) = cache::compiled(text, true, subject, start)? else {
+        return give_no_match(lua, subject, start);
+    };
     let mut matcher = Matcher::new(&pattern, subject);
     let found = matcher.find(start, None).map_err(|error| pattern_error(lua, error))?;
     charge_search(lua, subject, start, &found);
@@ -117,7 +127,10 @@ fn next_match(lua: &Lua) -> Result<usize> {
     };
     let previous_end = usize::try_from(offset).ok();
     let start = previous_end.unwrap_or(!offset as usize);
-    let pattern = cache::compiled(text, false)?;
+    let Some(pattern) = cache::compiled(text, false, subject.bytes(), start)? else {
+        charge_search(lua, subject.bytes(), start, &None);
+        return Ok(0);
+    };
     let mut matcher = Matcher::new(&pattern, subject.bytes());
     let found = matcher.find(start, previous_end).map_err(|error| pattern_error(lua, error))?;
     charge_search(lua, subject.bytes(), start, &found);
