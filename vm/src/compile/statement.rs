@@ -289,6 +289,7 @@ impl Compiler<'_> {
     fn return_statement(&mut self) -> Result {
         self.lexer.advance()?;
         let (mut first, mut count) = (self.function.variable_registers, Count(0));
+        let mut line = None;
         if !self.at_block_end() && self.token() != Token::Semicolon {
             let (mut last, values) = self.expression_list(|_, _| None)?;
             if last.is_multiple() {
@@ -298,6 +299,8 @@ impl Compiler<'_> {
                     && let Instruction::Call { function, arguments, .. } = *self.instruction(pc)
                 {
                     *self.instruction(pc) = Instruction::TailCall { function, arguments };
+                    // The return that follows the tail call of a native must start no line.
+                    line = self.function.lines.get(pc as usize).copied();
                 }
             } else if values == 1 {
                 (first, count) = (self.in_register(&mut last)?, Count(1));
@@ -306,7 +309,10 @@ impl Compiler<'_> {
                 count = Count(values as u8);
             }
         }
-        self.emit(Instruction::Return { first, count });
+        self.emit_at(
+            line.unwrap_or(self.lexer.previous_line),
+            Instruction::Return { first, count },
+        );
         self.accept(Token::Semicolon).map(drop)
     }
 }
