@@ -89,3 +89,54 @@ for _ = 1, 4 do
   assert(make({}).second == 1)
   assert(rawget(make({ __newindex = function() end }), "second") == nil)
 end
+
+-- Fields that are seldom stored take no room, and can still be stored.
+local constructors = {
+  function(options)
+    local self = { id = 1 }
+    if options.a then self.a = options.a end
+    if options.b then self.b = options.b end
+    if options.c then self.c = options.c end
+    return self
+  end,
+  function(options)
+    local self = { id = 1 }
+    self.a, self.b, self.c = options.a, options.b, options.c
+    return self
+  end,
+}
+local function kilobytes(constructor)
+  local objects, options = {}, {}
+  collectgarbage()
+  local before = collectgarbage "count"
+  for i = 1, 300 do objects[i] = constructor(options) end
+  collectgarbage()
+  return collectgarbage "count" - before
+end
+for _, constructor in ipairs(constructors) do
+  assert(kilobytes(constructor) < 1.25 * kilobytes(function() return { id = 1 } end))
+  assert(constructor { a = 1, b = 2, c = 3 }.c == 3)
+end
+
+-- A constant on the left, or numbers of two kinds, give what variables give.
+for _, operator in pairs(operators) do
+  local plain_form = load("local a, b = ... return a " .. operator .. " b")
+  for _, constant in ipairs { "128", "-3", "2.0", "-7.5" } do
+    local form = load("local b = ... return (" .. constant .. ") " .. operator .. " b")
+    for _, right in ipairs { 0, 3, -2, 64, 2.0, 0.5, math.mininteger, math.huge } do
+      local ok, result = pcall(form, right)
+      local is_valid, expected = pcall(plain_form, tonumber(constant), right)
+      assert(ok == is_valid and (not ok or ("%q"):format(result) == ("%q"):format(expected)))
+    end
+  end
+end
+
+-- A table as __newindex takes the store, and may pass it on.
+local last = {}
+local middle = setmetatable({ own = 0 }, { __newindex = last })
+local first, direct = setmetatable({}, { __newindex = middle }), setmetatable({}, { __newindex = last })
+for i = 1, 3 do
+  first.own, first.passed, direct[i], direct.name = i, i, i, i
+  assert(middle.own == i and last.passed == i and last[i] == i and last.name == i)
+  assert(not pcall(function() direct[0 / 0] = i end) and not next(first) and not next(direct))
+end

@@ -313,16 +313,22 @@ fn forms(op: BinaryOp) -> [Op; 5] {
             [Multiply, MultiplyInteger, MultiplyFloat, MultiplyInteger, MultiplyFloat]
         }
         BinaryOp::Divide => [Divide, DivideInteger, DivideFloat, IntegerDivide, FloatDivide],
-        BinaryOp::Modulo => [Modulo, ModuloInteger, ModuloFloat, IntegerModulo, Generic],
-        BinaryOp::FloorDivide => {
-            [FloorDivide, FloorDivideInteger, FloorDivideFloat, IntegerFloorDivide, Generic]
-        }
-        BinaryOp::Power => [Power, PowerInteger, PowerFloat, IntegerPower, Generic],
+        BinaryOp::Modulo => [Modulo, ModuloInteger, ModuloFloat, IntegerModulo, FloatModulo],
+        BinaryOp::FloorDivide => [
+            FloorDivide,
+            FloorDivideInteger,
+            FloorDivideFloat,
+            IntegerFloorDivide,
+            FloatFloorDivide,
+        ],
+        BinaryOp::Power => [Power, PowerInteger, PowerFloat, IntegerPower, FloatPower],
         BinaryOp::And => [And, AndInteger, Generic, AndInteger, Generic],
         BinaryOp::Or => [Or, OrInteger, Generic, OrInteger, Generic],
         BinaryOp::Xor => [Xor, XorInteger, Generic, XorInteger, Generic],
         BinaryOp::ShiftLeft => [ShiftLeft, ShiftLeftInteger, Generic, IntegerShiftLeft, Generic],
-        BinaryOp::ShiftRight => [ShiftRight, ShiftRightInteger, Generic, Generic, Generic],
+        BinaryOp::ShiftRight => {
+            [ShiftRight, ShiftRightInteger, Generic, IntegerShiftRight, Generic]
+        }
     }
 }
 

@@ -170,14 +170,17 @@ opcodes! {
         ModuloInteger = binary::<o::Modulo, B, Integer, N>;
         ModuloFloat = binary::<o::Modulo, B, Float, N>;
         IntegerModulo = binary::<o::Modulo, Integer, B, N>;
+        FloatModulo = binary::<o::Modulo, Float, B, N>;
         FloorDivide = binary::<o::FloorDivide, B, C, N>;
         FloorDivideInteger = binary::<o::FloorDivide, B, Integer, N>;
         FloorDivideFloat = binary::<o::FloorDivide, B, Float, N>;
         IntegerFloorDivide = binary::<o::FloorDivide, Integer, B, N>;
+        FloatFloorDivide = binary::<o::FloorDivide, Float, B, N>;
         Power = binary::<o::Power, B, C, N>;
         PowerInteger = binary::<o::Power, B, Integer, N>;
         PowerFloat = binary::<o::Power, B, Float, N>;
         IntegerPower = binary::<o::Power, Integer, B, N>;
+        FloatPower = binary::<o::Power, Float, B, N>;
         And = binary::<o::And, B, C, N>;
         AndInteger = binary::<o::And, B, Integer, N>;
         Or = binary::<o::Or, B, C, N>;
@@ -189,6 +192,7 @@ opcodes! {
         IntegerShiftLeft = binary::<o::ShiftLeft, Integer, B, N>;
         ShiftRight = binary::<o::ShiftRight, B, C, N>;
         ShiftRightInteger = binary::<o::ShiftRight, B, Integer, N>;
+        IntegerShiftRight = binary::<o::ShiftRight, Integer, B, N>;
         Negate = arithmetic::negate;
         Complement = arithmetic::complement;
         Not = arithmetic::not;
@@ -243,7 +247,8 @@ opcodes! {
         IteratePrepare = iteration::prepare;
         IterateLoop = iteration::step;
 
-        // From `Iterate` on, they call or return, and so take the generic path under a hook.
+        // From `Iterate` on, they call or return, and so take the generic path under a hook. From
+        // `Call` on, they need not if the hook only counts.
         Iterate = iteration::iterate::<false>;
         IterateCall = iteration::call;
         Call = calls::call::<false>;

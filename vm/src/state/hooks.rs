@@ -67,6 +67,11 @@ impl Lua {
     }
 
     #[inline(always)]
+    pub(crate) fn only_counts(&self) -> bool {
+        self.attention.get() & HookMask::ALL == HookMask::COUNT
+    }
+
+    #[inline(always)]
     pub(crate) fn is_traced(&self) -> bool {
         self.attention.get() & Self::TRACED != 0
     }

@@ -54,7 +54,7 @@ pub fn equal<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
     let is_equal = match left.tag() {
         _ if left.tag() != right.tag() => {
             match left.as_number().is_some() && right.as_number().is_some() {
-                true => return m.generic(),
+                true => return m.apart(equal_numbers::<EXPECT>),
                 false => false,
             }
         }
@@ -63,6 +63,15 @@ pub fn equal<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
         _ => return m.rarely(equal_of_one_type::<EXPECT>),
     };
     m.branch::<N>(is_equal == EXPECT, || m.target())
+}
+
+/// An integer and a float.
+#[inline(always)]
+fn equal_numbers<const EXPECT: bool>(m: Machine) -> Unwind {
+    let (Some(left), Some(right)) = (exact_float(m.a().get()), exact_float(m.b().get())) else {
+        return m.generic();
+    };
+    m.branch::<Dispatch>((left == right) == EXPECT, || m.target())
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::metamethods;
+use super::{fields, metamethods};
 use crate::bytecode::{Instruction, Source};
 use crate::heap::OutOfMemory;
 use crate::interpreter::machine::{Dispatch, Machine};
@@ -45,16 +45,23 @@ pub fn new_table(m: Machine) -> Unwind {
 /// constructor, or in plain assignments after it. A wrong guess only wastes a node.
 #[inline(never)]
 fn make_template(lua: &Lua, code: &Code) -> Result<*const Template, OutOfMemory> {
-    let following = &code.prototype.code[code.position(lua.frame())..];
+    let start = code.position(lua.frame());
+    let following = &code.prototype.code[start..];
     let Instruction::NewTable { mut to, array, hash } = following[0] else {
         return Ok(std::ptr::null());
     };
     let (mut keys, mut stores): (SmallVec<[Str; MOST_KEYS]>, u32) = Default::default();
-    for &instruction in following[1..].iter().take(LOOKAHEAD) {
+    // A test may skip what comes before this position, as in `if name then self.name = name end`.
+    let mut sure_from = 0;
+    for (position, &instruction) in (start..).zip(following).skip(1).take(LOOKAHEAD) {
         match instruction {
-            Instruction::Set { table, key, .. } if table == to => {
+            Instruction::JumpIf { target, .. } => sure_from = sure_from.max(target as usize),
+            Instruction::Set { table, key, .. } if table == to && position >= sure_from => {
                 stores += 1;
-                if let Source::Constant(index) = key.source()
+                // SAFETY: the code is lowered, and has a word for each instruction.
+                let hint = unsafe { (*code.word(position)).c.get() };
+                if (stores <= hash || hint != fields::STORED_NOTHING)
+                    && let Source::Constant(index) = key.source()
                     && let Some(key) = code.constant(index as usize).as_short_string()
                     && keys.len() < MOST_KEYS
                     && !keys.contains(&key)

@@ -9,6 +9,9 @@ use crate::interpreter::machine::{Dispatch, Machine, Next};
 use crate::object::{Gc, Node, Str, Table, Value};
 use crate::state::{Event, Global, Unwind};
 
+/// The hint of a store that last gave nil to an absent key. A template has no node for that key.
+pub const STORED_NOTHING: u16 = u16::MAX;
+
 #[inline(always)]
 fn hinted<'a>(m: Machine, table: Gc<Table>) -> &'a Node {
     table.borrow().node_at(m.word().c.get().into())
@@ -178,6 +181,7 @@ fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
         _ if !takes_new_keys(table) => {
             return metamethods::new_index(m, table.into(), m.key_value(), value);
         }
+        None if value.is_nil() && !V::IS_CONSTANT => m.word().c.set(STORED_NOTHING),
         None if table.insert_short(m.heap(), key, value).is_ok() => {}
         _ => return m.generic(),
     }

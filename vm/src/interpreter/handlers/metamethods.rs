@@ -4,7 +4,7 @@
 //! one of the functions here, which all handlers share. The callee's frame says how its return
 //! completes the instruction: [`Flags::STORE`] or [`Flags::BRANCH`].
 
-use super::{calls, natives};
+use super::{calls, fields, natives};
 use crate::interpreter::Word;
 use crate::interpreter::machine::{Dispatch, Machine};
 use crate::interpreter::opcodes::Handlers;
@@ -163,7 +163,23 @@ pub fn index(m: Machine, object: Value, key: Value) -> Unwind {
 #[inline(always)]
 pub fn new_index(m: Machine, object: Value, key: Value, value: Value) -> Unwind {
     staged(m, [object, key, value]);
-    m.apart(|m| call(m, m.lua.metamethod((stage(m) + 1).get(), Event::NewIndex), stage(m), 3, 0))
+    m.apart(|m| {
+        let handler = m.lua.metamethod((stage(m) + 1).get(), Event::NewIndex);
+        if handler.as_table().is_none() {
+            return call(m, handler, stage(m), 3, 0);
+        }
+        stage(m).set(handler);
+        m.apart(store_in_handler)
+    })
+}
+
+/// A `__newindex` that is a table has been staged, with the object, the key and the value.
+#[inline(always)]
+fn store_in_handler(m: Machine) -> Unwind {
+    let [handler, _, key, value] = std::array::from_fn(|index| (stage(m) + index).get());
+    let table = handler.as_table().filter(|&table| fields::takes_new_keys(table));
+    let is_stored = table.is_some_and(|table| table.set(m.heap(), key, value).is_ok());
+    if is_stored { m.next::<Dispatch>() } else { m.generic() }
 }
 
 /// Ends the scope from `R[a]` on, which usually has one to-be-closed variable.

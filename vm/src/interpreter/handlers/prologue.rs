@@ -55,7 +55,9 @@ fn grow(lua: &Lua, slots: usize) -> Result<()> {
 #[inline(always)]
 pub fn hooked(m: Machine) -> Unwind {
     let op = m.word().op.get().unfused();
-    if Op::Generic <= op && op < Op::Iterate && m.lua.passes_hooks(m.code(), m.pc) {
+    let has_handler =
+        Op::Generic <= op && op < Op::Iterate || Op::Call <= op && m.lua.only_counts();
+    if has_handler && m.lua.passes_hooks(m.code(), m.pc) {
         return PLAIN.of(op)(m.pc, m.base, m.lua, m.handlers);
     }
     m.save();

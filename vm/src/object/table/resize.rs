@@ -15,11 +15,12 @@ const OWNS_NODES: u8 = 2;
 /// The most items in either part: chains are 32-bit distances.
 const MAX_PART: usize = 1 << 30;
 
-/// A table that gains one item or field is likely to gain a few more.
-const FIRST_GROWTH: usize = 4;
+/// A table that gains one item or field is likely to gain more.
+const FIRST_ITEMS: usize = 4;
+const FIRST_NODES: usize = 2;
 
 const fn array_bytes(size: usize) -> usize {
-    (if size < FIRST_GROWTH { FIRST_GROWTH } else { size }) * size_of::<Slot>()
+    (if size < FIRST_ITEMS { FIRST_ITEMS } else { size }) * size_of::<Slot>()
 }
 
 /// How many integer keys lie in each range from one power of two, exclusive, to the next.
@@ -159,7 +160,7 @@ impl Gc<Table> {
                 let (size, taken) = census.best_array();
                 (array_size, keys) = (size, keys - taken);
             } else {
-                keys = keys.max(FIRST_GROWTH);
+                keys = keys.max(FIRST_NODES);
             }
             if self.has_nodes() && live_nodes < self.nodes().len() {
                 // Keys come and go. Without headroom, nearly every new one would resize again.
