@@ -115,6 +115,12 @@ impl Process {
         }
     }
 
+    /// Leaves the process out of stacks, profiles and accounts. It is for a heap that native code
+    /// runs, and that is never scheduled. Its calls and pauses are still reported.
+    pub fn unlist(&self) {
+        self.status.unlist();
+    }
+
     /// Shows the VM's own words to tracers. They should stay in place until this is dropped.
     pub fn show(&self, words: Words) {
         self.status.show(words);
@@ -217,6 +223,14 @@ impl Process {
                 worker::publish(RecordKind::Suspension, subject, wall, values);
             }
         }
+    }
+
+    /// Native code calls a function on the stack of another coroutine, or that call ends. Neither
+    /// is resumed or yields. Needed while [`Interest::COROUTINES`] is enabled.
+    pub fn coroutine_call(&mut self, from: u64, to: u64) {
+        let now = self.stops.now();
+        self.timeline(from).pause(now);
+        self.timeline(to).charge_from(now);
     }
 
     /// Whether `coroutine`, or one that waits for it, is in a timed resume of this body.

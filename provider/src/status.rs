@@ -77,12 +77,16 @@ impl Status {
         field!(self.shared, Process.wait_at).set(words.wait as usize);
     }
 
+    pub(crate) fn unlist(&self) {
+        field!(self.shared, Process.id).set(0);
+    }
+
     /// Hides the process from tracers, although other handles on it may live on.
     pub(crate) fn withdraw(&self) {
-        if enabled(Interest::PROCESSES) {
+        if enabled(Interest::PROCESSES) && field!(self.shared, Process.id).get() != 0 {
             self.report_end();
         }
-        field!(self.shared, Process.id).set(0);
+        self.unlist();
         self.show(Words::default());
     }
 

@@ -116,9 +116,14 @@ impl Timeline {
         self.charged_until = None;
     }
 
+    /// Starts the self clock again.
+    pub fn charge_from(&mut self, now: Moment) {
+        self.charged_until = Some(now.own);
+    }
+
     /// Starts the clocks again. Returns the moment of the yield that this ends, if it saw one.
     pub fn carry_on(&mut self, now: Moment) -> Option<Moment> {
-        self.charged_until = Some(now.own);
+        self.charge_from(now);
         let yielded_at = self.yielded_at.take()?;
         self.yielded_ns += now.run.saturating_sub(yielded_at.run);
         Some(yielded_at)

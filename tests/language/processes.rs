@@ -53,6 +53,21 @@ fn a_crash_prints_a_traceback_and_ends_only_that_process() {
 }
 
 #[test]
+fn a_process_inherits_the_switch_of_warnings_and_warns_of_a_failed_clean_up() {
+    let source = "local function child(name)
+            warn('from ', name)
+            local _ <close> = setmetatable({}, { __close = function() error(name .. ' failed', 0) end })
+            process.kill(process.self())
+        end
+        process.join(process.spawn(child, 'quiet'))
+        warn('@on')
+        process.join(process.spawn(child, 'loud'))
+        process.join(process.spawn(function() process.kill(process.self()) end))";
+    let warnings = "Lua warning: from loud\nLua warning: error in __close (loud failed)\n";
+    assert_eq!(run(&[], source).success().stderr, warnings);
+}
+
+#[test]
 fn a_link_ends_the_program_whatever_the_main_process_does() {
     for activity in ["process.receive()", "while true do end", "io.open('pipe')"] {
         let source = format!(

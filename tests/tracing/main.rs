@@ -2,6 +2,7 @@
 
 mod account;
 mod c_functions;
+mod c_states;
 mod install;
 mod latency_command;
 mod other_vms;

@@ -30,7 +30,12 @@ end
 -- A kill closes the coroutines that are under way, innermost first, with its reason as the error.
 local function nest(depth, call)
   local _ <close> = setmetatable({}, {
-    __close = function(_, reason) collectgarbage() process.send(1, depth .. " " .. reason) end,
+    __close = function(_, reason)
+      collectgarbage()
+      process.sleep(0)
+      process.receive(0.001)
+      process.send(1, depth .. " " .. reason)
+    end,
   })
   if depth == 3 then return process.send(1, "ready"), process.receive() end
   call(coroutine.wrap(function() nest(depth + 1, call) end))
@@ -50,12 +55,23 @@ local ended = process.spawn(function()
 end)
 check.equal(process.receive(), "stuck")
 check.equal(process.kill(ended), false)
+local path = os.tmpname()
 pid = process.spawn(function()
+  local log = assert(io.open(path, "w")):write "flushed"
+  kept = setmetatable({ log }, { __gc = function() process.send(1, "too late") end })
+  local _ <close> = setmetatable({}, { __close = function() process.send(1, "too late") end })
   local _ <close> = setmetatable({}, { __close = function() while true do end end })
   process.kill(process.self())
 end)
 check.values(process.join(pid))(false, "killed")
 check.values(process.join(ended))(true, "result")
+
+-- Its files are closed all the same, soon after, but no more of its Lua code runs.
+local log <close> = assert(io.open(path))
+while log:seek "end" == 0 do check.equal(process.receive(0.01), nil) end
+check.equal(log:seek "end", #"flushed")
+check.equal(process.receive(0), nil)
+os.remove(path)
 
 -- The debug library finds the function that starts a process, and calling it does no harm.
 local _, start, handler = process.join(process.spawn(function()

@@ -8,7 +8,8 @@ use super::abi::{CFunction, Out, Text, state_of};
 use super::jump::{enter_callback, or_raise};
 use crate::library::warnings;
 use crate::object::Gc;
-use crate::state::{Global, Lua, Process, Unwind, WarningFn};
+use crate::state::{Lua, Process, Unwind, WarningFn};
+use crate::trace;
 
 type Allocator = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
 type Warner = unsafe extern "C" fn(*mut c_void, *const u8, c_int);
@@ -66,7 +67,7 @@ unsafe extern "C" fn report_panic(state: *mut c_void) -> c_int {
 /// An error has nowhere to go. The panic function may leave by a jump of its own.
 pub fn panic(lua: &Lua, unwind: Unwind) -> ! {
     if let Ok((_, error)) = lua.take_error(unwind) {
-        lua.pop_frames(0, crate::trace::Ending::Error);
+        lua.pop_frames(0, trace::Ending::Error);
         lua.set_count(0);
         lua.push(error);
     }
@@ -81,6 +82,7 @@ pub fn panic(lua: &Lua, unwind: Unwind) -> ! {
 extern "C" fn lua_newstate(allocator: Allocator, data: *mut c_void) -> Option<Gc<Lua>> {
     let process = Process::new(NEXT_ID.fetch_add(1, Ordering::Relaxed)).ok()?;
     let main = process.global().main();
+    trace::state_created(main.global());
     let settings = Settings { allocator: (allocator, data), panic: None, owner: Some(process) };
     main.global().foreign.settings.set(Some(Box::new(settings)));
     Some(main)
@@ -125,9 +127,8 @@ extern "C" fn lua_setallocf(lua: &Lua, allocator: Allocator, data: *mut c_void) 
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_setwarnf(lua: &Lua, warner: Option<Warner>, data: *mut c_void) {
-    let global: &'static Global = lua.global();
-    global.set_warning_function(warner.map(|warner| -> WarningFn {
-        Rc::new(move |piece, continues| {
+    lua.global().set_warning_function(warner.map(|warner| -> WarningFn {
+        Rc::new(move |global, piece, continues| {
             let piece = &[piece, &[0]].concat()[..];
             // SAFETY: the module gave this function for this data.
             let warn = move || unsafe { warner(data, piece.as_ptr(), continues.into()) };

@@ -1,6 +1,6 @@
 //! The standard warning function: `@on` and `@off` switch it, and warnings go to standard error.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::stdio::File;
@@ -8,13 +8,12 @@ use super::system::before_nul;
 use crate::heap::room::quoting;
 use crate::state::Global;
 
-/// Gives the process the standard warning function, switched off.
+/// Gives the process the standard warning function.
 pub fn install(global: &Global) {
-    let is_on = Cell::new(false);
     // A warning is written when it is whole, so that those of two processes never mix.
     let unfinished = RefCell::new(Vec::new());
-    global.set_warning_function(Some(Rc::new(move |piece, continues| {
-        let mut text = unfinished.borrow_mut();
+    global.set_warning_function(Some(Rc::new(move |global, piece, continues| {
+        let (mut text, is_on) = (unfinished.borrow_mut(), &global.shows_warnings);
         match before_nul(piece) {
             [b'@', control @ ..] if text.is_empty() && !continues => match control {
                 b"on" => is_on.set(true),

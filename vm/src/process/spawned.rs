@@ -53,6 +53,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     let claim = directory::Claim::new();
     let process = Process::new(claim.id())?;
     let child = process.global().main().borrow();
+    child.global().shows_warnings.set(parent.global().shows_warnings.get());
     child.declare(&BODY);
     child.declare(&MESSAGE_HANDLER);
     child.push(&BODY);
@@ -148,7 +149,13 @@ fn end(process: Process, result: Result<()>) {
     if outcome.fate == Fate::Error {
         report::crash(&task, &outcome);
     }
-    super::tidy_up(lua, &outcome);
+    let mut is_tidy = super::tidy_up(lua, &outcome);
+    // Each round gets past the handler or finalizer that ran out of time in the last.
+    while !is_tidy {
+        lua.cut_short();
+        task.begin_tidying();
+        is_tidy = lua.close_running(&outcome.text).is_ok() && lua.shut_down().is_ok();
+    }
     trace::exited(global, &outcome, &task.queued);
     task.retire();
     drop(process);

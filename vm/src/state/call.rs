@@ -160,12 +160,31 @@ impl Lua {
             self.check_nesting()?;
         }
         self.begin_call(arguments, wanted, Flags::BOUNDARY)?;
-        let previous = global.current();
+        if global.current() != self.as_gc() {
+            return self.run_for(&global.current(), depth);
+        }
+        let result = self.without_yields(|| interpreter::run(self, depth));
+        // A kill may have come from a coroutine that this one resumed.
         global.set_current(self);
-        self.recursions.set(self.recursions.get() + 1);
-        let result = interpreter::run(self, depth);
-        self.recursions.set(self.recursions.get() - 1);
-        global.set_current(&previous);
+        result
+    }
+
+    /// Runs a call that `caller`, which is the current coroutine, has begun on this one.
+    #[cold]
+    fn run_for(&self, caller: &Lua, depth: usize) -> Result<()> {
+        // Whoever walks the stack goes on to the caller, unless that would go round in a circle.
+        let is_at_rest = self.resumer.get().is_none() && !self.is_main();
+        if is_at_rest {
+            self.resumer.set(Some(caller.as_gc()));
+        }
+        self.global().set_current(self);
+        trace::lent(caller, self);
+        let result = self.without_yields(|| interpreter::run(self, depth));
+        trace::lent(self, caller);
+        self.global().set_current(caller);
+        if is_at_rest {
+            self.resumer.set(None);
+        }
         result
     }
 

@@ -93,7 +93,8 @@ impl Lua {
     fn run_finalizers(&self) -> Result<()> {
         while let Some(object) = self.heap().next_to_finalize() {
             let finalizer = self.metamethod(object, Event::Gc);
-            if finalizer.is_nil() {
+            let is_barred = self.global().is_cut_short.get() && finalizer.native().is_none();
+            if finalizer.is_nil() || is_barred {
                 continue;
             }
             self.global().is_finalizing.set(true);
@@ -110,7 +111,7 @@ impl Lua {
         Ok(())
     }
 
-    fn warn_of_error(&self, place: &str, error: Value) {
+    pub(super) fn warn_of_error(&self, place: &str, error: Value) {
         let message = error
             .as_string()
             .map_or(&b"error object is not a string"[..], |message| message.bytes());
@@ -130,5 +131,12 @@ impl Lua {
         global.is_closing.set(true);
         global.heap.finalize_all();
         main.run_finalizers()
+    }
+
+    /// From now on, the end of the process calls only the finalizers that are builtin or in C. Those
+    /// give back its files and sockets.
+    pub fn cut_short(&self) {
+        self.global().is_cut_short.set(true);
+        self.global().coroutines().for_each(|lua| while lua.take_to_close(0).is_some() {});
     }
 }

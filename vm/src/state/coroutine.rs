@@ -404,7 +404,12 @@ impl Lua {
         loop {
             global.set_current(&lua);
             lua.keep_registers();
-            lua.close_with(Status::Error, lua.string(reason).map_or(Value::NIL, Value::from))?;
+            let error = lua.string(reason).map_or(Value::NIL, Value::from);
+            // This stands on the Rust stack, so a handler that waits must not suspend the process.
+            self.without_yields(|| lua.close_with(Status::Error, error))?;
+            if lua.peek().as_string().is_none_or(|last| last.bytes() != reason) {
+                lua.warn_of_error("__close", lua.peek());
+            }
             lua.set_count(0);
             let Some(resumer) = lua.resumer.take() else { return Ok(()) };
             lua.status.set(CoroutineStatus::Dead);

@@ -11,7 +11,7 @@ use crate::process::Member;
 use crate::trace;
 
 /// Takes a piece of a warning, and whether more pieces follow.
-pub type WarningFn = Rc<dyn Fn(&[u8], bool)>;
+pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool)>;
 
 /// The objects that a process cannot do without.
 struct Essentials {
@@ -38,7 +38,10 @@ pub struct Global {
     /// The collector must not run: a finalizer is running, or the process is ending.
     pub(super) is_finalizing: Cell<bool>,
     pub(super) is_closing: Cell<bool>,
+    pub(super) is_cut_short: Cell<bool>,
     warning: RefCell<Option<WarningFn>>,
+    /// The switch of the standard warning function.
+    pub shows_warnings: Cell<bool>,
     /// The state of `math.random`.
     pub random: Cell<[u64; 4]>,
     pub process_id: u64,
@@ -155,7 +158,7 @@ impl Global {
     pub fn warn(&self, piece: &[u8], continues: bool) {
         let function = self.warning.borrow().clone();
         if let Some(function) = function {
-            function(piece, continues);
+            function(self, piece, continues);
         }
     }
 }
@@ -176,7 +179,9 @@ impl Process {
             loops: Cell::new(0),
             is_finalizing: Cell::new(false),
             is_closing: Cell::new(false),
+            is_cut_short: Cell::new(false),
             warning: RefCell::new(None),
+            shows_warnings: Cell::new(false),
             random: Cell::default(),
             process_id,
             foreign: Default::default(),

@@ -30,6 +30,7 @@ impl Lua {
     }
 
     /// Runs `body`, during which this coroutine cannot yield.
+    #[inline(always)]
     pub fn without_yields<T>(&self, body: impl FnOnce() -> T) -> T {
         self.recursions.set(self.recursions.get() + 1);
         let result = body();

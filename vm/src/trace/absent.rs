@@ -24,6 +24,8 @@ pub fn command_started() {}
 
 pub fn process_created(_global: &Global) {}
 
+pub fn state_created(_global: &Global) {}
+
 pub fn process_ended(_global: &Global) {}
 
 pub fn poll(_lua: &Lua) {}
@@ -51,6 +53,8 @@ pub fn coroutine_created(_parent: &Lua, _coroutine: &Lua) {}
 pub fn coroutine_freed(_coroutine: &Lua) {}
 
 pub fn switched(_from: &Lua, _to: &Lua) {}
+
+pub fn lent(_from: &Lua, _to: &Lua) {}
 
 pub fn closing(_from: &Lua, _to: &Lua) {}
 

@@ -105,6 +105,13 @@ fn report_switch(from: &Lua, to: &Lua) {
     }
 }
 
+/// Control passes between coroutines with no resume, as C code calls a function on another.
+pub fn lent(from: &Lua, to: &Lua) {
+    if enabled(Interest::COROUTINES) {
+        from.global().trace.provider().coroutine_call(from.id, to.id);
+    }
+}
+
 /// Control passes to a coroutine that is being closed, or back from it.
 #[inline]
 pub fn closing(from: &Lua, to: &Lua) {

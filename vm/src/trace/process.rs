@@ -60,6 +60,11 @@ pub fn process_created(global: &Global) {
     catch_up(global);
 }
 
+/// The new process is a C module's own state, and so part of the native calls that run it.
+pub fn state_created(global: &Global) {
+    global.trace.provider().unlist();
+}
+
 /// The process has no coroutines left, and is about to be freed.
 pub fn process_ended(global: &Global) {
     let mut process = global.trace.provider();
