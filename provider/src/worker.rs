@@ -59,6 +59,14 @@ fn enrol() -> &'static Shared<Worker> {
     worker
 }
 
+/// The one thread of a child of `fork` keeps its entry, and has a new id.
+pub extern "C" fn after_fork() {
+    if let Some(worker) = CURRENT.get() {
+        // SAFETY: the call has no precondition.
+        field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
+    }
+}
+
 /// Says that this thread begins or ends a wait for work.
 #[inline]
 pub fn set_idle(is_idle: bool) {
