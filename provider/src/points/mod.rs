@@ -68,6 +68,10 @@ pub enum Message {
         file: File,
         finding: Finding,
     },
+    /// A file has the last part of the name that a point gives, in another folder.
+    Namesake {
+        path: Vec<u8>,
+    },
     /// The values of a logged expression, or the error of any expression.
     Event {
         unix_ns: u64,

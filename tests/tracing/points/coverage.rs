@@ -169,3 +169,23 @@ fn hostile_names_stay_text() {
             .any(|file| file["file"].as_str().unwrap().starts_with('\x1b'))
     );
 }
+
+#[test]
+fn a_file_that_changes_between_loads_is_noted() {
+    require!(Need::Bpf);
+    let notes = |second: &str| {
+        let source = format!("load('return 1', '@a.lua')() load([[{second}]], '@a.lua')()");
+        Vmtrace::json(&["coverage"], &source)["notes"].to_string()
+    };
+    assert_eq!(notes("return 1"), "[]");
+    assert!(notes("local x\nreturn 1").contains("a.lua seems to have changed"));
+}
+
+#[test]
+fn a_program_that_never_ran_leaves_the_last_tracefile() {
+    require!(Need::Bpf);
+    let scratch = with_main("not Lua");
+    scratch.write("report", "the last report");
+    launch(&scratch, &["coverage", "--format", "lcov"]).code(125).stderr_has("none was written");
+    assert_eq!(scratch.read("report"), "the last report");
+}

@@ -62,6 +62,45 @@ fn an_ambiguous_file_offers_the_candidates() {
 }
 
 #[test]
+fn a_second_match_late_in_a_trace_costs_no_counts() {
+    require!(Need::Bpf);
+    let scratch = with_main("require 'a.util' os.execute 'sleep 1.2'\nrequire 'b.util'");
+    scratch.write("a/util.lua", "return 1");
+    scratch.write("b/util.lua", "return 1");
+    launch(&scratch, &["count", "util.lua:1", "main.lua:2"]).code(125).stderr_has("several files");
+    let report = scratch.read("report");
+    assert!(report.contains("main.lua:2") && report.contains("a second file"), "{report}");
+}
+
+#[test]
+fn a_file_in_another_folder_is_offered() {
+    require!(Need::Bpf);
+    let scratch = with_main("return");
+    let path = scratch.path().canonicalize().unwrap().join("main.lua");
+    launch(&scratch, &["count", "/srv/current/main.lua:1"])
+        .code(125)
+        .stderr_has(&format!("the program has {}", path.display()));
+}
+
+#[test]
+fn a_file_that_only_a_blocked_process_holds_is_named() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local process = require 'process'
+        process.spawn(function()
+            load('local p = ... p.send(1, 1) p.receive()', '@idle.lua')(require 'process')
+        end)
+        process.receive() process.sleep(0.05) gate() gate()",
+    );
+    crate::profile::await_waiting(target.pid(), 1);
+    let mut count = Vmtrace::attach(&["count", "idle.lua:1"], target.pid());
+    let coverage = Vmtrace::attach(&["coverage"], target.pid());
+    target.advance();
+    count.stop(libc::SIGINT).code(1).stderr_has("a process that stayed blocked");
+    coverage.interrupt().stdout_has("still holds them: idle.lua.");
+}
+
+#[test]
 fn a_file_that_never_matches_is_an_error_at_the_end() {
     require!(Need::Bpf);
     let scratch = with_main("print('done')");
@@ -105,7 +144,8 @@ fn the_operator_can_turn_expressions_off() {
 #[test]
 fn bad_arguments_are_usage_errors() {
     let long = "1+".repeat(20000) + "1";
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 6] = [
+        (&["count", "main.lua:1", "--if", "--hist"], "a comment in Lua"),
         (&["count", "main.lua"], "give FILE:LINE"),
         (&["log", "main.lua:1", " "], "give a Lua expression"),
         (&["log", "main.lua:1", &long], "ask for less"),

@@ -10,7 +10,7 @@ pub mod log;
 mod place;
 pub mod span;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -30,6 +30,8 @@ use place::Search;
 const MOST_ROWS: u32 = 200_000;
 /// How long a running VM may take to find a file before the user is told that it has not.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// After this long, a point that turns out to be wrong does not cost what has been gathered.
+const WORTH_KEEPING: Duration = Duration::from_secs(1);
 /// How many errors a second a point sends when only the first is shown.
 const ERROR_RATE: u32 = 1;
 
@@ -76,6 +78,8 @@ struct Results<'a> {
     tallies: BTreeMap<(i32, Tally), Statistics>,
     /// The first that an expression had.
     error: Option<Text>,
+    /// The files of the functions that had run in VMs that were joined late.
+    known_files: &'a BTreeSet<Text>,
 }
 
 impl Results<'_> {
@@ -106,7 +110,13 @@ impl Results<'_> {
 
 /// Parses an expression, as far as that can be done without a VM.
 fn expression(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Err("give a Lua expression") } else { Ok(text.to_owned()) }
+    match text.trim() {
+        "" => Err("give a Lua expression"),
+        text if text.starts_with("--") => {
+            Err("give a Lua expression; this is a comment in Lua, and no option here")
+        }
+        _ => Ok(text.to_owned()),
+    }
 }
 
 fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitCode {
@@ -128,6 +138,8 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
             aggregator,
             searches: order.points.iter().map(Search::new).collect(),
             vms: HashMap::new(),
+            known_files: BTreeSet::new(),
+            started: Instant::now(),
             remind_at: None,
             duration: Duration::ZERO,
             garbled: 0,
@@ -144,6 +156,8 @@ struct Points<R> {
     searches: Vec<Search>,
     /// By the VM's number.
     vms: HashMap<u32, Attached>,
+    known_files: BTreeSet<Text>,
+    started: Instant,
     /// When to say which points are still pending.
     remind_at: Option<Instant>,
     duration: Duration,
@@ -173,6 +187,10 @@ impl<R: Reporter> Points<R> {
             }
         }
         waiting.iter().try_for_each(|(number, packet)| self.unpack(*number, packet))?;
+        if self.started.elapsed() < WORTH_KEEPING { self.check_searches() } else { Ok(()) }
+    }
+
+    fn check_searches(&self) -> Result<()> {
         self.searches.iter().try_for_each(Search::check)
     }
 
@@ -212,6 +230,9 @@ impl<R: Reporter> Points<R> {
                     None => self.garbled += 1,
                 }
             }
+            Message::Namesake { path } => {
+                self.searches.iter_mut().for_each(|search| search.note_namesake(&(&path).into()));
+            }
             message => {
                 if let Message::Event { values: Err(error), .. } = &message {
                     self.error.get_or_insert_with(|| error.into());
@@ -248,6 +269,9 @@ impl<R: Reporter> Collector for Points<R> {
         );
         if !is_starting {
             lease.await_acceptance();
+            let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
+            self.known_files.extend(known.into_iter().map(|identity| identity.file));
+            self.searches.iter_mut().for_each(|search| search.note_known(&self.known_files));
             self.remind_at = Some(Instant::now() + PATIENCE);
         }
         Ok(())
@@ -263,6 +287,10 @@ impl<R: Reporter> Collector for Points<R> {
             pending.iter().for_each(|line| say!("{line}"));
         }
         self.aggregator.tick()
+    }
+
+    fn is_done(&self) -> bool {
+        self.check_searches().is_err()
     }
 
     fn has_news(&self) -> bool {
@@ -319,13 +347,16 @@ impl<R: Reporter> Collector for Points<R> {
             ));
         }
         notes.extend(self.problems().iter().map(|problem| format!("Not set: {problem}.")));
+        notes.extend(self.searches.iter().filter_map(Search::mixture));
         let duration_ns = self.duration.as_nanos() as u64;
         let heading = Heading { schema: SCHEMA, duration_ns, lost, notes };
         let (searches, error) = (&self.searches, self.error.take());
-        self.reporter.report(output, Results { heading, searches, tallies, error })
+        let known_files = &self.known_files;
+        self.reporter.report(output, Results { heading, searches, tallies, error, known_files })
     }
 
     fn conclude(&self) -> Result<()> {
+        self.check_searches()?;
         let problems = self.problems();
         ensure!(problems.is_empty(), problems.join("\nvmtrace: "));
         Ok(())

@@ -1,6 +1,7 @@
 //! `FILE:LINE`, and the search for it among the files that the VMs load.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -33,7 +34,7 @@ impl Place {
         let line = line.filter(|line| *line > 0).ok_or(FORM)?;
         // What comes before a `..` says nothing about the end of the path.
         let mut file = PathBuf::new();
-        for component in Path::new(std::ffi::OsStr::from_bytes(&text[..colon])).components() {
+        for component in Path::new(OsStr::from_bytes(&text[..colon])).components() {
             match component {
                 Component::CurDir => {}
                 Component::ParentDir => _ = file.pop(),
@@ -76,12 +77,44 @@ pub struct Search {
     pub pids: BTreeSet<i32>,
     /// By path.
     findings: BTreeMap<Text, Finding>,
+    /// The paths that end in the same name, in another folder.
+    namesakes: BTreeSet<Text>,
+    /// Whether a VM knows of the file, and none of its processes has told of it.
+    is_dormant: bool,
+}
+
+fn as_path(text: &Text) -> &Path {
+    Path::new(OsStr::from_bytes(text.as_bytes()))
 }
 
 impl Search {
     pub fn new(point: &Point) -> Self {
         let place = Place { file: (&point.file).into(), line: point.line };
-        Self { file: place.file.clone(), place, pids: BTreeSet::new(), findings: BTreeMap::new() }
+        Self {
+            file: place.file.clone(),
+            place,
+            pids: BTreeSet::new(),
+            findings: BTreeMap::new(),
+            namesakes: BTreeSet::new(),
+            is_dormant: false,
+        }
+    }
+
+    pub fn note_namesake(&mut self, path: &Text) {
+        let is_alike = as_path(path).file_name() == as_path(&self.place.file).file_name();
+        if is_alike && self.namesakes.len() < MOST_CANDIDATES {
+            self.namesakes.insert(path.clone());
+        }
+    }
+
+    /// Takes the files of the functions that have run in a VM, as the program names them.
+    pub fn note_known(&mut self, files: &BTreeSet<Text>) {
+        let wanted = as_path(&self.place.file);
+        self.is_dormant |= files.iter().map(as_path).any(|file| {
+            file.ends_with(wanted)
+                || (file.file_name().is_some()
+                    && wanted.ends_with(file.strip_prefix(".").unwrap_or(file)))
+        });
     }
 
     pub fn note(&mut self, pid: i32, file: &File, finding: Finding) {
@@ -114,10 +147,18 @@ impl Search {
         }
     }
 
+    /// The note for a report that has hits from several files at this point.
+    pub fn mixture(&self) -> Option<String> {
+        (self.findings.len() > 1 && self.is_set()).then(|| {
+            let place = &self.place;
+            format!("The trace ended as {place} matched a second file, whose first hits may count.")
+        })
+    }
+
     /// What the point waits for, unless it is set.
     pub fn pending(&self) -> Option<String> {
         let problem = self.problem()?;
-        Some(match self.findings.is_empty() {
+        Some(match self.findings.is_empty() && self.namesakes.is_empty() && !self.is_dormant {
             true => format!("Pending: {} is not loaded yet.", self.place.file),
             false => format!("Pending: {problem}."),
         })
@@ -125,14 +166,7 @@ impl Search {
 
     /// Why the point is not set, unless it is.
     pub fn problem(&self) -> Option<String> {
-        let Some(&finding) = self.findings.values().next() else {
-            return Some(format!(
-                "{} matched no file in any process that ran during the trace; give the end of the \
-                 path that the program loads, such as app.lua or lib/app.lua. Stripped code has \
-                 no path",
-                self.place.file
-            ));
-        };
+        let Some(&finding) = self.findings.values().next() else { return Some(self.why_no_file()) };
         let Finding::NoCode { before, after, is_certain } = finding else { return None };
         let nearest = match (before, after) {
             (Some(before), Some(after)) => {
@@ -145,6 +179,23 @@ impl Search {
         };
         let extent = if is_certain { "" } else { " that is still loaded" };
         Some(format!("{} has no code{extent}; {nearest}", self.place))
+    }
+
+    fn why_no_file(&self) -> String {
+        let cure = if !self.namesakes.is_empty() {
+            let paths: Vec<_> = self.namesakes.iter().map(Text::to_string).collect();
+            format!("symbolic links are not followed, and the program has {}", paths.join(" and "))
+        } else if self.is_dormant {
+            "it has run before, in a process that stayed blocked or no longer holds it, so trace \
+             while that has work; `vmtrace stacks` shows where each one waits"
+                .into()
+        } else {
+            "give the end of the path that the program loads, such as app.lua or lib/app.lua. \
+             Stripped code has no path"
+                .into()
+        };
+        let file = &self.place.file;
+        format!("{file} matched no file in any process that ran during the trace; {cure}")
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use vmtrace_provider::points::{self, Finding, Order};
@@ -24,6 +25,8 @@ pub struct File {
     pub names: points::File,
     /// The points that name it, each with what the tracer was last told.
     pub points: Vec<(usize, Mutex<Option<Finding>>)>,
+    /// Whether the tracer has yet to hear that a point names it but for the folder.
+    pub is_untold_namesake: AtomicBool,
     /// If the tracer wants its coverage.
     pub covered: Option<Mutex<Covered>>,
 }
@@ -49,8 +52,9 @@ impl Files {
             return if is_covered { Err(Full) } else { Ok(None) };
         }
         let last = as_path(name).file_name();
-        if !is_covered && order.points.iter().all(|point| as_path(&point.file).file_name() != last)
-        {
+        let alike = order.points.iter().filter(|point| as_path(&point.file).file_name() == last);
+        let alike = alike.count();
+        if !is_covered && alike == 0 {
             return Ok(None);
         }
 
@@ -61,9 +65,11 @@ impl Files {
         let path = if is_file { absolute(as_path(name)) } else { as_path(name).to_owned() };
         let named = order.points.iter().enumerate();
         let named = named.filter(|(_, point)| path.ends_with(as_path(&point.file)));
+        let points: Vec<_> = named.map(|(index, _)| (index, Mutex::default())).collect();
         let file = Arc::new(File {
             number: files.len() as u32,
-            points: named.map(|(index, _)| (index, Mutex::default())).collect(),
+            is_untold_namesake: (points.len() < alike && files.len() < MOST_FILES).into(),
+            points,
             names: points::File { name: name.into(), path: path.as_os_str().as_bytes().into() },
             covered: is_covered.then(Mutex::default),
         });

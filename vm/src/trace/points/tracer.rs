@@ -152,6 +152,9 @@ impl Tracer {
         for group in found.chunk_by(|left, right| Arc::ptr_eq(&left.0, &right.0)) {
             let (file, roots) = (&group[0].0, group.iter().map(|&(_, root)| root));
             roots.clone().for_each(|root| coverage::describe(self, file, root));
+            if file.is_untold_namesake.swap(false, Ordering::Relaxed) {
+                self.send(&Message::Namesake { path: file.names.path.clone() });
+            }
             let mut outline = None;
             for (point, told) in &file.points {
                 let mut told = lock(told);

@@ -3,11 +3,11 @@
 mod lcov;
 mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use vmtrace_provider::layout::glob_selects;
 use vmtrace_provider::points::{Message, Order};
@@ -86,6 +86,9 @@ struct File {
     uncovered: Vec<u32>,
     /// Without the main chunk.
     functions: Vec<Function>,
+    /// Whether some definition was seen with two bodies.
+    #[serde(skip)]
+    has_changed: bool,
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,10 +103,14 @@ impl File {
         let lines = |wanted| {
             lines.iter().filter(|(_, ran)| **ran == wanted).map(|(line, _)| *line).collect()
         };
-        let mut functions: Vec<_> =
-            functions.into_values().filter(|function| function.line > 0).collect();
+        let mut functions: Vec<_> = functions.into_values().collect();
         functions.sort();
-        Self { file: name, path, covered: lines(true), uncovered: lines(false), functions }
+        let has_changed = functions
+            .chunk_by(|left, right| (left.line, &left.name) == (right.line, &right.name))
+            .any(|alike| alike.len() > 1 && alike[0].name.as_bytes() != b"<anonymous>");
+        functions.retain(|function| function.line > 0);
+        let (covered, uncovered) = (lines(true), lines(false));
+        Self { file: name, path, covered, uncovered, functions, has_changed }
     }
 
     fn called(&self) -> usize {
@@ -148,6 +155,26 @@ impl Coverage<'_> {
     }
 }
 
+/// The note for files that had run before the trace, and of which no process told.
+fn dormant_files(
+    known: &BTreeSet<Text>,
+    told: &BTreeMap<Text, Gathered>,
+    is_wanted: impl Fn(&Text) -> bool,
+) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let told: HashSet<_> = told.values().map(|file| &file.name).collect();
+    let is_dormant = |file: &&Text| {
+        file.as_bytes().ends_with(b".lua") && !told.contains(file) && is_wanted(file)
+    };
+    let mut names: Vec<_> = known.iter().filter(is_dormant).map(Text::to_string).collect();
+    if let more @ 1.. = names.len().saturating_sub(MOST_NAMED) {
+        names.splice(MOST_NAMED.., [format!("and {} more", render::count(more as u64))]);
+    }
+    (!names.is_empty()).then(|| {
+        format!("Left out, as no process that woke still holds them: {}.", names.join(", "))
+    })
+}
+
 impl Reporter for Coverage<'_> {
     fn subject(&self) -> String {
         "coverage".into()
@@ -163,7 +190,7 @@ impl Reporter for Coverage<'_> {
     fn report(
         &mut self,
         output: &mut dyn Write,
-        Results { mut heading, .. }: Results<'_>,
+        Results { mut heading, known_files, .. }: Results<'_>,
     ) -> Result<()> {
         if self.lost > 0 {
             heading.lost += self.lost;
@@ -173,6 +200,9 @@ impl Reporter for Coverage<'_> {
         let (all, globs) = (std::mem::take(&mut self.files), &self.options.globs);
         let selects =
             |glob: &String, path: &Text| glob_selects(glob.as_bytes(), b"", path.as_bytes(), 0);
+        let is_wanted =
+            |path: &Text| globs.is_empty() || globs.iter().any(|glob| selects(glob, path));
+        heading.notes.extend(dormant_files(known_files, &all, is_wanted));
         let is_unmatched = |glob: &&String| !all.keys().any(|path| selects(glob, path));
         let complaint = |glob| {
             format!("-f '{}' matched no file; trace without -f to see them all", Text::from(glob))
@@ -188,16 +218,25 @@ impl Reporter for Coverage<'_> {
                 .notes
                 .push("No process that ran held code from a file, with line numbers.".into());
         }
-        let is_wanted =
-            |path: &Text| globs.is_empty() || globs.iter().any(|glob| selects(glob, path));
         let files = all.into_iter().filter(|(path, _)| is_wanted(path));
-        let report =
+        let mut report =
             Report { heading, files: files.map(|(path, file)| File::new(path, file)).collect() };
+        let changed = report.files.iter().filter(|file| file.has_changed).map(|file| {
+            format!(
+                "{} seems to have changed between two loads; its versions are merged.",
+                file.file
+            )
+        });
+        report.heading.notes.extend(changed);
         Ok(match self.options.format {
             Format::Text => text::write(output, &report),
             Format::Json => render::json(output, &report),
             Format::Lcov => {
                 report.heading.notes.iter().for_each(|note| say!("{note}"));
+                ensure!(
+                    !report.files.is_empty(),
+                    "a tracefile cannot be empty, so none was written; trace a program that runs"
+                );
                 report.files.iter().try_for_each(|file| lcov::write(output, file))
             }
         }?)
