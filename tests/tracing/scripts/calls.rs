@@ -44,7 +44,7 @@ fn vm_calltime(tracer: Tracer) {
 }
 
 fn vm_slow(tracer: Tracer) {
-    let source = "local function quick() os.execute 'sleep 0.02' end
+    let source = "local function quick() for _ = 1, 1e5 do end end
         local function idle() coroutine.yield() end
         gate()
         local task = coroutine.wrap(idle)
