@@ -27,7 +27,7 @@ use clap::Parser;
 
 /// See where a running Lua program spends its time.
 #[derive(Parser)]
-#[command(version, max_term_width = 80)]
+#[command(version, max_term_width = 80, mut_subcommands(session::with_target_usage))]
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,

@@ -55,6 +55,50 @@ fn open_calls_are_listed_and_a_blocked_thread_loses_nothing() {
 }
 
 #[test]
+fn recursion_inside_an_open_call_is_in_the_total_once() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local function walk(n)
+            if n == 0 then return (os.execute 'sleep 0.1') end
+            walk(n - 1)
+            if n == 5 then gate() end
+        end
+        gate() walk(5) gate()",
+    );
+    let options = [JSON, &["-f", "walk"]].concat();
+    let whole = Vmtrace::attach(&options, target.pid());
+    let early = Vmtrace::attach(&options, target.pid());
+    let mut parts = Vmtrace::attach(&[&options[..], &["-i", "0.02"]].concat(), target.pid());
+    target.advance();
+    let report = early.interrupt().json();
+    let total = row(&report, "walk")["total_ns"].as_u64().unwrap();
+    let duration = report["duration_ns"].as_u64().unwrap();
+    assert!((90_000_000..2 * duration).contains(&total), "{report:#}");
+    parts.wait_for_stdout("total_ns");
+    target.advance();
+
+    let reports = parts.interrupt().json_lines();
+    let rows = reports.iter().flat_map(|report| report["rows"].as_array().unwrap());
+    let sum = rows.map(|row| row["total_ns"].as_u64().unwrap()).sum::<u64>();
+    let whole = row(&whole.interrupt().json(), "walk")["total_ns"].as_u64().unwrap();
+    assert!(sum.abs_diff(whole) < whole / 4, "{sum} is not {whole}: {reports:#?}");
+}
+
+#[test]
+fn files_of_one_name_are_told_apart_and_selected_by_any_path() {
+    require!(Need::Bpf);
+    let source = "for _, folder in ipairs {'db', 'web'} do
+        load('local function setup() end setup()', '@' .. folder .. '/init.lua')()
+    end";
+    let report = Vmtrace::report(&["latency"], source);
+    assert!(report.contains("setup db/init.lua:1") && report.contains("setup web/init.lua:1"));
+    for glob in ["./db/init.lua:1", "/srv/db/init.lua:1"] {
+        let report = Vmtrace::json(&["latency", "-f", glob], source);
+        assert_eq!(row(&report, "setup")["file"], "db/init.lua");
+    }
+}
+
+#[test]
 fn intervals_add_up_to_the_whole() {
     require!(Need::Bpf);
     let mut target =
@@ -163,7 +207,20 @@ fn a_failed_run_leaves_an_existing_file_whole() {
     );
     let missing = scratch.path().join("missing/report");
     let output = run_command(&["-o", missing.to_str().unwrap()], "echo started").code(125);
-    assert_eq!(output.stderr_has("cannot write").stdout, "");
+    assert_eq!(output.stderr_has("cannot write").stderr_has("No such file").stdout, "");
+}
+
+#[test]
+fn a_trace_that_meets_no_vm_names_the_true_cause() {
+    require!(Need::Bpf);
+    let mut early = vmtrace().args(["latency", "-d", "0.01", "--", "cat"]).start();
+    early.wait_for_stderr("trace for longer");
+    early.finish().code(125);
+    // The background job ends with standard input.
+    let script = "exec 3<&0; cat <&3 &";
+    let mut detached = vmtrace().args(["latency", "--", "sh", "-c", script]).start();
+    detached.wait_for_stderr("in the background");
+    detached.finish().code(125);
 }
 
 #[test]
@@ -172,6 +229,12 @@ fn a_wrong_pid_names_the_cause_and_the_cure() {
     trace(i32::MAX as u32).stderr_has("no process has pid").stderr_has("vmtrace list");
     let other = Command::new("cat").start();
     trace(other.pid()).stderr_has("(cat) is not a VM with probes").stderr_has("vmlua");
+
+    let target = Target::start("local p = require 'process' p.join(p.spawn(os.time)) gate()");
+    let threads = std::fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().flatten();
+    let mut threads = threads.map(|thread| thread.file_name().to_str().unwrap().parse().unwrap());
+    trace(threads.find(|thread| *thread != target.pid()).unwrap())
+        .stderr_has(&format!("try -p {}", target.pid()));
 }
 
 #[test]
@@ -203,6 +266,10 @@ fn a_glob_that_matches_nothing_is_an_error() {
     run_command(&["-f", "M.*", "-f", "absent"], script)
         .success()
         .stdout_has("-f 'absent' matched no");
+
+    let target = Target::start("gate()");
+    Vmtrace::attach(&["latency", "-f", "absent", "-i", "0.02"], target.pid())
+        .wait_for_stdout("-f 'absent' matched no");
 }
 
 #[test]
@@ -219,6 +286,7 @@ fn usage_errors_have_status_two() {
     for arguments in mistakes {
         vmtrace().arg("latency").args(arguments).run().code(2).stderr_has("error");
     }
+    vmtrace().arg("log").run().code(2).stderr_has("<FILE:LINE> <EXPR> -- <COMMAND>...");
 }
 
 #[test]

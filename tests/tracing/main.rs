@@ -15,6 +15,7 @@ mod public_probes;
 mod right_answers;
 mod scripts;
 mod serve;
+mod signals;
 mod stacks;
 mod tampering;
 mod top;

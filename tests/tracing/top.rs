@@ -114,6 +114,26 @@ fn it_sorts_filters_and_opens_a_stack_in_a_terminal() {
 }
 
 #[test]
+fn what_a_command_prints_is_shown_once_the_screen_is_given_back() {
+    require!(Need::Bpf, Need::Program("tmux"));
+    let scratch = Scratch::new();
+    let program = "print 'first words' io.stdout:flush() io.stderr:write 'a warning\\n'
+        io.read() print 'last words'";
+    let [vmtrace, vmlua] = ["vmtrace", "vmlua"].map(paths::binary);
+    let (program, fifo) = (scratch.write("main.lua", program), scratch.path().join("fifo"));
+    Command::new("mkfifo").arg(&fifo).run().success();
+    let command = format!("sh -c '{} {} < {}'", vmlua.display(), program.display(), fifo.display());
+    let terminal = Terminal::start(&format!("{} top -- {command}; cat", vmtrace.display()));
+    let input = std::fs::File::options().read(true).write(true).open(fifo).unwrap();
+    terminal.after(&[], |screen| screen.contains("q quit"));
+    terminal.after(&["q"], |screen| {
+        screen.contains("first words\na warning") && screen.contains("the command runs on")
+    });
+    drop(input);
+    terminal.after(&[], |screen| screen.contains("last words"));
+}
+
+#[test]
 fn without_a_terminal_its_pages_count_every_event() {
     require!(Need::Bpf);
     let mut target = Target::start(

@@ -1,10 +1,12 @@
 //! What reports share: untrusted text, numbers for people, and the place that they are written to.
 
+mod labels;
 mod output;
 mod table;
 mod text;
 mod units;
 
+pub use labels::Labels;
 pub use output::Output;
 pub use table::table;
 pub use text::{Text, fit, fit_apart};

@@ -26,6 +26,7 @@ impl Destination {
     fn new_draft(&self) -> io::Result<(File, TempPath)> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let folder = folder.unwrap_or(Path::new("."));
+        fs::metadata(folder)?;
         let mut builder = tempfile::Builder::new();
         let draft = builder.prefix(".vmtrace-").permissions(Permissions::from_mode(0o666));
         // The library's own error names the draft, of which the user has never heard.

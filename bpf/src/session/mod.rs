@@ -4,19 +4,18 @@
 //! command is started, and a command that has started is never harmed by a failure of the trace.
 
 mod options;
+mod signals;
 
 use std::collections::HashSet;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-pub use options::{TraceOptions, seconds, usage_error};
+pub use options::{TraceOptions, seconds, usage_error, with_target_usage};
+pub use signals::Signals;
 
 use crate::reader::Error;
 use crate::render::Output;
@@ -27,6 +26,8 @@ const TICK: Duration = Duration::from_millis(10);
 const GATE_BACKLOG: usize = 4096;
 /// Tells our own failure from the command's.
 const FAILURE_WITH_COMMAND: u8 = 125;
+/// How long a command may outlast its trace before a person is told what the wait is for.
+const SILENT_WAIT: Duration = Duration::from_millis(500);
 
 /// What a tracing command does at each step of a trace.
 pub trait Collector {
@@ -38,7 +39,12 @@ pub trait Collector {
         None
     }
 
-    /// Whether the user has ended the trace by some means other than a signal.
+    /// Whether it draws on the terminal, which would wipe out what a command prints there.
+    fn takes_the_screen(&self) -> bool {
+        false
+    }
+
+    /// Whether the trace has ended by some means other than a signal.
     fn is_done(&self) -> bool {
         false
     }
@@ -112,7 +118,7 @@ struct Session<C> {
     collector: C,
     output: Output,
     finder: Finder,
-    signals: SignalsInfo<WithRawSiginfo>,
+    signals: Signals,
     launch: Option<Launch>,
     vms: Vec<Rc<Vm>>,
     /// The pids of VMs that could not be traced, which a search passes over.
@@ -128,7 +134,7 @@ impl<C: Collector> Session<C> {
         let vm = options.pid.map(|pid| finder.require(pid)).transpose()?;
         let output = Output::open(options.output.as_deref())?;
         // Opening a pipe can block, and signals must end that.
-        let signals = SignalsInfo::new([SIGINT, SIGTERM, SIGHUP])?;
+        let signals = Signals::catch(!options.command.is_empty())?;
         let (collector, vms, notes) = (prepare()?, Vec::new(), Vec::new());
         let mut session = Self {
             collector,
@@ -145,7 +151,9 @@ impl<C: Collector> Session<C> {
             session.attach(vm, false)?;
         }
         if let Some((program, arguments)) = options.command.split_first() {
-            session.launch = Some(Launch::start(program, arguments)?);
+            let holds_output = session.collector.takes_the_screen();
+            let ignored = session.signals.ignored.clone();
+            session.launch = Some(Launch::start(program, arguments, ignored, holds_output)?);
         }
         Ok(session)
     }
@@ -180,7 +188,7 @@ impl<C: Collector> Session<C> {
             let is_over = self.launch.as_mut().map(|launch| launch.status().is_some());
             let now = Instant::now();
             self.detach(|vm| !vm.is_running())?;
-            if self.is_interrupted()
+            if self.signals.is_interrupted(self.launch.as_ref())
                 || self.collector.is_done()
                 || is_over.unwrap_or(self.vms.is_empty())
                 || end.is_some_and(|end| now >= end)
@@ -266,19 +274,6 @@ impl<C: Collector> Session<C> {
         over.iter().try_for_each(|vm| self.collector.detach(vm))
     }
 
-    /// A terminal sends its signals to the command too. One sent to this process alone is passed on.
-    fn is_interrupted(&mut self) -> bool {
-        let mut is_interrupted = false;
-        for signal in self.signals.pending() {
-            is_interrupted = true;
-            if let Some(launch) = self.launch.as_ref().filter(|_| signal.si_code != libc::SI_KERNEL)
-            {
-                launch.signal(signal.si_signo);
-            }
-        }
-        is_interrupted
-    }
-
     fn finish(&mut self, now: Instant) -> Result<()> {
         // A VM that still waits at the gate has run nothing, but one that gave up needs its note.
         for _ in 0..GATE_BACKLOG {
@@ -295,11 +290,7 @@ impl<C: Collector> Session<C> {
             "no VM was traced. {}",
             self.notes.join(" ")
         );
-        ensure!(
-            self.period_start.is_some(),
-            "the command started no VM with probes: run the program with a vmlua that was built \
-             with its default features"
-        );
+        ensure!(self.period_start.is_some(), self.why_no_vm());
         self.report(now, true)?;
         self.collector.conclude()
     }
@@ -312,17 +303,38 @@ impl<C: Collector> Session<C> {
         self.output.commit()
     }
 
+    fn why_no_vm(&mut self) -> &'static str {
+        if self.launch.as_mut().is_some_and(|launch| launch.status().is_none()) {
+            "the trace ended before the command had started a VM with probes: trace for longer, \
+             and check that the program is run with vmlua"
+        } else if Launch::has_left_processes() {
+            "the command started no VM with probes before it ended, but left processes in the \
+             background: make it wait for them, or trace the VM with -p"
+        } else {
+            "the command started no VM with probes: run the program with a vmlua that was built \
+             with its default features"
+        }
+    }
+
     /// Lets the command run on untraced, and returns its exit status; 0 if there is none.
     fn await_command(mut self) -> u8 {
         self.launch.iter_mut().for_each(Launch::close_gate);
         let _ = self.detach(|_| true);
-        while let Some(launch) = &mut self.launch {
-            if let Some(status) = launch.status() {
+        let Self { collector, launch: Some(mut launch), mut signals, .. } = self else { return 0 };
+        // It may still have the screen.
+        drop(collector);
+        let mut explain_at = io::stderr().is_terminal().then(|| Instant::now() + SILENT_WAIT);
+        loop {
+            let status = launch.status();
+            launch.show_held_output();
+            if let Some(status) = status {
                 return status;
             }
+            if explain_at.take_if(|due| Instant::now() >= *due).is_some() {
+                say!("The trace is over, and the command runs on. Ctrl-C interrupts it.");
+            }
             std::thread::sleep(TICK);
-            self.is_interrupted();
+            signals.is_interrupted(Some(&launch));
         }
-        0
     }
 }

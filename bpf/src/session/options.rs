@@ -43,6 +43,22 @@ impl TraceOptions {
     }
 }
 
+/// Gives a command that has [`TraceOptions`] a usage line for each kind of target. The one that clap
+/// would write leaves out the `--`, and puts the command before the other arguments.
+pub fn with_target_usage(command: clap::Command) -> clap::Command {
+    if !command.get_positionals().any(clap::Arg::is_last_set) {
+        return command;
+    }
+    let mut start = format!("vmtrace {} [OPTIONS]", command.get_name());
+    for argument in command.get_positionals().filter(|argument| !argument.is_last_set()) {
+        let is_list = matches!(argument.get_action(), clap::ArgAction::Append);
+        for name in argument.get_value_names().unwrap_or_default() {
+            start += &format!(" <{name}>{}", if is_list { "..." } else { "" });
+        }
+    }
+    command.override_usage(format!("{start} -p <PID>\n       {start} -- <COMMAND>..."))
+}
+
 /// Parses a positive number of seconds.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     const TEN_YEARS: f64 = 3.2e8;

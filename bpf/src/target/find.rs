@@ -112,6 +112,10 @@ impl Finder {
 
     /// The VM that the user has named, or an error with the cause and the cure.
     pub fn require(&mut self, pid: i32) -> Result<Vm> {
+        let owner = Process::new(pid).and_then(|thread| thread.status()).map(|status| status.tgid);
+        if let Some(owner) = owner.ok().filter(|owner| *owner != pid) {
+            bail!("{pid} is a thread of pid {owner}, and a VM is traced whole: try -p {owner}");
+        }
         for _ in 0..START_TRIES {
             if let Some(vm) = self.find(pid)? {
                 return Ok(vm);

@@ -6,7 +6,8 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -35,6 +36,8 @@ pub struct Launch {
     gate: Option<UnixListener>,
     next_search: Instant,
     status: Option<u8>,
+    /// What the command has printed for the terminal, from where it is still to be shown.
+    held_output: Option<File>,
 }
 
 pub enum Arrival {
@@ -63,7 +66,12 @@ impl fmt::Display for Miss {
 }
 
 impl Launch {
-    pub fn start(program: &OsString, arguments: &[OsString]) -> Result<Self> {
+    pub fn start(
+        program: &OsString,
+        arguments: &[OsString],
+        ignored_signals: Vec<i32>,
+        holds_output: bool,
+    ) -> Result<Self> {
         let name = format!("vmtrace-{:016x}", crate::kernel::random_token()?);
         let gate = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
             .context("cannot make the socket at which the command's VMs wait")?;
@@ -73,8 +81,16 @@ impl Launch {
         let outer_gates = std::env::var(GATE_VARIABLE).unwrap_or_default();
         let mut command = Command::new(program);
         let files = super::allow_many_files();
-        // SAFETY: it makes one system call.
-        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, files)?)) };
+        // SAFETY: it only makes system calls.
+        unsafe {
+            command.pre_exec(move || {
+                ignored_signals.iter().for_each(|signal| _ = libc::signal(*signal, libc::SIG_IGN));
+                Ok(setrlimit(Resource::Nofile, files)?)
+            })
+        };
+        let held_output = holds_output.then(|| hold_output(&mut command)).transpose().context(
+            "cannot keep the command's output for later; set TMPDIR to a folder that you may write",
+        )?;
         let child = command
             .args(arguments)
             .env(GATE_VARIABLE, format!("{name}:{outer_gates}"))
@@ -85,7 +101,7 @@ impl Launch {
         let next_search = Instant::now() + SEARCH_INTERVAL;
         let pid = Pid::from_child(&child);
         let end = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok();
-        Ok(Self { pid, end, gate: Some(gate), next_search, status: None })
+        Ok(Self { pid, end, gate: Some(gate), next_search, status: None, held_output })
     }
 
     /// Waits at most `timeout`, and not past the command's end, for a VM to come to the gate.
@@ -128,6 +144,17 @@ impl Launch {
         self.gate = None;
     }
 
+    /// Whether processes of a command that has ended are still running.
+    pub fn has_left_processes() -> bool {
+        !descendants(rustix::process::getpid().as_raw_pid()).is_empty()
+    }
+
+    pub fn show_held_output(&mut self) {
+        if let Some(held) = &mut self.held_output {
+            let _ = io::copy(held, &mut io::stdout()).and_then(|_| io::stdout().flush());
+        }
+    }
+
     pub fn signal(&self, signal: i32) {
         if let (None, Some(signal)) = (self.status, Signal::from_named_raw(signal)) {
             // The command is not reaped yet, so the pid is still its own.
@@ -150,6 +177,16 @@ impl Launch {
             }
         }
     }
+}
+
+/// Sends to a file what the command would print on the terminal, and opens that for reading.
+fn hold_output(command: &mut Command) -> io::Result<File> {
+    let file = tempfile::Builder::new().prefix("vmtrace-").append(true).tempfile()?;
+    if io::stderr().is_terminal() {
+        command.stderr(file.as_file().try_clone()?);
+    }
+    command.stdout(file.as_file().try_clone()?);
+    file.reopen()
 }
 
 fn is_descendant(mut pid: i32) -> ProcResult<bool> {

@@ -55,13 +55,20 @@ impl Slot {
 
 plain!(Slot { accepted, since, kinds, flags, globs_length, payload_length, globs, payload });
 
-/// Whether a glob matches a function's name, its file or `file:line`. `*` matches any bytes and
-/// `?` any one. Leading directories of the file may be left out.
+/// Whether a glob matches a function's name, its file or `file:line`. `*` matches any text and
+/// `?` any one character. Leading directories of the file may be left out, and those of a file that
+/// has a relative name may be given, from the root.
 pub fn glob_selects(glob: &[u8], name: &[u8], file: &[u8], line: u32) -> bool {
     let place = [file, format!(":{line}").as_bytes()].concat();
     let mut starts = (0..file.len()).filter(|&start| start == 0 || file[start - 1] == b'/');
+    let path = glob.strip_prefix(b"./").unwrap_or(glob);
+    let is_whole_path_of = |relative: &[u8]| {
+        let folder = glob.strip_suffix(relative.strip_prefix(b"./").unwrap_or(relative));
+        folder.is_some_and(|folder| folder.starts_with(b"/") && folder.ends_with(b"/"))
+    };
     matches(glob, name)
-        || starts.any(|start| matches(glob, &file[start..]) || matches(glob, &place[start..]))
+        || starts.any(|start| matches(path, &file[start..]) || matches(path, &place[start..]))
+        || (!file.is_empty() && (is_whole_path_of(file) || is_whole_path_of(&place)))
 }
 
 /// Only the latest star is ever retried, which bounds the work by the product of the lengths.
@@ -74,8 +81,12 @@ fn matches(mut glob: &[u8], mut text: &[u8]) -> bool {
                 glob = rest;
                 retry = Some((glob, text));
             }
-            ([wanted, rest @ ..], [byte, tail @ ..]) if wanted == byte || *wanted == b'?' => {
-                (glob, text) = (rest, tail);
+            ([b'?', rest @ ..], [_, tail @ ..]) => {
+                let continuation = tail.iter().take_while(|byte| **byte & 0xc0 == 0x80).count();
+                (glob, text) = (rest, &tail[continuation..]);
+            }
+            ([wanted, rest @ ..], [byte, tail @ ..]) if wanted == byte => {
+                (glob, text) = (rest, tail)
             }
             _ => {
                 let Some((after_star, [_, tail @ ..])) = retry else { return false };
@@ -93,12 +104,12 @@ mod tests {
 
     use super::*;
 
-    fn by_definition(glob: &[u8], text: &[u8]) -> bool {
+    fn by_definition(glob: &[char], text: &[char]) -> bool {
         match glob {
             [] => text.is_empty(),
-            [b'*', rest @ ..] => (0..=text.len()).any(|skip| by_definition(rest, &text[skip..])),
+            ['*', rest @ ..] => (0..=text.len()).any(|skip| by_definition(rest, &text[skip..])),
             [wanted, rest @ ..] => {
-                text.first().is_some_and(|byte| byte == wanted || *wanted == b'?')
+                text.first().is_some_and(|first| first == wanted || *wanted == '?')
                     && by_definition(rest, &text[1..])
             }
         }
@@ -110,7 +121,10 @@ mod tests {
         for glob in ["M.encode", "M.*", "*code", "json.lua", "lib/*", "json.lua:12", "*:1?"] {
             assert!(selects(glob), "{glob}");
         }
-        for glob in ["encode", "son.lua", "json.lua:1", "lib", ""] {
+        for glob in ["./lib/json.lua", "./lib/*", "/srv/lib/json.lua", "/srv/lib/json.lua:12"] {
+            assert!(selects(glob), "{glob}");
+        }
+        for glob in ["encode", "son.lua", "json.lua:1", "lib", "", "/srv/*", "/srv/json.lua"] {
             assert!(!selects(glob), "{glob}");
         }
     }
@@ -118,9 +132,9 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
         #[test]
-        fn matching_agrees_with_the_definition(glob in "[ab*?]{0,6}", text in "[ab]{0,8}") {
-            let (glob, text) = (glob.as_bytes(), text.as_bytes());
-            prop_assert_eq!(matches(glob, text), by_definition(glob, text));
+        fn matching_agrees_with_the_definition(glob in "[a世*?]{0,6}", text in "[a世]{0,8}") {
+            let expected = by_definition(&Vec::from_iter(glob.chars()), &Vec::from_iter(text.chars()));
+            prop_assert_eq!(matches(glob.as_bytes(), text.as_bytes()), expected);
         }
     }
 }

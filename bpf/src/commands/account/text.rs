@@ -34,9 +34,13 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
         for members in rows.chunks(if rows.len() <= FEW { 1 } else { rows.len() }) {
             let ProcessRow { os_pid, process, identity, .. } = members[0];
             let vm = if has_many_vms { format!("{os_pid}:") } else { String::new() };
+            // There is room for a name or a place, and not for both.
+            let whole = identity.to_string();
+            let name = whole.strip_prefix("<anonymous> ");
+            let name = name.map_or_else(|| identity.name.to_string(), String::from);
             let label = match members.len() {
-                1 => format!("{vm}{process} {}", identity.name),
-                many => format!("{vm}{} x{}", identity.name, count(many as u64)),
+                1 => format!("{vm}{process} {name}"),
+                many => format!("{vm}{name} x{}", count(many as u64)),
             };
             let mut states = States::default();
             members.iter().for_each(|row| states.merge(&row.states));

@@ -18,7 +18,7 @@ use crate::reader::Identity;
 use crate::render::{self, Format, Text};
 use crate::session::{self, Collector, Period, TraceOptions, usage_error};
 use crate::target::Vm;
-use report::{Open, Report};
+use report::{Advances, Open, Report};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -109,6 +109,7 @@ pub fn run(options: &Options) -> ExitCode {
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
             unmatched: options.globs.clone(),
             near_miss: None,
+            advances: Advances::default(),
             before_attach: 0,
             open: Vec::new(),
             notes: Vec::new(),
@@ -121,8 +122,9 @@ struct Latency<'a> {
     aggregator: Aggregator,
     /// The globs that are not yet known to match any function.
     unmatched: Vec<String>,
-    /// A function whose name contains such a glob.
+    /// The shortest name that contains such a glob.
     near_miss: Option<Text>,
+    advances: Advances,
     /// These three are for the next report.
     before_attach: u64,
     open: Vec<Open>,
@@ -157,11 +159,12 @@ impl Latency<'_> {
             let name = identity.name.to_string().to_lowercase();
             self.unmatched.iter().any(|glob| name.contains(&glob.trim_matches('*').to_lowercase()))
         };
-        self.near_miss = known.iter().find(is_near).map(|identity| identity.name.clone());
+        let names = known.iter().filter(is_near).map(|identity| &identity.name);
+        self.near_miss = names.min_by_key(|name| (name.as_bytes().len(), *name)).cloned();
     }
 
-    /// Fails if no glob matched, and notes those that did not if others did.
-    fn check_globs(&self, report: &mut Report) -> Result<()> {
+    /// Notes the globs that have not matched. At the end, it fails if that is all of them.
+    fn check_globs(&self, report: &mut Report, is_last: bool) -> Result<()> {
         if self.unmatched.is_empty() {
             return Ok(());
         }
@@ -172,7 +175,7 @@ impl Latency<'_> {
             None => "give a name, a file or FILE:LINE, or trace without -f to see the names".into(),
         };
         let problem = format!("{} matched no function that has run: {cure}", globs.join(" and "));
-        if self.unmatched.len() == self.options.globs.len() && report.lost == 0 {
+        if is_last && self.unmatched.len() == self.options.globs.len() && report.lost == 0 {
             report.notes.iter().for_each(|note| say!("{note}"));
             bail!(problem);
         }
@@ -227,20 +230,23 @@ impl Collector for Latency<'_> {
     }
 
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
+        // In this order, a call that ends meanwhile is not reported as both ended and open.
+        let harvest = self.aggregator.harvest()?;
         self.look_at_open(|_| true);
         let mut report = Report::new(
             self.options,
-            self.aggregator.harvest()?,
+            harvest,
             period,
             std::mem::take(&mut self.open),
+            &mut self.advances,
         );
         report.before_attach += std::mem::take(&mut self.before_attach);
         report.notes.append(&mut self.notes);
         report.rows.iter().for_each(|row| self.note_match(&row.identity));
         report.open.iter().for_each(|open| self.note_match(&open.identity));
-        if period.is_last {
-            self.check_globs(&mut report)?;
-        }
+        let vms: Vec<_> = self.aggregator.leases().map(|lease| lease.vm.clone()).collect();
+        vms.iter().for_each(|vm| self.match_known_functions(vm));
+        self.check_globs(&mut report, period.is_last)?;
         match self.options.format {
             Format::Json => render::json(output, &report)?,
             Format::Text => text::write(output, &report, self.options)?,

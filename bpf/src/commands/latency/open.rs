@@ -23,11 +23,13 @@ fn calls(lease: &Lease) -> Result<Vec<Open>> {
     let now = reader.root.clock.now();
     let ours =
         calls.iter().filter(|call| call.audience & 1 << lease.slot != 0 && call.started >= since);
-    let open = ours.map(|call| Open {
-        os_pid: lease.vm.pid,
-        identity: reader.identity(call.function),
-        count: 1,
-        wall_ns: Some(now.saturating_sub(call.started)),
+    let open = ours.map(|call| {
+        let age = now.saturating_sub(call.started);
+        Open {
+            wall_ns: Some(age),
+            outermost_ns: if call.outermost & 1 << lease.slot != 0 { age } else { 0 },
+            ..Open::new(lease.vm.pid, reader.identity(call.function), 1)
+        }
     });
     Ok(Open::grouped(open))
 }
@@ -39,7 +41,7 @@ fn messages(vm: &Vm) -> Result<Vec<Open>> {
         // The word belongs to something else once the process has gone.
         if count > 0 && reader.read::<u64>(address)? == process.id {
             let identity = reader.process_identity(&process);
-            open.push(Open { os_pid: vm.pid, identity, count, wall_ns: None });
+            open.push(Open::new(vm.pid, identity, count));
         }
     }
     Ok(open)

@@ -1,7 +1,7 @@
 //! The report of `latency`, in the shape of its JSON.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -40,6 +40,32 @@ pub struct Open {
     /// The age of the oldest call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wall_ns: Option<u64>,
+    /// The sum of the ages of the calls that are inside no other call of the function.
+    #[serde(skip)]
+    pub outermost_ns: u64,
+}
+
+/// For each recursive function, how much of its open calls earlier reports have counted.
+#[derive(Default)]
+pub struct Advances(HashMap<(i32, Identity), u64>);
+
+impl Advances {
+    /// A total is made of outermost calls. Those that ended inside one that is still open would be
+    /// in no total, so the open one counts for its time so far, and for the rest once it ends.
+    fn settle(&mut self, rows: &mut [Row], open: &[Open]) {
+        let age = |open: &Open| ((open.os_pid, open.identity.clone()), open.outermost_ns);
+        let ages: HashMap<_, _> = open.iter().map(age).collect();
+        for row in rows {
+            let key = (row.os_pid, row.identity.clone());
+            let due = row.total_ns.saturating_add(ages.get(&key).copied().unwrap_or(0));
+            let advance = self.0.remove(&key).unwrap_or(0);
+            let total_ns = due.saturating_sub(advance).min(row.sum_ns);
+            if ages.contains_key(&key) {
+                self.0.insert(key, advance.saturating_add(total_ns).saturating_sub(row.total_ns));
+            }
+            row.total_ns = total_ns;
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -53,6 +79,9 @@ pub struct Row {
     pub self_ns: Option<u64>,
     /// The sum on the chosen clock, without calls inside another call of the same function.
     pub total_ns: u64,
+    /// The same with them.
+    #[serde(skip)]
+    sum_ns: u64,
     #[serde(flatten)]
     pub detail: Detail,
     pub mean_ns: u64,
@@ -79,16 +108,26 @@ fn buckets<S: Serializer>(histogram: &Histogram, serializer: S) -> Result<S::Ok,
 }
 
 impl Report {
-    pub fn new(options: &Options, harvest: Harvest, period: &Period, mut open: Vec<Open>) -> Self {
+    pub fn new(
+        options: &Options,
+        harvest: Harvest,
+        period: &Period,
+        mut open: Vec<Open>,
+        advances: &mut Advances,
+    ) -> Self {
         let (mut rows, mut before_attach) = (Vec::new(), 0);
         for (key, statistics) in harvest.rows {
             before_attach += statistics.before_attach;
             if key.kind == RecordKind::Undelivered as u32 {
                 let Key { os_pid, identity, .. } = key;
-                open.push(Open { os_pid, identity, count: statistics.sums[0], wall_ns: None });
+                open.push(Open::new(os_pid, identity, statistics.sums[0]));
             } else if statistics.histogram.count() > 0 {
                 rows.push(Row::new(options, key, statistics));
             }
+        }
+        let open = Open::grouped(open);
+        if options.of == Of::Calls {
+            advances.settle(&mut rows, &open);
         }
         rows.sort_by_cached_key(|row| {
             (Reverse(row.self_ns.unwrap_or(row.total_ns)), row.os_pid, row.identity.clone())
@@ -103,7 +142,7 @@ impl Report {
             before_attach,
             overhead_ns: harvest.kernel_ns + events.saturating_mul(event_cost_ns()),
             notes: period.notes.clone(),
-            open: Open::grouped(open),
+            open,
             rows,
         }
     }
@@ -151,6 +190,7 @@ impl Row {
             self_ns: options.has_self_time().then_some(third),
             // Self times never overlap, so recursion does not inflate their sum.
             total_ns: if options.clock == Clock::Own { sum } else { outermost },
+            sum_ns: sum,
             detail,
             mean_ns: sum / histogram.count(),
             p50_ns: histogram.percentile(50),
@@ -163,16 +203,21 @@ impl Row {
 }
 
 impl Open {
+    pub fn new(os_pid: i32, identity: Identity, count: u64) -> Self {
+        Self { os_pid, identity, count, wall_ns: None, outermost_ns: 0 }
+    }
+
     /// One entry for each function or receiver: the oldest first, then the most numerous.
     pub fn grouped(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut groups = BTreeMap::<_, (u64, Option<u64>)>::new();
+        let mut groups = BTreeMap::new();
         for entry in entries {
-            let (count, oldest) = groups.entry((entry.os_pid, entry.identity)).or_default();
-            (*count, *oldest) = (count.saturating_add(entry.count), entry.wall_ns.max(*oldest));
+            let group = groups.entry((entry.os_pid, entry.identity.clone()));
+            let group = group.or_insert_with(|| Self::new(entry.os_pid, entry.identity, 0));
+            group.count = group.count.saturating_add(entry.count);
+            group.wall_ns = group.wall_ns.max(entry.wall_ns);
+            group.outermost_ns = group.outermost_ns.saturating_add(entry.outermost_ns);
         }
-        let entry =
-            |((os_pid, identity), (count, wall_ns))| Self { os_pid, identity, count, wall_ns };
-        let mut entries: Vec<Self> = groups.into_iter().map(entry).collect();
+        let mut entries: Vec<Self> = groups.into_values().collect();
         entries.sort_by_key(|entry| Reverse((entry.wall_ns, entry.count)));
         entries
     }

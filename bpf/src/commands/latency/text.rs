@@ -6,7 +6,7 @@ use super::report::{Detail, Report, Row};
 use super::{Of, Options};
 use crate::kernel::Clock;
 use crate::reader::Identity;
-use crate::render::{self, count, duration, size, table, wrapped};
+use crate::render::{self, Labels, count, duration, size, table, wrapped};
 
 const HISTOGRAMS: usize = 3;
 const OPEN_ROWS: usize = 10;
@@ -25,8 +25,11 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
     let mut pids =
         report.rows.iter().map(|row| row.os_pid).chain(report.open.iter().map(|open| open.os_pid));
     let has_many_pids = pids.next().is_some_and(|first| pids.any(|pid| pid != first));
+    let identities = report.rows.iter().map(|row| &row.identity);
+    let labels = Labels::new(identities.chain(report.open.iter().map(|open| &open.identity)));
     let label = |pid: i32, identity: &Identity| {
-        if has_many_pids { format!("[{pid}] {identity}") } else { identity.to_string() }
+        let label = labels.of(identity);
+        if has_many_pids { format!("[{pid}] {label}") } else { label }
     };
     let (subject, span) = (subject(options.of), duration(report.duration_ns));
     let clock = match options.clock {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::kernel::sampler::{Activity, Slice, Stack, pseudo_frame};
 use crate::observe::{Findings, Summary, share};
 use crate::reader::Identity;
-use crate::render::{count, duration};
+use crate::render::{Labels, count, duration};
 
 /// A stack's state while it is on a CPU. The others are named as `account` names them.
 const ON_CPU: &str = "cpu";
@@ -157,16 +157,11 @@ impl Profile {
         let samples: Vec<u64> = share(total, stacks.iter().map(|stack| stack.ns)).collect();
         stacks.iter_mut().zip(samples).for_each(|(stack, samples)| stack.samples = samples);
 
-        let mut uses = HashMap::<String, u32>::new();
-        identities.iter().for_each(|identity| *uses.entry(identity.to_string()).or_default() += 1);
-        let frame = |identity: &Identity| {
-            let Identity { name, file, line } = identity;
-            let short = identity.to_string();
-            Frame {
-                label: if uses[&short] == 1 { short } else { format!("{name} {file}:{line}") },
-                is_wait: waits.values().any(|wait| **wait == *identity),
-                identity: identity.clone(),
-            }
+        let labels = Labels::new(identities.iter().copied());
+        let frame = |identity: &Identity| Frame {
+            label: labels.of(identity),
+            is_wait: waits.values().any(|wait| **wait == *identity),
+            identity: identity.clone(),
         };
         let frames = identities.into_iter().map(frame).collect();
         let mut profile = Self { is_wall, hz, summary, frames, stacks };

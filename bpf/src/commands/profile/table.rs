@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::model::{Profile, Row, Tally, Weighted};
 use crate::reader::Identity;
-use crate::render::{SCHEMA, count, duration, percent, table, wrapped};
+use crate::render::{Labels, SCHEMA, count, duration, percent, table, wrapped};
 
 pub fn write(
     output: &mut dyn Write,
@@ -41,9 +41,10 @@ pub fn write(
 fn functions(output: &mut dyn Write, rows: Vec<Row>, total: u64, top: usize) -> io::Result<()> {
     let is_shown = |(index, row): &(usize, Row)| *index < top || row.identity.is_pseudo();
     let (shown, rest): (Vec<_>, Vec<_>) = rows.into_iter().enumerate().partition(is_shown);
+    let labels = Labels::new(shown.iter().chain(&rest).map(|(_, row)| &row.identity));
     let cells = |ns| [percent(ns, total), duration(ns)];
     let lines = shown.iter().map(|(_, row)| {
-        (row.identity.to_string(), [cells(row.self_ns), cells(row.total_ns)].concat())
+        (labels.of(&row.identity), [cells(row.self_ns), cells(row.total_ns)].concat())
     });
     let others = (!rest.is_empty()).then(|| {
         let own = rest.iter().fold(0u64, |sum, (_, row)| sum.saturating_add(row.self_ns));

@@ -10,16 +10,13 @@ mod metrics;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vmtrace_provider::layout::RecordKind;
 
 use crate::kernel::{Aggregator, Clock, Request};
-use crate::session::{self, usage_error};
+use crate::session::{self, Signals, usage_error};
 use fleet::Fleet;
 use metrics::{Metrics, Of};
 
@@ -79,10 +76,7 @@ impl Options {
         if !self.globs.is_empty() && !self.of.contains(&Of::Calls) {
             usage_error("-f selects functions, so --of must include calls");
         }
-        let is_interrupted = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, is_interrupted.clone())?;
-        }
+        let mut signals = Signals::catch(false)?;
         crate::target::allow_many_files();
         let mut fleet = Fleet::new(&self.pids, &self.executables)?;
         let server = http::Server::start(self.listen)?;
@@ -92,7 +86,7 @@ impl Options {
         self.announce(server.address());
 
         let (started, mut harvested_at) = (Instant::now(), Instant::now());
-        while !is_interrupted.load(Ordering::Relaxed)
+        while !signals.is_interrupted(None)
             && self.duration.is_none_or(|duration| started.elapsed() < duration)
         {
             let scrape = server.next_scrape(TICK);

@@ -77,6 +77,10 @@ impl Collector for Top<'_> {
         Some(self.options.interval)
     }
 
+    fn takes_the_screen(&self) -> bool {
+        self.is_live
+    }
+
     fn is_done(&self) -> bool {
         self.view.has_quit
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::gather::{Page, ProcessId, ProcessRow};
-use crate::render::{count, duration, fit, fit_apart, percent, size};
+use crate::render::{Labels, count, duration, fit, fit_apart, percent, size};
 
 const KEYS: &str = "q quit  Up/Down select  Enter stack  s sort  t self/total  / filter";
 const STACK_KEYS: &str = "q quit  Up/Down scroll  Esc back";
@@ -188,8 +188,9 @@ impl View {
     }
 
     fn add_functions(&self, lines: &mut Vec<Line>, page: &Page, columns: usize, room: usize) {
+        let labels = Labels::new(page.functions.iter().map(|row| &row.identity));
         let mut rows: Vec<_> =
-            page.functions.iter().filter(|row| self.admits(|| row.identity.to_string())).collect();
+            page.functions.iter().filter(|row| self.admits(|| labels.of(&row.identity))).collect();
         rows.sort_by_key(|row| Reverse(if self.is_by_total { row.total_ns } else { row.self_ns }));
         let width = columns.saturating_sub(FUNCTION_COLUMNS);
         let mut add = |name: &str, own: &str, total: &str, style| {
@@ -198,7 +199,7 @@ impl View {
         };
         let (own, total) = (marked("SELF", !self.is_by_total), marked("TOTAL", self.is_by_total));
         add("FUNCTION", &own, &total, Style::Heading);
-        let names: Vec<_> = rows.iter().take(room).map(|row| row.identity.to_string()).collect();
+        let names: Vec<_> = rows.iter().take(room).map(|row| labels.of(&row.identity)).collect();
         for (row, name) in rows.iter().zip(fit_apart(&names, width)) {
             let [own, total] = [row.self_ns, row.total_ns].map(|ns| percent(ns, page.duration_ns));
             add(&name, &own, &total, Style::Plain);

@@ -1,0 +1,53 @@
+//! Which signals end a trace, and which belong to the command.
+
+use std::io;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use crate::target::Launch;
+
+const ENDING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+/// These are passed on to a command, and the trace goes on.
+const THE_COMMANDS: [i32; 3] = [SIGQUIT, SIGUSR1, SIGUSR2];
+
+pub struct Signals {
+    arrivals: SignalsInfo<WithRawSiginfo>,
+    /// Those that this process was started ignoring, as its command must be too.
+    pub ignored: Vec<i32>,
+}
+
+impl Signals {
+    pub fn catch(has_command: bool) -> io::Result<Self> {
+        let all = ENDING.into_iter().chain(THE_COMMANDS.into_iter().filter(|_| has_command));
+        let ignored: Vec<_> = all.clone().filter(|signal| is_ignored(*signal)).collect();
+        // `nohup` is obeyed. An ignored SIGINT is caught all the same: a shell starts every
+        // background job so, and scripts end a trace with `kill -INT`.
+        let caught = all.filter(|signal| *signal != SIGHUP || !ignored.contains(signal));
+        Ok(Self { arrivals: SignalsInfo::new(caught)?, ignored })
+    }
+
+    /// Whether one that ends the trace has come since the last call.
+    ///
+    /// A terminal sends its signals to the command too. Any other is passed on.
+    pub fn is_interrupted(&mut self, launch: Option<&Launch>) -> bool {
+        let mut is_interrupted = false;
+        for signal in self.arrivals.pending() {
+            is_interrupted |= ENDING.contains(&signal.si_signo);
+            if let Some(launch) = launch.filter(|_| signal.si_code != libc::SI_KERNEL) {
+                launch.signal(signal.si_signo);
+            }
+        }
+        is_interrupted
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
