@@ -41,6 +41,8 @@ SECTIONS {
 
     /* C's start-up code, which lies beside the linker's own. */
     *crt*.o(.text)
+    KEEP(*(SORT_NONE(.init)))
+    KEEP(*(SORT_NONE(.fini)))
     *libc_nonshared.a:(.text)
   }
 } INSERT AFTER .text;

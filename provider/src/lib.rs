@@ -82,5 +82,5 @@ with_probes! {
     pub use status::{Stamp, Status};
     pub use timeline::Ending;
     pub use turns::Worker;
-    pub use worker::set_idle;
+    pub use worker::{follow_forks, set_idle};
 }

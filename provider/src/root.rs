@@ -56,8 +56,6 @@ pub fn init(runtime: Runtime<'_>) {
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.
         unsafe { libc::atexit(at_exit) };
-        // SAFETY: the handler makes one system call and one store.
-        unsafe { libc::pthread_atfork(None, None, Some(worker::after_fork)) };
         for gate in std::env::var(GATE_VARIABLE).unwrap_or_default().split_terminator(':') {
             // A gate that cannot be reached belongs to a tracer that has finished.
             let _ = wait_at(gate);

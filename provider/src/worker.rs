@@ -4,8 +4,8 @@
 //! writes an entry's batches, so adding a record needs no lock.
 
 use std::cell::Cell;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, Once};
 
 use crate::layout::{BATCH_RECORDS, Batch, PacketKind, Record, RecordKind, Worker, WorkerState};
 use crate::root::ROOT;
@@ -59,12 +59,18 @@ fn enrol() -> &'static Shared<Worker> {
     worker
 }
 
-/// The one thread of a child of `fork` keeps its entry, and has a new id.
-pub extern "C" fn after_fork() {
-    if let Some(worker) = CURRENT.get() {
-        // SAFETY: the call has no precondition.
-        field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
+/// Lets a child of `fork` be profiled. Call it, any number of times, before anything can fork.
+pub fn follow_forks() {
+    /// The child's one thread keeps its entry, and has a new id.
+    extern "C" fn in_child() {
+        if let Some(worker) = CURRENT.get() {
+            // SAFETY: the call has no precondition.
+            field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
+        }
     }
+    static DONE: Once = Once::new();
+    // SAFETY: the handler makes one system call and one store.
+    DONE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
 /// Says that this thread begins or ends a wait for work.

@@ -75,6 +75,8 @@ end
 -- Sleeps for COUNT milliseconds, after every worker has started.
 function workloads.rest(count)
   spinners(64, 1000000)
+  -- The kernel charges a thread that is still running late, for work from before the rest.
+  process.sleep(0.05)
   local before = os.clock()
   process.sleep(count / 1000)
   print(os.clock() - before)

@@ -22,6 +22,8 @@ pub struct CodeTrace {}
 
 pub fn command_started() {}
 
+pub fn opening_library() {}
+
 pub fn process_created(_global: &Global) {}
 
 pub fn state_created(_global: &Global) {}

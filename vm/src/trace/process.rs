@@ -49,6 +49,11 @@ pub fn command_started() {
     provider::stacks_on_signal();
 }
 
+/// Only C code can fork, so other programs are spared the pages of libc that this takes.
+pub fn opening_library() {
+    provider::follow_forks();
+}
+
 /// The process has its main coroutine, and has run nothing.
 pub fn process_created(global: &Global) {
     global.trace.provider().show(global.words());

@@ -29,6 +29,7 @@ fn checked(address: *mut c_void, is_opened: bool) -> Result<*mut c_void, Failure
 pub fn load(lua: &Lua, path: &CStr, symbol: &[u8]) -> Result<Result<Value, Failure>> {
     let only_links = symbol.starts_with(b"*");
     let flags = libc::RTLD_NOW | if only_links { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
+    crate::trace::opening_library();
     // SAFETY: a script that loads a library trusts it.
     let library = lua.blocking(|| checked(unsafe { libc::dlopen(path.as_ptr(), flags) }, false));
     Ok(library.and_then(|library| {
