@@ -7,7 +7,7 @@ use harness::{Need, Run, Scratch, lua_command, paths, vmlua};
 
 use crate::Bench;
 use crate::callgrind::{control_build, instructions};
-use crate::measure::{Sample, interleaved_by, program, sample};
+use crate::measure::{Sample, interleaved_by, program, rounds, sample};
 use crate::report::Goal;
 
 /// A workload, what it counts, and how many of them.
@@ -119,9 +119,18 @@ fn cores(bench: &mut Bench) {
     let mut twice = lua_command("sh");
     twice.args(["-c", r#""$0" "$@" & "$0" "$@" && wait $!"#]).arg(paths::binary("vmlua"));
     let apart = with_workers(workload(twice, "spin", TURNS / 2), "1");
+    let [ones, twos, aparts] = rounds(5 * bench.runs, [one, two, apart]);
     let [one, two, apart] =
-        interleaved_by(5 * bench.runs, [one, two, apart], seconds).map(|run| run.wall_seconds);
+        [&ones, &twos, &aparts].map(|runs| runs.iter().map(seconds).fold(f64::MAX, f64::min));
+    // Where each core's speed drifts, one core is at its best more often than both are.
+    let [usual_two, usual_apart] = [twos, aparts].map(|runs| {
+        let ratio = |(one, other): (&Sample, &Sample)| seconds(one) / seconds(other);
+        let mut ratios: Vec<_> = ones.iter().zip(&runs).map(ratio).collect();
+        ratios.sort_by(f64::total_cmp);
+        ratios[ratios.len() / 2]
+    });
     println!("CPU-bound processes: {one:.3} s with one worker, {two:.3} s with two");
     println!("two separate VMs take {apart:.3} s, which is {:.2} times as fast", one / apart);
+    println!("in the median round, two workers give {usual_two:.2}x and two VMs {usual_apart:.2}x");
     bench.report.target("speed on two cores against one", one / two, "x", Goal::AtLeast(1.8));
 }
