@@ -69,7 +69,7 @@ fn counts_and_coverage_agree_with_a_line_hook() {
     let scratch = layouts();
     let (expected, [ran, never]) = (hook_counts(vmlua(), &scratch), covered(&scratch));
     assert_eq!(ran, expected.keys().cloned().collect::<Vec<_>>());
-    assert!(ran.len() > 1000 && never.len() > 10, "{} and {}", ran.len(), never.len());
+    assert!(ran.len() > 1000 && never.len() > 20, "{} and {}", ran.len(), never.len());
 
     // With few points, the instructions around each are fused. In the last round a hook is set too.
     let mut random = fastrand::Rng::with_seed(1);

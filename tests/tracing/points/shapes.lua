@@ -39,4 +39,5 @@ for i = 1 , 4 do pcall ( function ( ) for j = 1 , 3 do if j == i then error ( "s
 table . sort ( list , function ( a , b ) return a > b end )
 local function never ( ) total = nil return function ( ) return 1 end end
 for i = 1 , 5000 do total = total + 1 end
+local function unused ( a ) if a then total = add ( a , 1 ) else total = #log end note ( a , total ) end
 return total
