@@ -1,8 +1,8 @@
 //! Where a report goes. A file is replaced only by a whole report, so a failed run leaves it alone.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -26,11 +26,10 @@ impl Destination {
     fn new_draft(&self) -> io::Result<(File, TempPath)> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let folder = folder.unwrap_or(Path::new("."));
-        fs::metadata(folder)?;
-        let mut builder = tempfile::Builder::new();
-        let draft = builder.prefix(".vmtrace-").permissions(Permissions::from_mode(0o666));
-        // The library's own error names the draft, of which the user has never heard.
-        let (file, draft) = draft.tempfile_in(folder).map_err(|error| error.kind())?.into_parts();
+        // An error of the library's own opening names the draft, of which the user has never heard.
+        let create = |path: &Path| File::options().write(true).create_new(true).open(path);
+        let (file, draft) =
+            tempfile::Builder::new().prefix(".vmtrace-").make_in(folder, create)?.into_parts();
         if let Some(existing) = &self.existing {
             file.set_permissions(existing.permissions())?;
             let _ = fchown(&file, Some(existing.uid()), Some(existing.gid()));
