@@ -168,9 +168,7 @@ impl Sampler {
         let process = rustix::process::pidfd_open(pid, PidfdFlags::empty());
         // That it can still be read shows that the pid still meant this VM.
         let frame_size = vm.reader()?.root.frame_size;
-        let process = process.with_context(|| {
-            format!("cannot open pid {pid}; give the pid of the process, not of one of its threads")
-        })?;
+        let process = process.with_context(|| format!("cannot open pid {pid}"))?;
         let mark = Mark { root: vm.root_address, vm: vm.number, frame_size };
         let marking = self.loaded.map("marks")?.update(
             bytes_of(&process.as_raw_fd()),
