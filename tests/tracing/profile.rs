@@ -316,7 +316,7 @@ fn the_example_interpreter_is_profiled_unchanged() {
 #[test]
 fn a_fork_is_profiled_like_any_vm() {
     require!(Need::Bpf, Need::Program("cc"));
-    let scratch = harness::Scratch::new();
+    let scratch = Scratch::new();
     let library = scratch.c_library(
         "fork",
         "#include <lua.h>\n#include <sys/wait.h>\n#include <unistd.h>
