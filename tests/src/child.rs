@@ -157,6 +157,17 @@ impl Child {
         self.finish()
     }
 
+    /// The same as [`Child::stop`], for a child that can miss a signal: repeats it every `period`.
+    #[track_caller]
+    pub fn stop_insistently(&mut self, signal: libc::c_int, period: Duration) -> Output {
+        let ended = poll(self.timeout, || {
+            self.signal(signal);
+            poll(period, || self.status())
+        });
+        assert!(ended.is_some(), "still running after its timeout: {}", self.describe());
+        self.finish()
+    }
+
     fn status(&mut self) -> Option<ExitStatus> {
         self.process.try_wait().expect("the child is ours to wait for")
     }

@@ -5,6 +5,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use crate::{Child, Output, Run, paths};
 
@@ -82,12 +83,13 @@ impl Tracer {
         child.wait_until("attaching", |child| {
             [child.stdout(), child.stderr()].iter().any(|text| text.contains(&announcement))
         });
-        Tracing { child }
+        Tracing { tracer: self, child }
     }
 }
 
 /// An outside tracer that has attached.
 pub struct Tracing {
+    tracer: Tracer,
     child: Child,
 }
 
@@ -114,7 +116,12 @@ impl Tracing {
     /// Ends the trace, asserts success, and returns what the program printed, maps included.
     #[track_caller]
     pub fn stop(mut self) -> Output {
-        let mut output = self.child.stop(libc::SIGTERM).success();
+        let output = match self.tracer {
+            // Version 0.17 acts on a signal only if that interrupts its wait for events.
+            Tracer::Bpftrace => self.child.stop_insistently(libc::SIGTERM, Duration::from_secs(2)),
+            Tracer::Dtrace | Tracer::CurrentBpftrace => self.child.stop(libc::SIGTERM),
+        };
+        let mut output = output.success();
         output.stdout = output.stdout.replace(&format!("{ATTACHED}\n"), "");
         output
     }

@@ -6,6 +6,7 @@ mod c_states;
 mod install;
 mod latency_command;
 mod other_vms;
+mod outside_tracers;
 mod points;
 mod processes;
 mod production;
