@@ -62,7 +62,7 @@ fn a_callback_on_another_coroutine_is_no_part_of_its_callers_self_time() {
     }
     let rows = report["rows"].as_array().unwrap();
     let total: f64 = rows.iter().map(|row| number(&row["self_ns"])).sum();
-    assert!((0.9..1.1).contains(&(total / time("<main>", "wall_ns"))), "{report:#}");
+    assert!((0.9..1.1).contains(&(total / time("vmlua", "wall_ns"))), "{report:#}");
 }
 
 #[test]
