@@ -33,54 +33,8 @@ pub mod layout;
 pub mod points;
 #[doc(hidden)]
 pub mod reader;
-
-macro_rules! with_probes {
-    ($($item:item)*) => { $(#[cfg(feature = "probes")] $item)* };
-}
+#[cfg(feature = "probes")]
+mod writer;
 
 #[cfg(feature = "probes")]
-#[macro_use]
-mod shared;
-#[cfg(feature = "probes")]
-mod clock;
-#[cfg(feature = "probes")]
-mod control;
-#[cfg(feature = "probes")]
-mod events;
-#[cfg(feature = "probes")]
-mod function;
-#[cfg(feature = "probes")]
-mod probes;
-#[cfg(feature = "probes")]
-mod process;
-#[cfg(feature = "probes")]
-mod root;
-#[cfg(feature = "probes")]
-mod signal;
-#[cfg(feature = "probes")]
-mod stack;
-#[cfg(feature = "probes")]
-mod status;
-#[cfg(feature = "probes")]
-mod table;
-#[cfg(feature = "probes")]
-mod timeline;
-#[cfg(feature = "probes")]
-mod turns;
-#[cfg(feature = "probes")]
-mod worker;
-
-with_probes! {
-    pub use clock::now;
-    pub use control::{Interest, Request, enabled, generation, poll, requests};
-    pub use events::{code_load, error_raise, user_event};
-    pub use function::Function;
-    pub use process::{Exit, Process, Switch, Unscheduled, Words};
-    pub use root::{Runtime, init};
-    pub use signal::stacks_on_signal;
-    pub use stack::Stack;
-    pub use status::{Stamp, Status};
-    pub use timeline::Ending;
-    pub use turns::Worker;
-    pub use worker::{follow_forks, set_idle};
-}
+pub use writer::api::*;

@@ -38,7 +38,7 @@ pub struct Worker {
 }
 
 impl WorkerState {
-    /// From the two fields of a [`Worker`].
+    /// The state that [`Worker::is_idle`] and [`Worker::process`] stand for.
     pub fn of(is_idle: u32, process: usize) -> Self {
         match (is_idle, process) {
             (0, 0) => Self::Scheduling,
@@ -93,21 +93,21 @@ pub struct Process {
     /// A [`ProcessState`]. While states are not timed, a VM that shows `parked_at` stores only
     /// `Gc` and `Exited` reliably, and a reader works the others out.
     pub state: u32,
-    /// Odd while `state`, `since` and `spent` change together.
+    /// A sequence counter, which is odd while `state`, `since` and `spent` change together.
     pub changes: u32,
-    /// Where the address of the current [`Coroutine`](super::Coroutine) is.
+    /// Points at the address of the current [`Coroutine`](super::Coroutine).
     pub current_at: usize,
-    /// Where the address of the first coroutine in the list of them is.
+    /// Points at the head of the list of coroutines.
     pub coroutines_at: usize,
-    /// Where the size of the heap in bytes is.
+    /// Points at the size of the heap in bytes.
     pub heap_bytes_at: usize,
-    /// Where a number to subtract from that size is, in a VM that counts down to a collection.
+    /// Points at a number to subtract from that size, in a VM that counts down to a collection.
     pub heap_credit_at: usize,
-    /// Where the number of queued messages is.
+    /// Points at the number of queued messages.
     pub mailbox_at: usize,
-    /// Where a word is that is 0 unless the process waits for something other than a worker.
+    /// Points at a word that is 0 unless the process waits for something other than a worker.
     pub parked_at: usize,
-    /// Where the [`ProcessState`] of that wait is, as a `u32`.
+    /// Points at the [`ProcessState`] of that wait, as a `u32`.
     pub wait_at: usize,
     /// The address of the [`Function`](super::Function) that the process was started with, or 0.
     pub entry: usize,
@@ -131,7 +131,7 @@ pub struct Timeline {
     pub process: u64,
     /// The address of an array of [`OpenCall`]s, outermost first. It changes when the array grows.
     pub calls: usize,
-    /// How many there are.
+    /// The number of open calls.
     pub length: usize,
 }
 
@@ -151,10 +151,11 @@ pub struct OpenCall {
     pub depth: u32,
     /// For the provider's own use.
     pub link: u32,
-    /// Bit n is set if slot n selected the call. It is stale if the call began before
-    /// [`Slot::since`](super::Slot::since). The bits from [`SLOTS`] up are the provider's own.
+    /// The call's subscribers: bit n is set if slot n selected it. A bit is stale if the call began
+    /// before [`Slot::since`](super::Slot::since). The bits from [`SLOTS`] up are the provider's
+    /// own.
     pub audience: u32,
-    /// The part of the audience that sees no call of this function further up the stack.
+    /// The subscribers that see no call of this function further up the stack.
     pub outermost: u32,
 }
 

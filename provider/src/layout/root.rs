@@ -43,11 +43,11 @@ pub struct Root {
     pub clock: Clock,
     /// The address of the first [`Chunk`] of [`Worker`](super::Worker)s, or 0.
     pub workers: usize,
-    /// The same for [`Process`](super::Process)es.
+    /// The address of the first chunk of [`Process`](super::Process)es, or 0.
     pub processes: usize,
-    /// The same for [`Timeline`](super::Timeline)s.
+    /// The address of the first chunk of [`Timeline`](super::Timeline)s, or 0.
     pub timelines: usize,
-    /// The same for [`Function`](super::Function)s.
+    /// The address of the first chunk of [`Function`](super::Function)s, or 0.
     pub functions: usize,
     /// The address of an array of [`SLOTS`] [`Slot`](super::Slot)s.
     pub slots: usize,

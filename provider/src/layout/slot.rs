@@ -44,7 +44,7 @@ impl Slot {
     pub const TIME_ALL: u32 = 1;
     /// Keep [`Process::spent`](super::Process::spent).
     pub const TIME_STATES: u32 = 2;
-    /// At exit, wait a moment for the tracer to take a last look and clear its token.
+    /// At exit, wait a moment for the tracer to read what is still open and clear its token.
     pub const LINGER: u32 = 4;
 
     /// The room for globs.
@@ -71,7 +71,8 @@ pub fn glob_selects(glob: &[u8], name: &[u8], file: &[u8], line: u32) -> bool {
         || (!file.is_empty() && (is_whole_path_of(file) || is_whole_path_of(&place)))
 }
 
-/// Only the latest star is ever retried, which bounds the work by the product of the lengths.
+/// Whether a glob matches the whole text. Only the latest star is ever retried, which bounds the
+/// work by the product of the lengths.
 fn matches(mut glob: &[u8], mut text: &[u8]) -> bool {
     let mut retry: Option<(&[u8], &[u8])> = None;
     loop {

@@ -64,7 +64,8 @@ pub struct Coroutine {
     pub previous: usize,
     /// A [`CoroutineStatus`].
     pub status: u32,
-    /// Odd while the frame array moves. A reader that sees it odd or changed tries again.
+    /// A sequence counter, which is odd while the frame array moves. A reader that finds it odd or
+    /// changed tries again.
     pub moves: u32,
 }
 

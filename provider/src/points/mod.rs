@@ -21,6 +21,7 @@ pub const MESSAGE_LIMIT: usize = 12 << 10;
 /// The most bytes in a packet of several messages.
 pub const SHARED_PACKET: usize = 2500;
 
+/// A tracer's request for trace points, which is the payload of its slot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub points: Vec<Point>,
@@ -28,6 +29,7 @@ pub struct Order {
     pub coverage: bool,
 }
 
+/// One line to watch, and what to do when it runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// The end of a path, in whole components.
@@ -50,6 +52,7 @@ pub enum Action {
     EndSpan,
 }
 
+/// What the VM tells the tracer in text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     /// The VM knows only this version.
@@ -79,7 +82,8 @@ pub enum Message {
         coroutine: u64,
         values: Result<Vec<Vec<u8>>, Vec<u8>>,
     },
-    /// The rest are for coverage. This one says where the last two kinds wait.
+    /// The address of the [`Outbox`] in which `Called` and `Ran` wait. This message and those below
+    /// are for coverage.
     Outbox {
         address: u64,
     },
@@ -111,17 +115,18 @@ pub enum Message {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct File {
-    /// As the program gave it.
+    /// The name that the program gave the chunk.
     pub name: Vec<u8>,
-    /// Absolute, if the chunk came from a file.
+    /// The absolute path, if the chunk came from a file.
     pub path: Vec<u8>,
 }
 
+/// Whether a point's line has code in a file that matched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Finding {
     Code,
-    /// With the nearest lines that have some. It is not certain while the VM has seen only
-    /// functions that lie beside the line.
+    /// The line has no code, and these are the nearest lines that have some. That is not certain
+    /// while the VM has seen only functions that lie beside the line.
     NoCode {
         before: Option<u32>,
         after: Option<u32>,
@@ -134,7 +139,7 @@ impl Order {
         postcard::to_extend(self, vec![VERSION]).expect("a vector takes any order")
     }
 
-    /// `None` if the payload is of another version.
+    /// Reads a payload, or gives `None` if it is of another version.
     pub fn decode(payload: &[u8]) -> Option<Self> {
         postcard::from_bytes(payload.strip_prefix(&[VERSION])?).ok()
     }
@@ -174,7 +179,7 @@ pub enum Outcome {
     Lost,
 }
 
-/// The id of a record.
+/// What a record counts: the hits of one point that had one outcome. It is encoded as the id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tally {
     pub point: u16,
@@ -226,10 +231,11 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// The magnitude comes whole and in two halves, whose sums cannot overflow.
+    /// The width of the low half of a magnitude. A record has both halves, whose sums cannot
+    /// overflow.
     pub const LOW_BITS: u32 = 22;
 
-    /// `number` is finite.
+    /// The scale of a finite number, and a record's values: the magnitude and its two halves.
     pub fn split(number: f64) -> (Self, [u64; 3]) {
         let exponent = (number.abs().to_bits() >> 52) as i32 - 1023;
         let page = (exponent - 27).div_euclid(16) as i8;

@@ -25,7 +25,7 @@ impl Default for Outbox {
 }
 
 impl Outbox {
-    /// `messages` are encoded, and no longer than [`SHARED_PACKET`].
+    /// Adds encoded messages of at most [`SHARED_PACKET`] bytes, after a flush if there is no room.
     pub fn add(&mut self, messages: &[u8], send: impl FnOnce(&[u8])) {
         if self.length() + messages.len() > SHARED_PACKET {
             self.flush(send);
@@ -87,7 +87,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
         #[test]
-        fn after_a_look_the_tracer_has_every_message(steps in prop::collection::vec((1..900usize, any::<bool>()), 0..40)) {
+        fn after_a_read_the_tracer_has_every_message(steps in prop::collection::vec((1..900usize, any::<bool>()), 0..40)) {
             let (mut outbox, mut peeker) = (Outbox::default(), Peeker::new(0));
             let (mut sent, mut peeked) = (Vec::new(), Vec::new());
             for (number, (length, looks)) in (0u8..).zip(steps) {

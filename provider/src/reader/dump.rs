@@ -26,11 +26,12 @@ fn groups<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<
     groups
 }
 
-fn likeness(coroutine: &CoroutineView) -> (u32, &[Rc<Call>]) {
+/// The key by which coroutines are grouped.
+fn grouping_key(coroutine: &CoroutineView) -> (u32, &[Rc<Call>]) {
     (coroutine.status as u32, &coroutine.calls)
 }
 
-/// Such as `process 7`, or `4 processes (2-4, 9)`.
+/// Names the members of a group, such as `process 7`, or `4 processes (2-4, 9)`.
 fn members(one: &str, many: &str, ids: impl Iterator<Item = u64>) -> String {
     let mut ids: Vec<u64> = ids.collect();
     if let [id] = ids[..] {
@@ -64,7 +65,7 @@ impl Display for Snapshot {
             counted(coroutines, "coroutine", "coroutines")
         )?;
         let alike = groups(&self.processes, |process| {
-            let coroutines: Vec<_> = process.coroutines.iter().map(likeness).collect();
+            let coroutines: Vec<_> = process.coroutines.iter().map(grouping_key).collect();
             (&process.state, &process.identity, &process.incomplete, coroutines)
         });
         alike.iter().try_for_each(|group| writeln!(output).and_then(|()| processes(output, group)))
@@ -94,7 +95,7 @@ fn processes(output: &mut Formatter<'_>, group: &[&ProcessView]) -> fmt::Result 
     if let Some(reason) = &first.incomplete {
         writeln!(output, "  incomplete: {reason}")?;
     }
-    for alike in groups(&first.coroutines, likeness) {
+    for alike in groups(&first.coroutines, grouping_key) {
         let who = match (group.len(), alike.len()) {
             (1, _) => members("coroutine", "coroutines", alike.iter().map(|each| each.id)),
             (_, 1) => "a coroutine in each".into(),

@@ -35,8 +35,9 @@ pub use snapshot::{CoroutineView, ProcessView, Snapshot};
 pub use stack::{Call, Chain};
 pub use text::{Text, steers_a_terminal};
 
-/// The bytes that one reader may read. A read costs at least `READ_COST`, for its system call.
+/// The bytes that one reader may read.
 const BUDGET: usize = 1 << 30;
+/// The least that a read takes from the budget, for its system call.
 const READ_COST: usize = 256;
 /// The most bytes in one array: a chunk of a table, or a stack.
 const LARGEST_ARRAY: usize = 64 << 20;
@@ -111,13 +112,31 @@ pub struct Function {
     pub identity: Identity,
 }
 
-/// One look at a VM. Make a new one for each look, as it remembers the functions that it has read.
+/// The addresses that a walk of a linked list has passed, to find a cycle in it.
+struct Visited {
+    list: &'static str,
+    addresses: HashSet<usize>,
+}
+
+impl Visited {
+    /// `list` names the list in errors.
+    fn of(list: &'static str) -> Self {
+        Self { list, addresses: HashSet::new() }
+    }
+
+    /// Fails if the walk has been at this address before.
+    fn add(&mut self, address: usize) -> Result<()> {
+        if self.addresses.insert(address) { Ok(()) } else { Err(Error::Corrupt(self.list)) }
+    }
+}
+
+/// Reads one VM. Make a new reader for each pass, as it caches the functions that it has read.
 pub struct Reader<'a, M> {
     memory: &'a M,
     pub root: Root,
     budget: usize,
     functions: HashMap<usize, Function>,
-    /// By the address of a descriptor and the index of an instruction.
+    /// The calls resolved so far, by the address of a descriptor and the index of an instruction.
     calls: HashMap<(usize, usize), Rc<Call>>,
     /// The addresses of the processes that workers have, once those are needed.
     on_workers: Option<HashSet<usize>>,
@@ -171,11 +190,9 @@ impl<'a, M: Memory> Reader<'a, M> {
 
     /// Every entry of a table, vacant or not, with its address.
     fn table<T: Pod>(&mut self, what: &'static str, mut next: usize) -> Result<Vec<(usize, T)>> {
-        let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+        let (mut entries, mut visited) = (Vec::new(), Visited::of(what));
         while next != 0 {
-            if !seen.insert(next) {
-                return Err(Error::Corrupt(what));
-            }
+            visited.add(next)?;
             let chunk: Chunk = self.read(next)?;
             let stride = chunk.stride as usize;
             let values = self.array(what, chunk.entries, chunk.count as usize, stride)?;

@@ -5,13 +5,11 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::stack::TRIES;
-use super::{Call, Error, Identity, Memory, Reader, Result};
+use super::stack::{COROUTINE_LIST, TRIES};
+use super::{Call, Error, Identity, Memory, Reader, Result, Visited};
 use crate::layout::{Coroutine, CoroutineStatus, Process, ProcessState};
 
-const LIST: &str = "list of coroutines";
-
-/// Its `Display` is the text report, in which identical stacks are grouped.
+/// Every process of a VM. Its `Display` is the text report, in which identical stacks are grouped.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub processes: Vec<ProcessView>,
@@ -70,7 +68,7 @@ impl<M: Memory> Reader<'_, M> {
         }
     }
 
-    /// `None` if the process has ended.
+    /// A process with its coroutines, or `None` if it has ended.
     pub fn process_view(
         &mut self,
         address: usize,
@@ -85,7 +83,7 @@ impl<M: Memory> Reader<'_, M> {
             Err(error) => view.incomplete = Some(error.to_string()),
             Ok(()) => {}
         }
-        // What was read is another's if the process ended meanwhile.
+        // If the process ended meanwhile, the memory that was read may belong to another.
         let is_alive = self.memory.read::<u64>(address)? == process.id;
         Ok((is_alive && process.state != ProcessState::Exited as u32).then_some(view))
     }
@@ -95,7 +93,7 @@ impl<M: Memory> Reader<'_, M> {
         if chain.is_cut {
             view.incomplete = Some("deeper calls came and went too fast to be read".into());
         }
-        // The statuses in memory are of several moments, and the chain is of one.
+        // The stored statuses were read at different moments, so the chain decides them.
         let mut status = CoroutineStatus::Running;
         for (coroutine, calls) in chain.coroutines.into_iter().rev() {
             view.coroutines.push(CoroutineView::new(coroutine.id, status, calls));
@@ -118,7 +116,8 @@ impl<M: Memory> Reader<'_, M> {
         outcome
     }
 
-    /// A coroutine that is freed meanwhile shows in a link that does not point back.
+    /// Adds the coroutines that are not yet `seen`. It fails if a coroutine does not point back at
+    /// the one before it, which means that one was freed during the walk.
     fn follow_list(
         &mut self,
         process: &Process,
@@ -126,17 +125,15 @@ impl<M: Memory> Reader<'_, M> {
         seen: &mut HashSet<u64>,
     ) -> Result<()> {
         let (mut previous, mut next) = (0, self.word_at(process.coroutines_at)?);
-        let mut visited = HashSet::new();
+        let mut visited = Visited::of(COROUTINE_LIST);
         while next != 0 {
-            if !visited.insert(next) {
-                return Err(Error::Corrupt(LIST));
-            }
+            visited.add(next)?;
             let coroutine: Coroutine = self.read(next)?;
             let status = CoroutineStatus::from_code(coroutine.status)
                 .filter(|_| coroutine.id != 0 && (previous == 0 || coroutine.previous == previous))
-                .ok_or(Error::Changing(LIST))?;
+                .ok_or(Error::Changing(COROUTINE_LIST))?;
             if status != CoroutineStatus::Dead && !seen.contains(&coroutine.id) {
-                // At the moment of the chain, another was running.
+                // Another coroutine was running when the chain was read.
                 let status = match status {
                     CoroutineStatus::Running if coroutine.resumer != 0 => {
                         CoroutineStatus::Suspended

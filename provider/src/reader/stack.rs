@@ -3,14 +3,17 @@
 //! A stack that is in use changes between any two reads, and the pieces of two moments can make a
 //! stack that never was. So a [`Chain`] holds only the calls on which several whole reads agree.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::{Error, Identity, Memory, Reader, Result};
+use super::{Error, Identity, Memory, Reader, Result, Visited};
 use crate::layout::{Code, Coroutine, CoroutineStatus, Frame, Process, ProcessState};
 
+pub(super) const COROUTINE_LIST: &str = "list of coroutines";
+/// How many times a structure that keeps changing is read.
 pub(super) const TRIES: usize = 4;
-/// Two reads of a program that switches every few nanoseconds often agree by chance.
+/// How many reads of a running stack must agree. Two would often agree by chance, in a program that
+/// switches every few nanoseconds.
 const AGREEING_READS: usize = 6;
 const MOST_READS: usize = 32;
 const MOST_FRAMES_READ: usize = 2 << 20;
@@ -36,11 +39,12 @@ pub struct Chain {
     pub is_cut: bool,
 }
 
+/// One read of a chain: its coroutines and their frames, both outermost first.
 type Links = Vec<(Coroutine, Vec<Frame>)>;
 
 /// What `later` shares with `earlier`, and whether that is all of it. A caller's position must not
 /// have moved, for then its callee is another call.
-fn agreed(earlier: &Links, mut later: Links) -> (Links, bool) {
+fn common_prefix(earlier: &Links, mut later: Links) -> (Links, bool) {
     for index in 0..later.len() {
         let (coroutine, frames) = &later[index];
         let Some((_, old)) = earlier.get(index).filter(|(old, _)| old.id == coroutine.id) else {
@@ -63,7 +67,7 @@ fn agreed(earlier: &Links, mut later: Links) -> (Links, bool) {
     (later, true)
 }
 
-fn is_under_way(coroutine: &Coroutine) -> bool {
+fn is_active(coroutine: &Coroutine) -> bool {
     let status = CoroutineStatus::from_code(coroutine.status);
     matches!(status, Some(CoroutineStatus::Running | CoroutineStatus::Normal))
 }
@@ -71,12 +75,10 @@ fn is_under_way(coroutine: &Coroutine) -> bool {
 impl<M: Memory> Reader<'_, M> {
     /// The coroutines of a process, with their addresses.
     pub fn coroutines(&mut self, process: &Process) -> Result<Vec<(usize, Coroutine)>> {
-        let (mut coroutines, mut seen) = (Vec::new(), HashSet::new());
+        let (mut coroutines, mut visited) = (Vec::new(), Visited::of(COROUTINE_LIST));
         let mut next = self.word_at(process.coroutines_at)?;
         while next != 0 {
-            if !seen.insert(next) {
-                return Err(Error::Corrupt("list of coroutines"));
-            }
+            visited.add(next)?;
             let coroutine: Coroutine = self.read(next)?;
             coroutines.push((next, coroutine));
             next = coroutine.next;
@@ -116,9 +118,9 @@ impl<M: Memory> Reader<'_, M> {
     /// It must come [with its state](Self::with_state).
     pub fn chain(&mut self, process: &Process) -> Result<Chain> {
         // A coroutine that yields while it is read looks the same each time, and has no resumer.
-        // But if no read finds anything else, C code is calling on a coroutine that is at rest.
-        let (links, is_cut) = match self.steady_links(process, is_under_way) {
-            Err(Error::Changing(_)) => self.steady_links(process, |_| true),
+        // But if no read finds anything else, C code is calling on a coroutine that is suspended.
+        let (links, is_cut) = match self.stable_links(process, is_active) {
+            Err(Error::Changing(_)) => self.stable_links(process, |_| true),
             found => found,
         }?;
         let mut coroutines = Vec::new();
@@ -129,11 +131,11 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     /// The stack, if enough reads in a row agree on it. Else what all the reads share, and `true`.
-    /// A read counts only if its outermost coroutine `is_credible`.
-    fn steady_links(
+    /// A read counts only if its outermost coroutine `is_plausible`.
+    fn stable_links(
         &mut self,
         process: &Process,
-        is_credible: fn(&Coroutine) -> bool,
+        is_plausible: fn(&Coroutine) -> bool,
     ) -> Result<(Links, bool)> {
         let is_running = process.state == ProcessState::Running as u32;
         let needed = if is_running { AGREEING_READS } else { 2 };
@@ -142,7 +144,7 @@ impl<M: Memory> Reader<'_, M> {
         let (mut last, mut streak, mut frames_read) = (Links::new(), 0, 0);
         for _ in 0..MOST_READS {
             let links = match self.links(process) {
-                Ok(links) if links.first().is_none_or(|(root, _)| is_credible(root)) => links,
+                Ok(links) if links.first().is_none_or(|(root, _)| is_plausible(root)) => links,
                 Ok(_) => {
                     streak = 0;
                     continue;
@@ -152,14 +154,13 @@ impl<M: Memory> Reader<'_, M> {
                     continue;
                 }
             };
-            let is_same = size(&last) == size(&links) && agreed(&last, links.clone()).1;
+            let is_same = size(&last) == size(&links) && common_prefix(&last, links.clone()).1;
             streak = if is_same { streak + 1 } else { 1 };
             if streak == needed {
                 return Ok((links, false));
             }
-            shared =
-                Ok(shared
-                    .map_or_else(|_| links.clone(), |shared| agreed(&shared, links.clone()).0));
+            shared = Ok(shared
+                .map_or_else(|_| links.clone(), |shared| common_prefix(&shared, links.clone()).0));
             frames_read += size(&links);
             if frames_read > MOST_FRAMES_READ {
                 break;
@@ -170,11 +171,13 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     fn links(&mut self, process: &Process) -> Result<Links> {
-        let (mut links, mut seen) = (Links::new(), HashSet::new());
+        const WHAT: &str = "chain of resumers";
+        let (mut links, mut visited) = (Links::new(), Visited::of(WHAT));
         let mut next = self.word_at(process.current_at)?;
         while next != 0 {
-            if links.len() == LONGEST_CHAIN || !seen.insert(next) {
-                return Err(Error::Corrupt("chain of resumers"));
+            visited.add(next)?;
+            if links.len() == LONGEST_CHAIN {
+                return Err(Error::Corrupt(WHAT));
             }
             let (coroutine, frames) = self.coroutine(next)?;
             next = coroutine.resumer;
@@ -243,7 +246,7 @@ mod tests {
                 .map(|&(id, list)| (Coroutine { id, ..Coroutine::default() }, frames(list)))
                 .collect()
         };
-        let (shared, whole) = agreed(&links(earlier), links(later));
+        let (shared, whole) = common_prefix(&links(earlier), links(later));
         let found: Vec<_> = shared.iter().map(|(_, frames)| frames.len()).collect();
         assert_eq!((&found[..], whole), (depths, is_whole));
     }

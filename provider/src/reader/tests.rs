@@ -79,7 +79,7 @@ impl Memory for Yielding {
 }
 
 #[test]
-fn a_coroutine_at_rest_is_current_only_if_every_read_says_so() {
+fn a_coroutine_that_is_suspended_is_current_only_if_every_read_says_so() {
     for (reads, id) in [(0, 1), (20, 1), (usize::MAX, 2)] {
         let mut memory = sample();
         let (_, process) = Reader::new(&memory, 0).unwrap().processes().unwrap()[0];

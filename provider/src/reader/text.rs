@@ -38,7 +38,7 @@ impl Text {
     }
 }
 
-/// Controls, line separators, and the marks that change the direction of text.
+/// Whether a character is a control, a line separator, or a mark that changes the direction of text.
 pub fn steers_a_terminal(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

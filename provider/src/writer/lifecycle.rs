@@ -1,23 +1,14 @@
-//! The root that tracers find, and the start and end of the VM as they see it.
+//! The start and the exit of the OS process, as tracers see them.
 
-use std::io::Read;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use crate::layout::{Frame, GATE_VARIABLE, MAGIC, PacketKind, Phase, Root, Slot, VERSION};
-use crate::shared::Shared;
-use crate::{control, probes, worker};
+use super::memory::ROOT;
+use super::{gate, probes, records, tracers};
+use crate::layout::{Frame, PacketKind, Phase, Slot};
 
-/// How long a tracer that has stopped can delay the start of a VM that it launched.
-const GATE_PATIENCE: Duration = Duration::from_secs(10);
-/// How long a tracer that has stopped can delay the exit.
-const LINGER_PATIENCE: Duration = Duration::from_millis(500);
-
-#[unsafe(link_section = ".vmtrace")]
-pub static ROOT: Shared<Root> =
-    Shared::new(Root { magic: MAGIC, version: VERSION, ..bytemuck::zeroed() });
+/// The longest that a stopped tracer can delay the exit.
+const LINGER_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a tracer must know of an interpreter.
 #[derive(Clone, Copy, Debug)]
@@ -52,36 +43,27 @@ pub fn init(runtime: Runtime<'_>) {
         }
         field!(ROOT, Root.frame_size).set(runtime.frame_size as u32);
         field!(ROOT, Root.instruction_size).set(runtime.instruction_size as u32);
-        field!(ROOT, Root.slots).set(control::REQUESTS.address());
+        field!(ROOT, Root.slots).set(tracers::SHARED_SLOTS.address());
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.
         unsafe { libc::atexit(at_exit) };
-        for gate in std::env::var(GATE_VARIABLE).unwrap_or_default().split_terminator(':') {
-            // A gate that cannot be reached belongs to a tracer that has finished.
-            let _ = wait_at(gate);
-        }
-        control::poll();
+        gate::wait_for_tracers();
+        tracers::poll();
     });
 }
 
-fn wait_at(gate: &str) -> std::io::Result<usize> {
-    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(gate)?)?;
-    stream.set_read_timeout(Some(GATE_PATIENCE))?;
-    stream.read(&mut [0])
-}
-
-/// Hands over what is buffered, and lets tracers see what is still open.
+/// Sends the buffered records, and gives tracers time to read the calls that are still open.
 extern "C" fn at_exit() {
-    control::poll();
-    let requests = control::requests();
+    tracers::poll();
+    let requests = tracers::requests();
     for request in &requests {
-        worker::flush_all(request.slot, request.token);
+        records::flush_all(request.slot, request.token);
         probes::send(request.slot, request.token, PacketKind::Exit, 0, 0);
     }
     field!(ROOT, Root.phase).set(Phase::Exiting as u32);
-    let deadline = Instant::now() + LINGER_PATIENCE;
+    let deadline = Instant::now() + LINGER_TIMEOUT;
     for request in requests.iter().filter(|request| request.flags & Slot::LINGER != 0) {
-        while control::leased_token(request.slot) == request.token && Instant::now() < deadline {
+        while tracers::leased_token(request.slot) == request.token && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

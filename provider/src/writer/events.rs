@@ -1,13 +1,13 @@
 //! Events that need no state of the provider's.
 
-use crate::Function;
-use crate::control::{Interest, enabled};
-use crate::probes::{self, with_text};
+use super::function::Function;
+use super::probes::{self, with_text};
+use super::tracers::{Interest, enabled};
 
 /// Fires `error-raise`. `line` is the line of `function` that raises the error.
 pub fn error_raise(function: &Function, line: u32, coroutine: u64, message: &[u8]) {
     if enabled(Interest::ERRORS) {
-        let (file, name, _) = function.descriptor().arguments();
+        let (file, name, _) = function.descriptor().probe_arguments();
         with_text(message, |text| probes::error_raise(file, name, line.into(), coroutine, text));
     }
 }

@@ -11,7 +11,7 @@ use crate::layout::{Packet, PacketKind, SLOTS};
 usdt::dtrace_provider!("probes.d");
 
 // Makes Cargo rebuild the crate when the definition changes.
-const _: &str = include_str!("../probes.d");
+const _: &str = include_str!("../../probes.d");
 
 /// The kernel finds a semaphore by its offset in the file. If that page of the file is also mapped
 /// as the end of the read-only data, it raises the wrong copy, so the section gets its own page.
@@ -21,37 +21,40 @@ struct PageAligned(#[allow(dead_code)] u8);
 #[unsafe(link_section = ".probes")]
 static mut ALIGNMENT: PageAligned = PageAligned(0);
 
-/// As much as a cache line holds.
-pub type Line = [u64; 8];
+/// The words of one cache line.
+pub type CacheLine = [u64; 8];
 
-/// The line that holds all the public semaphores, or else one that is never 0.
-static SEMAPHORES: AtomicPtr<Line> = AtomicPtr::new(std::ptr::from_ref(&[1; _]).cast_mut());
+/// The cache line that holds all the public semaphores. If there is none, a line that is never 0.
+static SEMAPHORES: AtomicPtr<CacheLine> = AtomicPtr::new(std::ptr::from_ref(&[1; _]).cast_mut());
 
-/// 0 only if [`attached`] is, in a quarter of its instructions.
+/// A cheap test for a tracer on any public probe, at a quarter of the cost of [`attached`]. It may
+/// give a false yes (not 0), but never a false no (0).
 #[inline(always)]
-pub fn glance() -> u64 {
+pub fn quick_check() -> u64 {
     // SAFETY: an aligned line lies within one page, which is mapped for the sake of its semaphores.
     unsafe { any_bits(SEMAPHORES.load(Ordering::Relaxed)) }
 }
 
-/// Merges words that are written from outside. Each volatile read becomes the operand of an `or`,
-/// which an atomic load does not.
+/// The bitwise or of words that are written from outside the process. The reads are volatile because
+/// the compiler folds such a read into the `or` instruction, and does not fold an atomic load.
 ///
 /// # Safety
-/// The line can be read.
+///
+/// `line` is aligned, and all of it is mapped.
 #[inline(always)]
-pub unsafe fn any_bits(line: *const Line) -> u64 {
-    let words = size_of::<Line>() / size_of::<u64>();
-    // SAFETY: the caller's promise.
+pub unsafe fn any_bits(line: *const CacheLine) -> u64 {
+    let words = size_of::<CacheLine>() / size_of::<u64>();
+    // SAFETY: each word lies in the line, which the caller says is mapped.
     (0..words).fold(0, |any, index| any | unsafe { line.cast::<u64>().add(index).read_volatile() })
 }
 
+/// Defines a function that fires each probe, and the means to read their semaphores.
 macro_rules! public_probes {
     ($($variant:ident $function:ident $site:ident $semaphore:ident ($($argument:ident: $type:ty),*);)*) => {
         #[derive(Clone, Copy)]
         pub enum Probe { $($variant),* }
 
-        unsafe extern "C" { $(static $semaphore: u16;)* }
+        unsafe extern "C" { $(static mut $semaphore: u16;)* }
 
         /// A [`Probe::bit`] for each probe that a tracer is attached to.
         pub fn attached() -> u32 {
@@ -60,9 +63,9 @@ macro_rules! public_probes {
             raised.iter().rev().fold(0, |bits, count| bits << 1 | u32::from(*count != 0))
         }
 
-        /// Lets [`glance`] give 0, if the linker has put the semaphores side by side.
+        /// Lets [`quick_check`] give 0, if the linker has put the semaphores side by side.
         pub fn find_semaphores() {
-            let lines = [$((&raw const $semaphore).expose_provenance() & !(size_of::<Line>() - 1)),*];
+            let lines = [$((&raw const $semaphore).expose_provenance() & !(size_of::<CacheLine>() - 1)),*];
             if lines.iter().all(|line| *line == lines[0]) {
                 SEMAPHORES.store(std::ptr::with_exposed_provenance_mut(lines[0]), Ordering::Relaxed);
             }
@@ -75,7 +78,8 @@ macro_rules! public_probes {
             }
         )*
 
-        /// The linker would drop the site of a probe that this VM never fires, but keep its note.
+        /// Keeps every site in the binary. The linker would drop the site of a probe that this VM
+        /// never fires, and leave a note that points at nothing.
         pub fn keep_sites() {
             black_box(([$($function as *const ()),*], &raw const ALIGNMENT));
         }
@@ -125,8 +129,8 @@ impl Probe {
     }
 }
 
-/// Calls `fire` with the address of a NUL-terminated copy of `text`. Being new, the copy is
-/// resident, which a literal in a page that was never touched is not.
+/// Calls `fire` with the address of a NUL-terminated copy of `text`. Tracers cannot take a page
+/// fault, and a fresh copy is always resident, which a literal in an untouched page is not.
 pub fn with_text(text: &[u8], fire: impl FnOnce(usize)) {
     const LONGEST: usize = 4095;
     let copy = [&text[..text.len().min(LONGEST)], &[0]].concat();
@@ -135,8 +139,9 @@ pub fn with_text(text: &[u8], fire: impl FnOnce(usize)) {
     black_box(&copy);
 }
 
-/// The `probe` crate hides a semaphore, but evaluates arguments only while it is up. So a site
-/// that returns from its argument reads the semaphore without firing.
+/// Defines a function for each slot that fires its probe, or with `None` only reads its semaphore.
+/// The `probe` crate hides the semaphore, but evaluates arguments only while it is raised, so an
+/// argument that returns from the function reads it without firing.
 macro_rules! slot_sites {
     ($($name:ident)*) => {
         [$({
@@ -152,6 +157,7 @@ macro_rules! slot_sites {
     };
 }
 
+// The `unsafe` blocks are inside the `probe` crate's macro.
 #[allow(clippy::undocumented_unsafe_blocks)]
 static SLOT_SITES: [fn(Option<&Packet>) -> bool; SLOTS] =
     slot_sites!(slot0 slot1 slot2 slot3 slot4 slot5 slot6 slot7);

@@ -1,27 +1,47 @@
-//! The part of a process that other threads use: its state, its name, and messages sent to it.
+//! The part of a process that other threads use: its state and its name.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::control::{self, Interest, enabled};
 use crate::layout::{self, PacketKind, ProcessState};
-use crate::root::ROOT;
-use crate::shared::{Shared, lock};
-use crate::table::Table;
-use crate::{Function, Words, now, probes};
+use crate::writer::clock::now;
+use crate::writer::function::Function;
+use crate::writer::memory::{ROOT, Shared, Table, lock};
+use crate::writer::probes;
+use crate::writer::records::Subject;
+use crate::writer::tracers::{self, Interest, enabled};
 
 static PROCESSES: Mutex<Table<Shared<layout::Process>>> = Mutex::new(Table::new());
+
+/// Where the VM keeps some words of its own, for tracers to read in place. Any may be null.
+/// This crate never reads them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Words {
+    /// The address of the current [`Coroutine`](crate::layout::Coroutine).
+    pub current: *const usize,
+    /// The address of the first coroutine in the list of them.
+    pub coroutines: *const usize,
+    /// The size of the heap.
+    pub heap_bytes: *const usize,
+    /// A number to subtract from that size, in a VM that counts down to a collection.
+    pub heap_credit: *const isize,
+    /// The number of queued messages.
+    pub mailbox: *const usize,
+    /// A word that is 0 unless the process waits for something other than a worker.
+    pub parked: *const usize,
+    /// The [`ProcessState`] of that wait.
+    pub wait: *const u32,
+}
 
 /// A handle on a [`Process`](crate::Process) for those who wake it, name it or send to it.
 ///
 /// The scheduler must order the changes of one process's state, as it does for its own sake.
 #[derive(Clone)]
 pub struct Status {
-    pub(crate) shared: &'static Shared<layout::Process>,
+    pub(super) shared: &'static Shared<layout::Process>,
     owner: Arc<Owner>,
 }
 
-/// Gives the entry back when the last handle goes.
+/// Owns the process's entry in the table, and gives it back when the last handle is dropped.
 struct Owner {
     id: u64,
     shared: &'static Shared<layout::Process>,
@@ -29,27 +49,8 @@ struct Owner {
     name: Mutex<Option<Function>>,
 }
 
-/// What travels with a message, from [`Status::message_send`] to
-/// [`Process::message_receive`](crate::Process::message_receive). One word, empty while untraced.
-#[derive(Debug, Default)]
-pub struct Stamp(pub(crate) Option<Box<Sent>>);
-
-#[derive(Debug)]
-pub struct Sent {
-    pub id: u64,
-    pub at: u64,
-    /// The receiver's total wait for a worker, when the message was sent.
-    pub runnable_ns: u64,
-    pub queue_length: u64,
-}
-
-pub fn next_message_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
 impl Status {
-    pub(crate) fn new(id: u64) -> Self {
+    pub(super) fn new(id: u64) -> Self {
         let shared = lock(&PROCESSES).take(field!(ROOT, Root.processes));
         field!(shared, Process.state).set(ProcessState::Runnable as u32);
         let born = if enabled(Interest::PROCESSES) { now() } else { 0 };
@@ -63,11 +64,11 @@ impl Status {
         Self { shared, owner: Arc::new(owner) }
     }
 
-    pub(crate) fn id(&self) -> u64 {
+    pub(super) fn id(&self) -> u64 {
         self.owner.id
     }
 
-    pub(crate) fn show(&self, words: Words) {
+    pub(super) fn show(&self, words: Words) {
         field!(self.shared, Process.current_at).set(words.current as usize);
         field!(self.shared, Process.coroutines_at).set(words.coroutines as usize);
         field!(self.shared, Process.heap_bytes_at).set(words.heap_bytes as usize);
@@ -77,12 +78,12 @@ impl Status {
         field!(self.shared, Process.wait_at).set(words.wait as usize);
     }
 
-    pub(crate) fn unlist(&self) {
+    pub(super) fn unlist(&self) {
         field!(self.shared, Process.id).set(0);
     }
 
     /// Hides the process from tracers, although other handles on it may live on.
-    pub(crate) fn withdraw(&self) {
+    pub(super) fn withdraw(&self) {
         if enabled(Interest::PROCESSES) && field!(self.shared, Process.id).get() != 0 {
             self.report_end();
         }
@@ -90,15 +91,15 @@ impl Status {
         self.show(Words::default());
     }
 
-    /// Hands the final times to the tracers that keep accounts.
+    /// Sends the final times to the tracers that time states.
     #[cold]
     fn report_end(&self) {
         let state = ProcessState::from_code(field!(self.shared, Process.state).get());
         if let Some(state) = state.filter(|state| *state != ProcessState::Exited) {
             self.change_state(state, ProcessState::Exited, now());
         }
-        for slot in control::slots_in(control::accountants()) {
-            let token = control::token(slot);
+        for slot in tracers::slots_in(tracers::state_subscribers()) {
+            let token = tracers::token(slot);
             probes::send(slot, token, PacketKind::ProcessEnd, self.shared.address(), 0);
         }
     }
@@ -120,7 +121,7 @@ impl Status {
     }
 
     /// How a record refers to this process.
-    pub(crate) fn subject(&self) -> (usize, u64) {
+    pub(super) fn subject(&self) -> Subject {
         match &*lock(&self.owner.name) {
             Some(name) => Function::subject(Some(name)),
             None => Function::subject(lock(&self.owner.entry).as_ref()),
@@ -138,35 +139,30 @@ impl Status {
     }
 
     #[inline(always)]
-    pub(crate) fn set_state(&self, state: ProcessState) {
+    pub(super) fn set_state(&self, state: ProcessState) {
         field!(self.shared, Process.state).set(state as u32);
     }
 
-    /// Sets the state and keeps its times. Returns when the old state began: 0 if before any tracer
-    /// wanted to know. The stored state may be older than `old`.
-    pub(crate) fn change_state(&self, old: ProcessState, state: ProcessState, now: u64) -> u64 {
-        let changes = field!(self.shared, Process.changes);
-        let (since, age) = (field!(self.shared, Process.since).get(), self.age(now));
+    /// Sets the state, and adds the time of the `old` one to its total. The caller names that one
+    /// because the stored state may be stale. Returns when it began, or 0 if that was not timed.
+    pub(super) fn change_state(&self, old: ProcessState, state: ProcessState, now: u64) -> u64 {
+        let (since, age) = (field!(self.shared, Process.since).get(), self.time_in_state(now));
         let spent = &field!(self.shared, Process.spent).items()[old as usize];
-        let odd = changes.get() | 1;
-        changes.set(odd);
-        spent.set(spent.get() + age);
-        field!(self.shared, Process.since).set(now);
-        self.set_state(state);
-        changes.set(odd.wrapping_add(1));
+        field!(self.shared, Process.changes).write_sequenced(|| {
+            spent.set(spent.get() + age);
+            field!(self.shared, Process.since).set(now);
+            self.set_state(state);
+        });
         if since >= field!(ROOT, Root.states_since).get() { since } else { 0 }
     }
 
     /// For how long the process has been seen in its state.
-    pub(crate) fn age(&self, now: u64) -> u64 {
-        match field!(ROOT, Root.states_since).get() {
-            0 => 0,
-            watched => now.saturating_sub(field!(self.shared, Process.since).get().max(watched)),
-        }
+    pub(super) fn time_in_state(&self, now: u64) -> u64 {
+        tracers::timed_since(field!(self.shared, Process.since).get(), now)
     }
 
     /// All the time for which the process has been seen waiting for a worker.
-    pub(crate) fn runnable_ns(&self, now: u64) -> u64 {
+    pub(super) fn runnable_ns(&self, now: u64) -> u64 {
         const RUNNABLE: u32 = ProcessState::Runnable as u32;
         let changes = field!(self.shared, Process.changes);
         loop {
@@ -176,29 +172,12 @@ impl Status {
             let is_waiting = field!(self.shared, Process.state).get() == RUNNABLE
                 && field!(self.shared, Process.since).get()
                     >= field!(ROOT, Root.states_since).get();
-            let total = past + if is_waiting { self.age(now) } else { 0 };
+            let total = past + if is_waiting { self.time_in_state(now) } else { 0 };
             if before.is_multiple_of(2) && changes.get() == before {
                 return total;
             }
             std::thread::yield_now();
         }
-    }
-
-    /// A message from process `from` is about to join this one's mailbox, making `queue_length`.
-    #[inline]
-    pub fn message_send(&self, from: u64, bytes: usize, queue_length: usize) -> Stamp {
-        if !enabled(Interest::MESSAGES) {
-            return Stamp(None);
-        }
-        self.stamp(from, bytes as u64, queue_length as u64)
-    }
-
-    #[cold]
-    fn stamp(&self, from: u64, bytes: u64, queue_length: u64) -> Stamp {
-        let id = next_message_id();
-        probes::message_send(id, from, self.id(), bytes, queue_length);
-        let at = now();
-        Stamp(Some(Box::new(Sent { id, at, runnable_ns: self.runnable_ns(at), queue_length })))
     }
 }
 

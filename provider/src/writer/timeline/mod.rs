@@ -7,17 +7,15 @@
 
 use std::sync::Mutex;
 
-use crate::control::{self, audience};
-use crate::function::{Descriptor, Function};
+use super::function::{Descriptor, Function};
+use super::memory::{ROOT, Shared, Table, lock};
+use super::tracers::{self, subscribers};
+use super::{probes, records};
 use crate::layout::{self, OpenCall, Record, RecordKind};
-use crate::root::ROOT;
-use crate::shared::{Shared, lock};
-use crate::table::Table;
-use crate::{probes, worker};
 
 /// How many calls may wait for the end of one chain of tail calls. A server loop is such a chain.
 const LONGEST_CHAIN: usize = 32;
-/// In an audience: the call has made a tail call, and has an entry in `tail_callers`.
+/// A flag among the subscribers: the call has made a tail call, and has an entry in `tail_callers`.
 const TAIL_CALLED: u32 = 1 << 31;
 const BUCKETS: usize = 32;
 
@@ -54,14 +52,14 @@ pub struct Timeline {
     buckets: [u32; BUCKETS],
     /// Keeps the names of calls that have no frame any more.
     tail_callers: Vec<Option<Function>>,
-    /// The generation for which the audiences were last checked.
+    /// The generation for which the subscribers were last checked.
     generation: u32,
     /// The self clock at the last event, or `None` while another coroutine runs.
     charged_until: Option<u64>,
     /// Self time that passed while no call was open, since the last resume.
     uncharged_ns: u64,
     /// Whether the outermost call was seen to begin, so that no untimed frame explains that time.
-    is_whole: bool,
+    saw_outermost_call: bool,
     /// How far this coroutine's run clock is behind that of its process.
     yielded_ns: u64,
     pub yielded_at: Option<Moment>,
@@ -78,8 +76,8 @@ fn bucket(function: usize) -> usize {
 
 #[inline(always)]
 fn descriptor(call: &OpenCall) -> &'static Descriptor {
-    // SAFETY: `enter` stores the address of a descriptor, and descriptors are never freed.
-    unsafe { &*std::ptr::with_exposed_provenance(call.function) }
+    // SAFETY: every open call in this module was made by `enter`, from a function's address.
+    unsafe { Descriptor::from_address(call.function) }
 }
 
 impl Timeline {
@@ -94,10 +92,10 @@ impl Timeline {
             calls: Vec::new(),
             buckets: [0; BUCKETS],
             tail_callers: Vec::new(),
-            generation: control::generation(),
+            generation: tracers::generation(),
             charged_until: None,
             uncharged_ns: 0,
-            is_whole: false,
+            saw_outermost_call: false,
             yielded_ns: 0,
             yielded_at: None,
             resumed_at: None,
@@ -122,7 +120,7 @@ impl Timeline {
     }
 
     /// Starts the clocks again. Returns the moment of the yield that this ends, if it saw one.
-    pub fn carry_on(&mut self, now: Moment) -> Option<Moment> {
+    pub fn resume(&mut self, now: Moment) -> Option<Moment> {
         self.charge_from(now);
         let yielded_at = self.yielded_at.take()?;
         self.yielded_ns += now.run.saturating_sub(yielded_at.run);
@@ -144,25 +142,25 @@ impl Timeline {
     /// The time that it took to start and end the coroutine, which is its resumer's.
     pub fn take_uncharged(&mut self) -> u64 {
         let uncharged_ns = std::mem::take(&mut self.uncharged_ns);
-        if self.is_whole { uncharged_ns } else { 0 }
+        if self.saw_outermost_call { uncharged_ns } else { 0 }
     }
 
     #[inline(always)]
     pub fn enter(
         &mut self,
         function: &Function,
-        audience: u32,
+        subscribers: u32,
         depth: u32,
         now: impl Fn() -> Moment,
     ) {
         self.check_generation();
-        if audience & audience::PAIRS != 0 {
-            let (file, name, line) = function.descriptor().arguments();
+        if subscribers & subscribers::PAIR_PROBES != 0 {
+            let (file, name, line) = function.descriptor().probe_arguments();
             probes::function_entry(file, name, line, self.coroutine, depth.into(), self.process);
         }
         let function = function.address();
         let link = self.buckets[bucket(function)];
-        let mut outermost = audience;
+        let mut outermost = subscribers;
         let mut next = link;
         while let Some(outer) = self.calls.get((next as usize).wrapping_sub(1)) {
             if outer.function == function {
@@ -178,11 +176,11 @@ impl Timeline {
         }
         // The clock is read last here and first in `leave`, to keep this work out of the call.
         let mut moment = Moment::default();
-        if audience & audience::TIMED != 0 {
+        if subscribers & subscribers::TIMED != 0 {
             moment = now();
             self.charge(moment);
         }
-        self.is_whole |= depth == 1;
+        self.saw_outermost_call |= depth == 1;
         self.calls.push(OpenCall {
             function,
             started: moment.wall,
@@ -190,7 +188,7 @@ impl Timeline {
             self_ns: 0,
             depth,
             link,
-            audience,
+            audience: subscribers,
             outermost,
         });
         field!(self.shared, Timeline.length).set(self.calls.len());
@@ -209,7 +207,7 @@ impl Timeline {
         if call.audience & TAIL_CALLED != 0 {
             return true;
         }
-        if chain > LONGEST_CHAIN || call.audience & audience::TIMED == 0 {
+        if chain > LONGEST_CHAIN || call.audience & subscribers::TIMED == 0 {
             self.end(
                 |call| call.audience & TAIL_CALLED == 0 && call.depth == depth,
                 ENDED_IN_TAIL_CALL,
@@ -218,7 +216,7 @@ impl Timeline {
             return chain > 1;
         }
         call.audience |= TAIL_CALLED;
-        self.tail_callers.push(descriptor(call).revive());
+        self.tail_callers.push(descriptor(call).upgrade());
         let call = *call;
         self.fire_return(&call, ENDED_IN_TAIL_CALL);
         true
@@ -235,9 +233,9 @@ impl Timeline {
         self.check_generation();
         let mut moment = None;
         while let Some(call) = self.calls.last().filter(|call| is_over(call)) {
-            if moment.is_none() && call.audience & audience::TIMED != 0 {
+            if moment.is_none() && call.audience & subscribers::TIMED != 0 {
                 let now = *moment.insert(now());
-                self.carry_on_if_yielded(now);
+                self.resume_if_yielded(now);
                 self.charge(now);
             }
             let Some(call) = self.calls.pop() else { break };
@@ -257,16 +255,16 @@ impl Timeline {
 
     /// The calls of a coroutine that is closed or collected end while it is still suspended.
     #[inline(always)]
-    fn carry_on_if_yielded(&mut self, now: Moment) {
+    fn resume_if_yielded(&mut self, now: Moment) {
         if self.yielded_at.is_some() {
-            self.carry_on(now);
+            self.resume(now);
         }
     }
 
     #[inline(always)]
     fn fire_return(&self, call: &OpenCall, how: u64) {
-        if call.audience & audience::PAIRS != 0 {
-            let (file, name, line) = descriptor(call).arguments();
+        if call.audience & subscribers::PAIR_PROBES != 0 {
+            let (file, name, line) = descriptor(call).probe_arguments();
             probes::function_return(file, name, line, self.coroutine, call.depth.into(), how);
         }
     }
@@ -276,14 +274,14 @@ impl Timeline {
         let wall = now.wall.saturating_sub(call.started);
         let run = now.run.wrapping_sub(self.yielded_ns).wrapping_sub(call.run_started).min(wall);
         let values = [wall, run, call.self_ns.min(run)];
-        for slot in control::slots_in(call.audience) {
+        for slot in tracers::slots_in(call.audience) {
             let flags = if call.outermost & 1 << slot != 0 { Record::OUTERMOST } else { 0 };
             let (id, kind) = (descriptor(call).id(), RecordKind::Call as u32);
-            worker::record(slot, Record { function: call.function, id, values, kind, flags });
+            records::record(slot, Record { function: call.function, id, values, kind, flags });
         }
-        if call.audience & audience::TIMES != 0 {
-            let (file, name, line) = descriptor(call).arguments();
-            let outermost = u64::from(call.outermost & audience::TIMES != 0);
+        if call.audience & subscribers::TIME_PROBES != 0 {
+            let (file, name, line) = descriptor(call).probe_arguments();
+            let outermost = u64::from(call.outermost & subscribers::TIME_PROBES != 0);
             probes::function_context(self.coroutine, self.process, call.depth.into(), outermost);
             probes::function_time(file, name, line, values[0], values[1], values[2]);
         }
@@ -291,18 +289,18 @@ impl Timeline {
 
     #[inline(always)]
     fn check_generation(&mut self) {
-        if self.generation != control::generation() {
-            self.forget_departed();
+        if self.generation != tracers::generation() {
+            self.drop_stale_subscribers();
         }
     }
 
     /// A tracer must not inherit the calls that an earlier one began to watch.
     #[cold]
-    fn forget_departed(&mut self) {
-        self.generation = control::generation();
-        self.is_whole &= !self.calls.is_empty();
+    fn drop_stale_subscribers(&mut self) {
+        self.generation = tracers::generation();
+        self.saw_outermost_call &= !self.calls.is_empty();
         for call in &mut self.calls {
-            call.audience &= !control::newer_than(call.started, call.audience);
+            call.audience &= !subscribers::newer_than(call.started, call.audience);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! A ready-made call stack, for an interpreter that does not share its own frames with tracers.
 
-use crate::control::{Interest, enabled, poll};
+use super::function::Function;
+use super::memory::Shared;
+use super::process::{Process, Unscheduled, Words};
+use super::timeline::Ending;
+use super::tracers::{Interest, enabled, poll};
 use crate::layout::{Coroutine, CoroutineStatus, Frame};
-use crate::shared::Shared;
-use crate::{Ending, Function, Process, Unscheduled, Words};
 
-/// How many calls and instructions pass between two looks for tracers.
+/// How many calls and instructions pass between two polls for tracers.
 const POLL_INTERVAL: u32 = 1024;
 const FRAME_SIZE: usize = size_of::<Frame>();
 
@@ -13,13 +15,14 @@ const FRAME_SIZE: usize = size_of::<Frame>();
 ///
 /// Use it on the thread that made it, with a [`Runtime::new`](crate::Runtime::new).
 pub struct Stack {
-    /// First, so that it is withdrawn from tracers before the memory that it shows is freed.
+    /// This field is dropped first, which hides it from tracers before the memory below is freed.
     process: Process,
     id: u64,
     coroutine: Box<Shared<Coroutine>>,
     coroutine_address: Box<Shared<usize>>,
-    /// The first stands for no function, so a call's depth is its index.
+    /// The first frame stands for no function, so a call's depth is its index.
     frames: Vec<Shared<Frame>>,
+    /// How many more calls and instructions may pass before the next poll.
     budget: u32,
 }
 
@@ -106,19 +109,23 @@ impl Stack {
 
     #[inline]
     fn publish_top(&self) {
-        let base = self.frames.as_ptr().expose_provenance();
-        field!(self.coroutine, Coroutine.top).set(base + (self.frames.len() - 1) * FRAME_SIZE);
+        field!(self.coroutine, Coroutine.top).set(top_of(&self.frames));
     }
 
     #[cold]
     fn grow(&mut self) {
-        let moves = field!(self.coroutine, Coroutine.moves);
-        moves.set(moves.get().wrapping_add(1));
-        self.frames.reserve(64);
-        field!(self.coroutine, Coroutine.frames).set(self.frames.as_ptr().expose_provenance());
-        self.publish_top();
-        moves.set(moves.get().wrapping_add(1));
+        field!(self.coroutine, Coroutine.moves).write_sequenced(|| {
+            self.frames.reserve(64);
+            field!(self.coroutine, Coroutine.frames).set(self.frames.as_ptr().expose_provenance());
+            field!(self.coroutine, Coroutine.top).set(top_of(&self.frames));
+        });
     }
+}
+
+/// The address of the innermost frame.
+#[inline]
+fn top_of(frames: &[Shared<Frame>]) -> usize {
+    frames.as_ptr().expose_provenance() + (frames.len() - 1) * FRAME_SIZE
 }
 
 impl Drop for Stack {

@@ -12,27 +12,27 @@ use std::os::fd::AsFd;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
+use super::memory::ROOT;
 use crate::reader::{ProcessMemory, Reader};
-use crate::root::ROOT;
 
-/// The helper's whole environment: the address of the root.
+/// The variable that gives the helper the root's address. It is the helper's whole environment.
 const ROOT_VARIABLE: &str = "VMTRACE_STACKS_ROOT";
 const HELPER_NAME: &CStr = c"vmtrace-stacks";
 const FAILURE: &[u8] = b"cannot print the stacks: that needs /proc, and room for another process; \
                          use `vmtrace stacks`\n";
 
 /// Everything that the handler needs, made beforehand because it must not allocate.
-struct Plan {
+struct SpawnSettings {
     actions: libc::posix_spawn_file_actions_t,
     environment: CString,
 }
 
-// SAFETY: a plan is never changed or freed, and `posix_spawn` only reads it.
-unsafe impl Send for Plan {}
+// SAFETY: the settings are never changed or freed, and `posix_spawn` only reads them.
+unsafe impl Send for SpawnSettings {}
 // SAFETY: as above.
-unsafe impl Sync for Plan {}
+unsafe impl Sync for SpawnSettings {}
 
-static PLAN: OnceLock<Plan> = OnceLock::new();
+static SPAWN_SETTINGS: OnceLock<SpawnSettings> = OnceLock::new();
 
 /// Makes `kill -USR1` print the stack of every process and coroutine to standard error.
 ///
@@ -57,7 +57,7 @@ pub fn stacks_on_signal() {
         // opens as its own is the VM's, and it needs no right to trace.
         let memory = c"/proc/self/mem".as_ptr();
         libc::posix_spawn_file_actions_addopen(&mut actions, 0, memory, libc::O_RDONLY, 0);
-        PLAN.get_or_init(|| Plan { actions, environment });
+        SPAWN_SETTINGS.get_or_init(|| SpawnSettings { actions, environment });
 
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = on_signal as extern "C" fn(c_int) as libc::sighandler_t;
@@ -72,9 +72,9 @@ fn describe(root: usize) -> Result<String, Box<dyn std::error::Error>> {
 }
 
 extern "C" fn on_signal(_: c_int) {
-    let Some(plan) = PLAN.get() else { return };
+    let Some(settings) = SPAWN_SETTINGS.get() else { return };
     let arguments = [HELPER_NAME.as_ptr(), null()];
-    let environment = [plan.environment.as_ptr(), null()];
+    let environment = [settings.environment.as_ptr(), null()];
     // SAFETY: both lists end in null. On Linux, `posix_spawn` neither allocates nor takes a lock of
     // the allocator's; it is a `vfork` and an `execve`.
     unsafe {
@@ -83,7 +83,7 @@ extern "C" fn on_signal(_: c_int) {
         let error = libc::posix_spawn(
             &mut helper,
             c"/proc/self/exe".as_ptr(),
-            &plan.actions,
+            &settings.actions,
             null(),
             arguments.as_ptr().cast(),
             environment.as_ptr().cast(),

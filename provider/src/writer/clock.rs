@@ -2,10 +2,10 @@
 
 use std::sync::Once;
 
+use super::memory::ROOT;
 use crate::layout::Clock;
-use crate::root::ROOT;
 
-/// Long enough to know the counter's rate to about one part in ten thousand.
+/// The length of the calibration, which gives the counter's rate to one part in ten thousand.
 const CALIBRATION_NS: u64 = 500_000;
 
 /// The time in nanoseconds, on the clock that the probes use.
@@ -40,7 +40,7 @@ pub fn calibrate() {
     });
 }
 
-/// The counter and the time at one moment: the tightest of a few tries, as any may be interrupted.
+/// Reads the counter and the time together. Any try may be interrupted, so the quickest one counts.
 fn reading() -> (u64, u64) {
     let tries = (0..8).map(|_| (Clock::cycles(), Clock::monotonic(), Clock::cycles()));
     let tightest = tries.min_by_key(|(before, _, after)| after.wrapping_sub(*before));

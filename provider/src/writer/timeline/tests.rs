@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::worker::take_records;
+use crate::writer::records::take_records;
 
 /// A slot that nobody leases still collects its records in this thread's batch.
 const SLOT: u32 = 1;
@@ -24,7 +24,7 @@ fn yields_leave_run_time_and_pauses_leave_self_time() {
     timeline.enter(&inner, SLOT, 2, at(110));
     timeline.pause(at(115)());
     timeline.yielded_at = Some(at(115)());
-    timeline.carry_on(at(200)());
+    timeline.resume(at(200)());
     timeline.leave(2, Ending::Return, at(203));
     timeline.leave(1, Ending::Return, || Moment { wall: 300, run: 280, own: 250 });
     let values: Vec<_> = take_records().iter().map(|record| record.values).collect();

@@ -1,13 +1,13 @@
 //! Tables of entries that never move and are never freed, so that a tracer can read them at any
 //! moment. A table is as large as the most entries that were ever in use at once.
 
+use super::Shared;
 use crate::layout::Chunk;
-use crate::shared::Shared;
 
 const FIRST_CHUNK: usize = 8;
 const LARGEST_CHUNK: usize = 256;
 
-/// `T` starts with the layout type that the tracer expects.
+/// A pool of entries. `T` starts with the layout type that the tracer expects.
 pub struct Table<T: 'static> {
     chunks: Vec<&'static [T]>,
     vacant: Vec<&'static T>,
@@ -18,7 +18,8 @@ impl<T: Default> Table<T> {
         Self { chunks: Vec::new(), vacant: Vec::new() }
     }
 
-    /// A vacant entry, as its last user left it. `head` is the root's link to this table.
+    /// Takes a vacant entry, which is as its last user left it. `head` is the root's link to this
+    /// table.
     pub fn take(&mut self, head: &Shared<usize>) -> &'static T {
         if let Some(entry) = self.vacant.pop() {
             return entry;
@@ -38,6 +39,7 @@ impl<T: Default> Table<T> {
         &entries[0]
     }
 
+    /// Makes an entry vacant. The caller has set its id to 0.
     pub fn give_back(&mut self, entry: &'static T) {
         self.vacant.push(entry);
     }

@@ -1,4 +1,4 @@
-//! Memory that other threads and other OS processes use at the same time as this one.
+//! Atomic access to words that other threads and other OS processes use at the same time.
 //!
 //! The layout's types are plain integers, which suits their readers. On this side they are wrapped
 //! in [`Shared`] and reached one atomic word at a time. Stores release and loads acquire, so a
@@ -6,10 +6,10 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
+/// Plain data that is read and written one atomic word at a time.
 #[repr(transparent)]
 pub struct Shared<T>(UnsafeCell<T>);
 
@@ -33,13 +33,15 @@ impl<T: Pod> Shared<T> {
         self.pointer().expose_provenance()
     }
 
-    /// The part of the value that starts `offset` bytes in. Use [`field!`].
+    /// The field that starts `offset` bytes into the value. The function only gives its type. Use
+    /// [`field!`], which is safe.
+    ///
+    /// # Safety
+    ///
+    /// `T` has a field of type `F` at `offset`.
     #[inline(always)]
-    pub fn part<F: Pod>(&self, offset: usize, _: fn(&T) -> &F) -> &Shared<F> {
-        assert!(
-            offset + size_of::<F>() <= size_of::<T>() && offset.is_multiple_of(align_of::<F>())
-        );
-        // SAFETY: the part is inside the value, which is aligned for each of its fields.
+    pub unsafe fn field_at<F: Pod>(&self, offset: usize, _: fn(&T) -> &F) -> &Shared<F> {
+        // SAFETY: a field lies inside its value and is aligned, and `Shared` is transparent.
         unsafe { &*self.pointer().byte_add(offset).cast() }
     }
 }
@@ -60,12 +62,15 @@ impl<T: Pod, const N: usize> Shared<[T; N]> {
 
 /// One field of a [`Shared`] layout type, as in `field!(record, Process.state)`.
 macro_rules! field {
-    ($shared:expr, $type:ident $(.$field:ident)+) => {
-        $shared.part(
-            std::mem::offset_of!($crate::layout::$type, $($field).+),
-            |value: &$crate::layout::$type| &value$(.$field)+,
-        )
-    };
+    ($shared:expr, $type:ident $(.$field:ident)+) => {{
+        let whole: &$crate::writer::memory::Shared<$crate::layout::$type> = &$shared;
+        // SAFETY: the offset and the type both come from the same field.
+        unsafe {
+            whole.field_at(std::mem::offset_of!($crate::layout::$type, $($field).+), |value| {
+                &value$(.$field)+
+            })
+        }
+    }};
 }
 
 macro_rules! words {
@@ -92,7 +97,14 @@ macro_rules! words {
 
 words!(u8 => AtomicU8, u32 => AtomicU32, u64 => AtomicU64, usize => AtomicUsize);
 
-/// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl Shared<u32> {
+    /// Runs `change` with this sequence counter odd. A reader that finds the counter odd, or
+    /// different after its read, tries again. Only one thread may write at a time.
+    #[inline(always)]
+    pub fn write_sequenced(&self, change: impl FnOnce()) {
+        let odd = self.get() | 1;
+        self.set(odd);
+        change();
+        self.set(odd.wrapping_add(1));
+    }
 }

@@ -1,0 +1,48 @@
+//! The VM's side: fires the probes, and writes the memory that [`layout`](crate::layout) defines.
+//!
+//! Each module uses only those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `memory` | The root, atomic access to shared words, and tables that never move |
+//! | `probes`, `clock` | The probe sites with their semaphores; the time |
+//! | `tracers` | Which tracers are attached, and what each wants |
+//! | `worker`, `records` | Each thread's entry; its batches of records |
+//! | `function` | The names and places of functions |
+//! | `timeline` | The open calls of one coroutine, and their times |
+//! | `process` | One heap with its coroutines: calls, switches, pauses, turns and messages |
+//! | `events`, `stack` | Events that need no state; a ready-made call stack |
+//! | `gate`, `fork`, `signal`, `lifecycle` | The OS process: its start, forks, SIGUSR1 and exit |
+
+#[macro_use]
+mod memory;
+
+mod clock;
+mod events;
+mod fork;
+mod function;
+mod gate;
+mod lifecycle;
+mod probes;
+mod process;
+mod records;
+mod signal;
+mod stack;
+mod timeline;
+mod tracers;
+mod worker;
+
+/// The items that the crate exports.
+pub mod api {
+    pub use super::clock::now;
+    pub use super::events::{code_load, error_raise, user_event};
+    pub use super::fork::follow_forks;
+    pub use super::function::Function;
+    pub use super::lifecycle::{Runtime, init};
+    pub use super::process::{Exit, Process, Stamp, Status, Switch, Unscheduled, Words};
+    pub use super::signal::stacks_on_signal;
+    pub use super::stack::Stack;
+    pub use super::timeline::Ending;
+    pub use super::tracers::{Interest, Request, enabled, generation, poll, requests};
+    pub use super::worker::{Worker, set_idle};
+}

@@ -1,0 +1,50 @@
+//! Pauses of the collector.
+
+use super::Process;
+use crate::layout::{GcKind, ProcessState, RecordKind};
+use crate::writer::clock::now;
+use crate::writer::probes;
+use crate::writer::records::{self, Subject};
+use crate::writer::tracers::{Interest, enabled};
+
+impl Process {
+    /// The collector pauses the process. No code may run until [`gc_done`](Self::gc_done).
+    #[inline]
+    pub fn gc_start(&mut self, kind: GcKind, heap_bytes: usize) {
+        if enabled(Interest::GC) {
+            self.time_gc_start(kind, heap_bytes);
+        }
+        self.status.set_state(ProcessState::Gc);
+    }
+
+    #[cold]
+    fn time_gc_start(&mut self, kind: GcKind, heap_bytes: usize) {
+        probes::gc_start(self.status.id(), kind as u64, heap_bytes as u64);
+        let now = now();
+        self.status.change_state(ProcessState::Running, ProcessState::Gc, now);
+        self.pause = Some((now, heap_bytes));
+    }
+
+    /// The pause is over.
+    #[inline]
+    pub fn gc_done(&mut self, kind: GcKind, heap_bytes: usize) {
+        if self.pause.is_some() || enabled(Interest::PROCESSES) {
+            self.time_gc_done(kind, heap_bytes);
+        }
+        self.status.set_state(ProcessState::Running);
+    }
+
+    #[cold]
+    fn time_gc_done(&mut self, kind: GcKind, heap_bytes: usize) {
+        let now = now();
+        self.status.change_state(ProcessState::Gc, ProcessState::Running, now);
+        // Another thread may have found the tracer in the middle of this pause.
+        let Some((started, heap_before)) = self.pause.take() else { return };
+        let pause_ns = now.saturating_sub(started);
+        let freed = heap_before.saturating_sub(heap_bytes) as u64;
+        self.clocks.gc_ns += pause_ns;
+        let subject = Subject { function: 0, id: kind as u64 };
+        records::publish(RecordKind::Gc, subject, started, [pause_ns, pause_ns, freed]);
+        probes::gc_done(self.status.id(), kind as u64, heap_bytes as u64, freed, pause_ns);
+    }
+}
