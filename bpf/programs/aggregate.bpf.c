@@ -1,6 +1,6 @@
 /*
- * Folds batches of records into one histogram for each subject. src/kernel/aggregator.rs is the
- * other half, and mirrors the structures here.
+ * Folds batches of records into one histogram for each subject. src/collect/aggregator.rs is the
+ * other half.
  *
  * Every record is counted once: in a row, or as lost. Whoever moves a batch's cursor past a record
  * owns it, be that this program or the loader, which takes the batches of threads that block.
@@ -14,59 +14,15 @@
  */
 #include "common.h"
 #include "messages.h"
+#include "wire/aggregate.h"
 
-#define BUCKETS 336
 #define CHAINS 64
-/* Where returns are guarded against speculation, a callback costs more than a record. */
+/* A callback handles several records, as it costs more than one where returns use thunks. */
 #define RECORDS_PER_CALLBACK 16
-#define DESKS_TRIED 64
 #define TRIES 4
 
-struct row_key {
-	__u64 id;
-	__u32 vm;
-	__u32 thread;
-	__u32 kind;
-	__u32 epoch;
-};
-
-struct row {
-	__u64 sums[3];
-	__u64 outermost;
-	__u64 max;
-	__u64 peak;
-	__u64 before_attach;
-	__u32 line;
-	__u32 is_named;
-	__u64 buckets[BUCKETS];
-	char name[VM_TEXT_LIMIT];
-	char file[VM_TEXT_LIMIT];
-};
-
-/*
- * The loader makes a cursor for batch 0, and removes it when it wants no more of the VM. It becomes
- * 1 when the VM has handed over its last record.
- */
-struct cursor_key {
-	__u64 vm;
-	__u64 batch;
-};
-
-struct settings {
-	__u32 epoch;
-	/* Which value of a call or a resume goes in the histogram. */
-	__u32 clock;
-};
-
-struct counters {
-	__u64 busy[2];
-	__u64 lost;
-	__u64 rows_created;
-	__u64 spent_ns;
-};
-
-/* Room to work on one batch. It cannot be per CPU, because a uprobe's program can be preempted. */
-struct desk {
+/* A scratch buffer for one batch. It cannot be per CPU, as a uprobe's program can be preempted. */
+struct scratch {
 	__u64 is_taken;
 	struct row_key key;
 	__u32 clock;
@@ -80,7 +36,7 @@ struct desk {
 	/* The first record of each chain, and the record after each record, or 0. */
 	__u8 heads[VM_BATCH_RECORDS];
 	__u8 next[VM_BATCH_RECORDS];
-	/* By a hash of the id, the latest record. What an earlier batch left here never matches. */
+	/* The latest record for each hash of an id. An entry from an earlier batch never matches. */
 	__u8 tails[CHAINS];
 };
 
@@ -88,10 +44,10 @@ _Static_assert(VM_BATCH_RECORDS == 256, "an index of a record is one byte");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, DESKS_TRIED); /* The loader adds one for each CPU. */
+	__uint(max_entries, SPARE_SCRATCH); /* The loader adds one for each CPU. */
 	__type(key, __u32);
-	__type(value, struct desk);
-} desks SEC(".maps");
+	__type(value, struct scratch);
+} scratch_buffers SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -108,7 +64,7 @@ struct {
 	__type(value, __u64);
 } cursors SEC(".maps");
 
-/* If the loader clears it, every record counts as lost, and the verifier has little left to check. */
+/* If the loader clears this, every record counts as lost, and the program loads faster. */
 const volatile __u8 has_rows = 1;
 
 SINGLE(settings, struct settings);
@@ -145,7 +101,7 @@ static __always_inline __s64 advance(__u64 vm, __u64 batch, __u64 end)
 	return 0;
 }
 
-/* Eight buckets for each power of two; the same function as in src/histogram.rs. */
+/* Eight buckets for each power of two; the same function as in src/model/histogram.rs. */
 static __always_inline __u64 bucket_of(__u64 value)
 {
 	__u64 rest = value >> 3, shift = 0;
@@ -192,32 +148,32 @@ static __always_inline struct row *find_row(struct row_key *key, unsigned long f
 	return row;
 }
 
-/* What the callbacks below share. They change only the desk and the row, never this. */
+/* The context of the callbacks below. They change only what it points at. */
 struct work {
-	struct desk *desk;
+	struct scratch *scratch;
 	struct row *row;
 };
 
 static long chain_records(__u32 step, struct work *work)
 {
-	struct desk *desk = work->desk;
-	__u32 first = desk->first, start = first + step * RECORDS_PER_CALLBACK;
+	struct scratch *scratch = work->scratch;
+	__u32 first = scratch->first, start = first + step * RECORDS_PER_CALLBACK;
 
 	for (int offset = 0; offset < RECORDS_PER_CALLBACK; offset++) {
 		__u8 index = start + offset, tail;
-		struct vm_record *record = &desk->records[index], *last;
+		struct vm_record *record = &scratch->records[index], *last;
 
-		if (start + offset >= desk->end)
+		if (start + offset >= scratch->end)
 			return 1;
-		tail = desk->tails[record->id % CHAINS];
-		last = &desk->records[tail];
+		tail = scratch->tails[record->id % CHAINS];
+		last = &scratch->records[tail];
 		if (tail >= first && tail < index && last->id == record->id &&
 		    last->kind == record->kind)
-			desk->next[tail] = index;
+			scratch->next[tail] = index;
 		else
-			desk->heads[(__u8)desk->chains++] = index;
-		desk->next[index] = 0;
-		desk->tails[record->id % CHAINS] = index;
+			scratch->heads[(__u8)scratch->chains++] = index;
+		scratch->next[index] = 0;
+		scratch->tails[record->id % CHAINS] = index;
 	}
 	return 0;
 }
@@ -250,72 +206,72 @@ static __always_inline void add_record(struct row *row, struct vm_record *record
 
 static long add_records(__u32 step, struct work *work)
 {
-	struct desk *desk = work->desk;
-	__u8 index = desk->current;
+	struct scratch *scratch = work->scratch;
+	__u8 index = scratch->current;
 
 	for (int count = 0; count < RECORDS_PER_CALLBACK; count++) {
-		add_record(work->row, &desk->records[index], desk->clock);
-		desk->kept++;
-		index = desk->next[index];
+		add_record(work->row, &scratch->records[index], scratch->clock);
+		scratch->kept++;
+		index = scratch->next[index];
 		if (!index)
 			return 1;
 	}
-	desk->current = index;
+	scratch->current = index;
 	return 0;
 }
 
 static long add_chain(__u32 chain, struct work *outer)
 {
-	struct desk *desk = outer->desk;
-	__u8 index = desk->heads[(__u8)chain];
-	struct vm_record *record = &desk->records[index];
-	struct work work = { desk };
+	struct scratch *scratch = outer->scratch;
+	__u8 index = scratch->heads[(__u8)chain];
+	struct vm_record *record = &scratch->records[index];
+	struct work work = { scratch };
 
-	desk->key.id = record->id;
-	desk->key.kind = record->kind;
-	desk->current = index;
-	work.row = find_row(&desk->key, record->function);
+	scratch->key.id = record->id;
+	scratch->key.kind = record->kind;
+	scratch->current = index;
+	work.row = find_row(&scratch->key, record->function);
 	if (work.row)
 		bpf_loop(VM_BATCH_RECORDS / RECORDS_PER_CALLBACK, add_records, &work, 0);
 	return 0;
 }
 
-static __always_inline struct desk *take_desk(void)
+static __always_inline struct scratch *take_scratch(void)
 {
 	__u32 first = bpf_get_smp_processor_id();
 
-	for (__u32 offset = 0; offset < DESKS_TRIED; offset++) {
+	for (__u32 offset = 0; offset < SPARE_SCRATCH; offset++) {
 		__u32 index = first + offset;
-		struct desk *desk = bpf_map_lookup_elem(&desks, &index);
+		struct scratch *scratch = bpf_map_lookup_elem(&scratch_buffers, &index);
 
-		if (desk && !__sync_lock_test_and_set(&desk->is_taken, 1))
-			return desk;
+		if (scratch && !__sync_lock_test_and_set(&scratch->is_taken, 1))
+			return scratch;
 	}
 	return NULL;
 }
 
 /* Adds the unclaimed records of a batch, and returns how many are lost. */
-static __always_inline __u64 add_batch(struct desk *desk, unsigned long batch, __u64 written)
+static __always_inline __u64 add_batch(struct scratch *scratch, unsigned long batch, __u64 written)
 {
 	__u64 held = (written - 1) % VM_BATCH_RECORDS + 1;
-	struct work work = { desk };
+	struct work work = { scratch };
 	__s64 claimed;
 	long error;
 
 	/* Read first and claim second: a record that is still unclaimed was not overwritten. */
-	error = bpf_probe_read_user(desk->records, held * sizeof(struct vm_record),
+	error = bpf_probe_read_user(scratch->records, held * sizeof(struct vm_record),
 				    (void *)batch + __builtin_offsetof(struct vm_batch, records));
-	claimed = advance(desk->key.vm, batch, written);
+	claimed = advance(scratch->key.vm, batch, written);
 	if (claimed < 0)
 		return held;
 	if (error || !has_rows)
 		return claimed;
-	desk->first = claimed < held ? held - claimed : 0;
-	desk->end = held;
-	desk->kept = desk->chains = 0;
+	scratch->first = claimed < held ? held - claimed : 0;
+	scratch->end = held;
+	scratch->kept = scratch->chains = 0;
 	bpf_loop(VM_BATCH_RECORDS / RECORDS_PER_CALLBACK, chain_records, &work, 0);
-	bpf_loop(desk->chains, add_chain, &work, 0);
-	return claimed - desk->kept;
+	bpf_loop(scratch->chains, add_chain, &work, 0);
+	return claimed - scratch->kept;
 }
 
 SEC("uprobe")
@@ -325,7 +281,7 @@ int on_packet(void *registers)
 	struct counters *totals = single(&counters);
 	__u64 started = bpf_ktime_get_ns(), header[2], *busy;
 	struct vm_packet packet;
-	struct desk *desk;
+	struct scratch *scratch;
 	__u32 vm, epoch;
 
 	if (!chosen || !totals || read_packet(registers, &packet, &vm))
@@ -342,29 +298,29 @@ int on_packet(void *registers)
 		return 0;
 	if (header[0] != packet.token || !header[1])
 		return 0;
-	/* Whoever claims next counts a batch that is skipped here as lost. */
-	desk = take_desk();
-	if (!desk)
+	/* If no buffer is free, the next claim on this batch counts its records as lost. */
+	scratch = take_scratch();
+	if (!scratch)
 		return 0;
 
-	/* Busy in both epochs while it chooses one, so that a switch cannot pass unseen. */
+	/* The program is busy in both epochs while it picks one, so a switch cannot pass unseen. */
 	__sync_fetch_and_add(&totals->busy[0], 1);
 	__sync_fetch_and_add(&totals->busy[1], 1);
 	epoch = chosen->epoch & 1;
 	busy = epoch ? &totals->busy[1] : &totals->busy[0];
 	__sync_fetch_and_add(epoch ? &totals->busy[0] : &totals->busy[1], -1);
 
-	desk->key = (struct row_key){ .vm = vm, .thread = bpf_get_current_pid_tgid(), .epoch = epoch };
-	desk->clock = chosen->clock;
+	scratch->key = (struct row_key){ .vm = vm, .thread = bpf_get_current_pid_tgid(), .epoch = epoch };
+	scratch->clock = chosen->clock;
 	if (find_vm(vm))
-		__sync_fetch_and_add(&totals->lost, add_batch(desk, packet.address, header[1]));
+		__sync_fetch_and_add(&totals->lost, add_batch(scratch, packet.address, header[1]));
 	__sync_fetch_and_add(&totals->spent_ns, bpf_ktime_get_ns() - started);
 	__sync_fetch_and_add(busy, -1);
-	__sync_lock_test_and_set(&desk->is_taken, 0);
+	__sync_lock_test_and_set(&scratch->is_taken, 0);
 	return 0;
 }
 
-/* Run by the loader, never attached: claims records up to arguments[2], and says how many. */
+/* The loader runs this to claim records up to arguments[2]. It returns how many it claimed. */
 SEC("raw_tp")
 int claim(__u64 *arguments)
 {

@@ -24,18 +24,23 @@ enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY 
 enum { BPF_MAP_TYPE_RINGBUF = 27 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1 };
 enum { BPF_F_NO_PREALLOC = 1 };
+/* The loader polls its rings, as waking it would cost the VM more than the message does. */
+enum { BPF_RB_NO_WAKEUP = 1 };
 
 /* The kernel lets only programs with a GPL-compatible licence read user memory. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* A map of one value, and that value. */
-#define SINGLE(name, value_type)                  \
-	struct {                                  \
-		__uint(type, BPF_MAP_TYPE_ARRAY); \
-		__uint(max_entries, 1);           \
-		__type(key, __u32);               \
-		__type(value, value_type);        \
+#define ONE_ENTRY(name, map_type, value_type) \
+	struct {                              \
+		__uint(type, map_type);       \
+		__uint(max_entries, 1);       \
+		__type(key, __u32);           \
+		__type(value, value_type);    \
 	} name SEC(".maps")
+
+/* These declare a map of one value, or of one for each CPU. `single` returns that value. */
+#define SINGLE(name, value_type) ONE_ENTRY(name, BPF_MAP_TYPE_ARRAY, value_type)
+#define PER_CPU(name, value_type) ONE_ENTRY(name, BPF_MAP_TYPE_PERCPU_ARRAY, value_type)
 
 static __always_inline void *single(void *map)
 {

@@ -18,7 +18,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(
         options.shell,
-        &mut crate::Arguments::command(),
+        &mut super::Arguments::command(),
         "vmtrace",
         &mut script,
     );

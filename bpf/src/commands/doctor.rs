@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::thread::CapabilitySet;
 
-use crate::kernel::sampler::{Sampler, Settings};
+use crate::collect::sampler::{Sampler, Settings};
 use crate::kernel::support::{self, Check};
 use crate::kernel::uprobe::{self, Site};
-use crate::kernel::{self, Loaded, object_code};
+use crate::kernel::{self, Loaded};
 use crate::render::wrapped;
 
 pub fn run() -> Result<ExitCode> {
@@ -41,7 +41,7 @@ pub fn run() -> Result<ExitCode> {
     Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Does what a trace does, with the ELF header of this program, which never runs, as the site.
+/// Loads a program and attaches it as a trace would. The site is our own ELF header, which never runs.
 fn try_tracing() -> Result<()> {
     let loaded = Loaded::new(object_code!("aggregate"), &[])?;
     let program = loaded.program("on_packet")?;
@@ -56,7 +56,7 @@ fn try_sampling() -> Result<()> {
     Sampler::new(settings).map(drop)
 }
 
-/// Every command reads the target's memory, and `list` and `stacks` need nothing else.
+/// Says whose memory this user may read. Every command needs that, and `list` and `stacks` no more.
 fn readable_processes() -> &'static str {
     let may_ptrace = support::has(CapabilitySet::SYS_PTRACE);
     let may_open =

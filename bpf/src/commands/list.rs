@@ -3,13 +3,17 @@
 use std::fs;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
 use vmtrace_provider::layout::SLOT_PROVIDER;
 
-use crate::render::{self, Format, SCHEMA, Text, fit, wrapped};
-use crate::target::{Finder, Probe, Unreachable, Vm, all_pids};
+use crate::model::Text;
+use crate::os::{Unreachable, all_pids, is_gone};
+use crate::render::{self, Format, SCHEMA, fit};
+use crate::runtime::provider::{Probe, Vm};
+use crate::runtime::{Finder, Runtime};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -49,7 +53,7 @@ struct ProbeEntry {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let report = match options.pid {
         Some(pid) => {
-            let vms = vec![describe(&Finder::default().require(pid)?)?];
+            let vms = vec![describe(Finder::for_reading().require(pid)?)?];
             Report { schema: SCHEMA, vms, notes: Vec::new() }
         }
         None => survey(),
@@ -64,16 +68,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 fn survey() -> Report {
     let (mut finder, mut vms, mut notes, mut hidden) =
-        (Finder::default(), Vec::new(), Vec::new(), 0);
+        (Finder::for_reading(), Vec::new(), Vec::new(), 0);
     for pid in all_pids() {
-        match finder.find(pid).and_then(|vm| vm.as_ref().map(describe).transpose()) {
+        match finder.find(pid).and_then(|vm| vm.map(describe).transpose()) {
             Ok(entry) => vms.extend(entry),
-            Err(error) => match error.downcast_ref() {
-                Some(Unreachable::Forbidden(_)) => hidden += 1,
-                Some(Unreachable::NoSuchPid(_)) => {}
-                None if error.downcast_ref() == Some(&crate::reader::Error::Gone) => {}
-                _ => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
-            },
+            Err(error) if is_gone(&error) => {}
+            Err(error) if matches!(error.downcast_ref(), Some(Unreachable::Forbidden(_))) => {
+                hidden += 1
+            }
+            Err(error) => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
         }
     }
     if hidden > 0 {
@@ -84,9 +87,22 @@ fn survey() -> Report {
     Report { schema: SCHEMA, vms, notes }
 }
 
-fn describe(vm: &Vm) -> Result<Entry> {
-    let words = fs::read(format!("/proc/{}/cmdline", vm.pid)).unwrap_or_default();
+fn describe(vm: Rc<dyn Runtime>) -> Result<Entry> {
+    let words = fs::read(format!("/proc/{}/cmdline", vm.pid())).unwrap_or_default();
     let words = words.strip_suffix(&[0]).unwrap_or(&words).split(|byte| *byte == 0);
+    let (probes, tracers) = vm.clone().with_probes().map(|vm| probes(&vm)).unwrap_or_default();
+    Ok(Entry {
+        os_pid: vm.pid(),
+        runtime: vm.name().clone(),
+        command: words.map(Text::from).collect(),
+        processes: vm.summaries()?.len(),
+        tracers,
+        probes,
+    })
+}
+
+/// Returns the public probes of a VM, and how many of its slots are taken.
+fn probes(vm: &Vm) -> (Vec<ProbeEntry>, usize) {
     let is_on = |probe: &Probe| vm.is_attached(probe).unwrap_or(false);
     let of = |provider: &'static str| {
         vm.image.probes.iter().filter(move |probe| probe.provider == provider.into())
@@ -95,14 +111,7 @@ fn describe(vm: &Vm) -> Result<Entry> {
         .map(|probe| ProbeEntry { name: probe.name.clone(), enabled: is_on(probe) })
         .collect();
     probes.sort_by(|left, right| left.name.cmp(&right.name));
-    Ok(Entry {
-        os_pid: vm.pid,
-        runtime: vm.runtime.clone(),
-        command: words.map(Text::from).collect(),
-        processes: vm.reader()?.processes()?.len(),
-        tracers: of(SLOT_PROVIDER).filter(|probe| is_on(probe)).count(),
-        probes,
-    })
+    (probes, of(SLOT_PROVIDER).filter(|probe| is_on(probe)).count())
 }
 
 fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io::Result<()> {
@@ -128,5 +137,5 @@ fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io:
             }
         }
     }
-    report.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+    render::notes(output, &report.notes)
 }

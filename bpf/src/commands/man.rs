@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 pub fn run(Options { folder }: &Options) -> Result<ExitCode> {
-    let mut program = crate::Arguments::command().disable_help_subcommand(true);
+    let mut program = super::Arguments::command().disable_help_subcommand(true);
     program.build();
     write_page(&program, OVERVIEW, folder)?;
     for command in program.get_subcommands() {

@@ -17,6 +17,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+/// See where a running Lua program spends its time.
+#[derive(clap::Parser)]
+#[command(version, max_term_width = 80, mut_subcommands(crate::session::with_target_usage))]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// How long does it take? Histograms of calls, GC pauses, coroutines, messages or waits

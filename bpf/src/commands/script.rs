@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use crate::render::Text;
+use crate::model::Text;
 
 /// File names and texts, in order of name.
 const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scripts.rs"));
@@ -41,7 +41,7 @@ fn list(output: &mut dyn Write) -> io::Result<()> {
     writeln!(output, "\n`vmtrace script NAME.d` prints one for DTrace, and NAME.bt for bpftrace.")
 }
 
-/// A script's header starts with a paragraph of the form `FILE: purpose`.
+/// Extracts a script's purpose from its first paragraph, which has the form `FILE: purpose`.
 fn purpose(file: &str, text: &str) -> String {
     let rest = text.split_once(&format!("{file}: ")).map_or("", |(_, rest)| rest);
     let lines = rest.lines().map(|line| line.trim_start_matches([' ', '*']));

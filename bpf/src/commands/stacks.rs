@@ -9,10 +9,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use serde::{Serialize, Serializer};
 
-use crate::reader::{Call, CoroutineView, Error, ProcessView, Snapshot};
-use crate::render::{self, Format, Output, SCHEMA, Text, wrapped};
-use crate::session::{self, Collector, Period, TraceOptions};
-use crate::target::{Finder, Vm};
+use crate::model::{Call, CoroutineView, ProcessView, Snapshot, Text};
+use crate::os::ReadError;
+use crate::render::{self, Format, Output, SCHEMA};
+use crate::runtime::{Finder, Runtime};
+use crate::session::{self, Period, TraceOptions, Tracer};
 
 #[derive(clap::Args)]
 #[command(mut_arg("duration", |duration| {
@@ -39,18 +40,15 @@ impl Options {
             }
             return Ok(session::trace(&self.trace, || Ok(stacks)));
         };
-        let vm = Finder::default().require(pid)?;
+        let vm = Finder::for_reading().require(pid)?;
         let mut output = Output::open(self.trace.output.as_deref())?;
-        let snapshot = look(&vm).with_context(|| format!("cannot read the stacks of pid {pid}"))?;
+        let snapshot =
+            vm.snapshot().with_context(|| format!("cannot read the stacks of pid {pid}"))?;
         stacks.vms.push((pid, snapshot));
         stacks.write(&mut output)?;
         output.commit()?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn look(vm: &Vm) -> Result<Snapshot, Error> {
-    vm.reader()?.snapshot()
 }
 
 struct Stacks {
@@ -73,16 +71,18 @@ impl Stacks {
             let gap = if index == 0 { "" } else { "\n" };
             write!(output, "{gap}Stacks of pid {pid}: {snapshot}")?;
         }
-        Ok(self.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))?)
+        Ok(render::notes(output, &self.notes)?)
     }
 }
 
-impl Collector for Stacks {
+impl Tracer for Stacks {
+    type Vm = dyn Runtime;
+
     fn subject(&self) -> String {
         "stacks".into()
     }
 
-    fn attach(&mut self, _vm: &Rc<Vm>, _is_starting: bool) -> Result<()> {
+    fn attach(&mut self, _vm: &Rc<dyn Runtime>, _is_starting: bool) -> Result<()> {
         Ok(())
     }
 
@@ -90,11 +90,11 @@ impl Collector for Stacks {
         Ok(())
     }
 
-    fn detach(&mut self, vm: &Vm) -> Result<()> {
-        match if vm.is_running() { look(vm) } else { Err(Error::Gone) } {
-            Ok(snapshot) => self.vms.push((vm.pid, snapshot)),
+    fn detach(&mut self, vm: &Self::Vm) -> Result<()> {
+        match if vm.is_running() { vm.snapshot() } else { Err(ReadError::Gone) } {
+            Ok(snapshot) => self.vms.push((vm.pid(), snapshot)),
             Err(error) => {
-                self.notes.push(format!("Pid {} has no stacks to show: {error}.", vm.pid))
+                self.notes.push(format!("Pid {} has no stacks to show: {error}.", vm.pid()))
             }
         }
         Ok(())

@@ -1,30 +1,22 @@
-//! Loads BPF programs, attaches them to VMs, and says why when that cannot be done.
+//! The kernel's side of tracing: BPF objects with their maps and rings, timers and uprobes.
+//!
+//! It knows nothing of what the programs count.
 
-mod aggregator;
-mod inbox;
-mod lease;
-pub mod sampler;
+mod ring;
 pub mod support;
+pub mod timer;
 pub mod uprobe;
 
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow};
-use libbpf_rs::{Map, MapCore, Object, ObjectBuilder, PrintLevel, ProgramMut};
-use rustix::rand::GetRandomFlags;
+use bytemuck::{Pod, bytes_of, bytes_of_mut};
+use libbpf_rs::{
+    Map, MapCore, MapFlags, Object, ObjectBuilder, PrintLevel, ProgramInput, ProgramMut,
+};
 
-pub use aggregator::{Aggregator, Clock, Harvest, Key, Statistics};
-pub use inbox::Inbox;
-pub use lease::{Lease, Request, await_detaching};
-
-/// The object code of `programs/NAME.bpf.c`.
-macro_rules! object_code {
-    ($name:literal) => {
-        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".bpf.o"))
-    };
-}
-pub(crate) use object_code;
+pub use ring::Ring;
 
 /// What libbpf has warned of, which is shown only if it fails.
 static WARNINGS: Mutex<String> = Mutex::new(String::new());
@@ -33,13 +25,13 @@ static WARNINGS: Mutex<String> = Mutex::new(String::new());
 pub struct Loaded(Object);
 
 impl Loaded {
-    /// `sizes` gives the number of entries of maps, by name.
+    /// Loads an object. `sizes` gives the number of entries of maps, by name.
     pub fn new(code: &[u8], sizes: &[(&str, u32)]) -> Result<Self> {
         Self::with_constants(code, sizes, None)
     }
 
-    /// `constants` replaces the object's read-only data.
-    fn with_constants(
+    /// Loads an object, with `constants` in place of its read-only data.
+    pub fn with_constants(
         code: &[u8],
         sizes: &[(&str, u32)],
         constants: Option<&[u8]>,
@@ -70,9 +62,38 @@ impl Loaded {
         let found = self.0.progs_mut().find(|program| program.name() == name);
         found.with_context(|| format!("no BPF program {name}"))
     }
+
+    /// Reads a map that was declared with `SINGLE`.
+    pub fn read<T: Pod>(&self, map: &str) -> Result<T> {
+        read_single(&self.map(map)?)
+    }
+
+    /// Writes a map that was declared with `SINGLE`.
+    pub fn write(&self, map: &str, value: &impl Pod) -> Result<()> {
+        Ok(self.map(map)?.update(bytes_of(&0u32), bytes_of(value), MapFlags::ANY)?)
+    }
+
+    /// Runs a `raw_tp` program once, and returns its result.
+    pub fn run(&self, program: &str, arguments: &mut [u64]) -> Result<u32> {
+        let context_in = (!arguments.is_empty()).then(|| bytemuck::cast_slice_mut(arguments));
+        let input = ProgramInput { context_in, ..ProgramInput::default() };
+        Ok(self.program(program)?.test_run(input)?.return_value)
+    }
 }
 
-/// The kernel's refusals are terse, so a missing prerequisite is named if there is one.
+/// Reads the value of a map that has one entry.
+pub fn read_single<T: Pod>(map: &impl MapCore) -> Result<T> {
+    let mut value = T::zeroed();
+    map.lookup_into(bytes_of(&0u32), bytes_of_mut(&mut value), MapFlags::ANY)?;
+    Ok(value)
+}
+
+/// The structure at the start of `bytes`, if they are long enough.
+pub fn decode<T: Pod>(bytes: &[u8]) -> Option<T> {
+    bytes.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+/// Explains a refusal by the kernel, naming the missing prerequisite if there is one.
 pub fn explain(action: &str, error: &libbpf_rs::Error) -> anyhow::Error {
     if let Some(problem) = support::checks().into_iter().find_map(|check| check.problem) {
         return anyhow!("cannot {action}: {problem}");
@@ -84,11 +105,4 @@ pub fn explain(action: &str, error: &libbpf_rs::Error) -> anyhow::Error {
         "cannot {action}: {error:#}. A seccomp filter, a security module or kernel lockdown may \
          forbid it; in a container, try a privileged one\n{last}"
     )
-}
-
-/// A number that is not 0, and that no other tracer has.
-pub fn random_token() -> Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes) | 1)
 }

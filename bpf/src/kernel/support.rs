@@ -10,7 +10,7 @@ const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
 pub struct Check {
     pub subject: String,
-    /// The cause and the cure, if it fails.
+    /// The cause and the cure, if the check fails.
     pub problem: Option<String>,
 }
 

@@ -4,19 +4,21 @@
 //! only `CAP_BPF` and `CAP_PERFMON`, and detaches sooner.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
 
 use libbpf_rs::{Link, OpenProgramMut, ProgramAttachType, ProgramMut, UprobeMultiOpts, UprobeOpts};
 
 use super::support;
 
-/// Such links came with Linux 6.6, but until this version their filter let only one thread through.
+/// Multi links came with Linux 6.6, but until this version their filter let only one thread through.
 const FIRST_WITH_LINKS: (u32, u32) = (6, 10);
 
-/// Offsets in a file, and the number that the program is handed there.
+/// Where a probe is, as offsets in a file, and the cookie that the program gets there.
 #[derive(Clone, Copy, Default)]
 pub struct Site {
     pub instruction: usize,
-    /// 0 if there is none.
+    /// The offset of the probe's semaphore, or 0 if it has none.
     pub semaphore: usize,
     pub cookie: u64,
 }
@@ -25,10 +27,35 @@ pub fn uses_links() -> bool {
     support::kernel_version() >= FIRST_WITH_LINKS
 }
 
-/// The kernel must be told the way when it loads a program. Other kinds of program are left alone.
+/// Tells the kernel, before a uprobe program is loaded, in which way it will be attached.
 pub fn prepare(program: &mut OpenProgramMut<'_>) {
     if uses_links() && program.section() == "uprobe" {
         program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
+    }
+}
+
+/// An attached program. Dropping it detaches the program on another thread, as that takes the
+/// kernel up to a tenth of a second, for which no VM should wait.
+pub struct Uprobe(Option<Link>);
+
+/// The threads that detach dropped uprobes.
+static DETACHING: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+impl Drop for Uprobe {
+    fn drop(&mut self) {
+        let link = self.0.take();
+        let thread = std::thread::Builder::new().spawn(move || drop(link));
+        let mut threads = DETACHING.lock().unwrap_or_else(PoisonError::into_inner);
+        threads.retain(|thread| !thread.is_finished());
+        threads.extend(thread);
+    }
+}
+
+/// Waits until every dropped uprobe is detached. Call it before exiting: the kernel does not let a
+/// thread that is being killed write to the VM, so the probe's semaphore would stay raised for good.
+pub fn await_detaching() {
+    for thread in DETACHING.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        let _ = thread.join();
     }
 }
 
@@ -37,9 +64,9 @@ pub fn attach(
     pid: i32,
     file: &Path,
     site: Site,
-) -> libbpf_rs::Result<Link> {
+) -> libbpf_rs::Result<Uprobe> {
     let Site { instruction, semaphore, cookie } = site;
-    if uses_links() {
+    let link = if uses_links() {
         let options = UprobeMultiOpts {
             offsets: vec![instruction],
             ref_ctr_offsets: vec![semaphore],
@@ -50,5 +77,17 @@ pub fn attach(
     } else {
         let options = UprobeOpts { ref_ctr_offset: semaphore, cookie, ..UprobeOpts::default() };
         program.attach_uprobe_with_opts(pid, file, instruction, options)
-    }
+    };
+    Ok(Uprobe(Some(link?)))
+}
+
+/// Where `struct pt_regs` keeps the register of an argument such as `-8@%rdi` or `-8@x0`.
+pub fn register_offset(argument: &str) -> Option<usize> {
+    const X86_64: [&str; 15] = [
+        "%r15", "%r14", "%r13", "%r12", "%rbp", "%rbx", "%r11", "%r10", "%r9", "%r8", "%rax",
+        "%rcx", "%rdx", "%rsi", "%rdi",
+    ];
+    let (_, register) = argument.split_once('@')?;
+    let aarch64 = || register.strip_prefix('x')?.parse().ok().filter(|number| *number < 31);
+    Some(X86_64.iter().position(|name| *name == register).or_else(aarch64)? * size_of::<u64>())
 }

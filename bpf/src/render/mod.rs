@@ -1,16 +1,17 @@
-//! What reports share: untrusted text, numbers for people, and the place that they are written to.
+//! The [model](crate::model) as text and in other formats, and the place that it is written to.
 
-mod labels;
+mod bars;
 mod output;
+pub mod profile;
 mod table;
 mod text;
-mod units;
 
-pub use labels::Labels;
+pub use bars::{bars, histogram};
 pub use output::Output;
 pub use table::table;
-pub use text::{Text, fit, fit_apart};
-pub use units::{bars, count, duration, histogram, percent, size};
+pub use text::{fit, fit_apart};
+
+pub use crate::model::units::{count, duration, percent, size};
 
 /// The width that every text report fits.
 pub const COLUMNS: usize = 80;
@@ -36,4 +37,9 @@ pub fn wrapped(text: &str, indent: &str) -> String {
     let options = textwrap::Options::new(COLUMNS).initial_indent(indent).subsequent_indent(indent);
     textwrap::fill(text.trim_end(), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
         + "\n"
+}
+
+/// Writes a report's notes, each as a paragraph.
+pub fn notes(output: &mut dyn std::io::Write, notes: &[String]) -> std::io::Result<()> {
+    notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
 }

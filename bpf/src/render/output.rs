@@ -22,7 +22,7 @@ struct Destination {
 }
 
 impl Destination {
-    /// A file beside it, with the mode and, if that is allowed, the owner of the one to replace.
+    /// Creates a file beside the destination, with the mode and, if that is allowed, the owner of the one to replace.
     fn new_draft(&self) -> io::Result<(File, TempPath)> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let folder = folder.unwrap_or(Path::new("."));
@@ -58,7 +58,7 @@ impl Destination {
 }
 
 impl Output {
-    /// Standard output, or a file. Open it before tracing, so that a bad path wastes no trace.
+    /// Opens standard output or a file. Do so before tracing, so that a bad path wastes no trace.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != "-") else {
             return Ok(Self::direct(io::stdout()));

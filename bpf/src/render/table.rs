@@ -9,7 +9,7 @@ use super::{COLUMNS, fit_apart};
 const GAP: usize = 2;
 const NARROWEST_LABEL: usize = 16;
 
-/// The first heading is that of the labels, which are shortened if they must be.
+/// Writes a table. The first heading is that of the labels, which are shortened if they must be.
 pub fn table(
     output: &mut dyn Write,
     headings: &[&str],

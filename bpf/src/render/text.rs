@@ -1,7 +1,6 @@
 //! Text in columns.
 
 use unicode_width::UnicodeWidthChar;
-pub use vmtrace_provider::reader::Text;
 
 fn width(text: &str) -> usize {
     text.chars().filter_map(UnicodeWidthChar::width).sum()
@@ -64,6 +63,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::model::Text;
 
     #[test]
     fn hostile_names_stay_text() {

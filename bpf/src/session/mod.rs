@@ -1,8 +1,9 @@
 //! One trace from start to end: its VMs, its length, its reports and its exit status.
 //!
-//! A command is a [`Collector`], and [`trace`] drives it. Whatever can fail is tried before a
+//! A command is a [`Tracer`], and [`trace`] drives it. Whatever can fail is tried before a
 //! command is started, and a command that has started is never harmed by a failure of the trace.
 
+mod launch;
 mod options;
 mod signals;
 
@@ -17,20 +18,42 @@ use anyhow::{Result, ensure};
 pub use options::{TraceOptions, seconds, usage_error, with_target_usage};
 pub use signals::Signals;
 
-use crate::reader::Error;
+use crate::os::{self, ReadError};
 use crate::render::Output;
-use crate::target::{Arrival, Finder, Launch, Miss, Unreachable, Vm};
+use crate::runtime::provider::Vm;
+use crate::runtime::{Finder, Runtime, Unsupported};
+use launch::{Arrival, Launch, Miss};
 
 const TICK: Duration = Duration::from_millis(10);
 /// The most connections that can wait at the gate.
 const GATE_BACKLOG: usize = 4096;
-/// Tells our own failure from the command's.
+/// The exit status for our own failure, which tells it from the command's.
 const FAILURE_WITH_COMMAND: u8 = 125;
 /// How long a command may outlast its trace before a person is told what the wait is for.
 const SILENT_WAIT: Duration = Duration::from_millis(500);
 
+/// What a command can trace: `dyn Runtime` for every runtime, or [`Vm`] for those with probes.
+pub trait Traceable: Runtime {
+    /// Fails with [`Unsupported`] if the runtime is of another kind.
+    fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>>;
+}
+
+impl Traceable for dyn Runtime {
+    fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>> {
+        Ok(runtime)
+    }
+}
+
+impl Traceable for Vm {
+    fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>> {
+        runtime.with_probes()
+    }
+}
+
 /// What a tracing command does at each step of a trace.
-pub trait Collector {
+pub trait Tracer {
+    type Vm: Traceable + ?Sized;
+
     /// Completes the line `Tracing ... in pid 42`.
     fn subject(&self) -> String;
 
@@ -50,9 +73,9 @@ pub trait Collector {
     }
 
     /// Starts on a VM. If it `is_starting`, it has run nothing, and waits until this returns.
-    fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()>;
+    fn attach(&mut self, vm: &Rc<Self::Vm>, is_starting: bool) -> Result<()>;
 
-    /// Called every few milliseconds.
+    /// Does the periodic work of the trace, every few milliseconds.
     fn tick(&mut self) -> Result<()>;
 
     /// Whether to report now, as a command that streams does.
@@ -60,9 +83,9 @@ pub trait Collector {
         false
     }
 
-    /// The trace of this VM is over. It can still be read unless it was killed, or exited without
+    /// Ends the trace of a VM. It can still be read unless it was killed, or exited without
     /// having been asked to linger.
-    fn detach(&mut self, vm: &Vm) -> Result<()>;
+    fn detach(&mut self, vm: &Self::Vm) -> Result<()>;
 
     /// Writes what was collected since the last report. The last one follows every `detach`.
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()>;
@@ -81,11 +104,8 @@ pub struct Period {
     pub notes: Vec<String>,
 }
 
-/// Runs a trace. `prepare` loads what the collector needs, once the target and output are known good.
-pub fn trace<C: Collector>(
-    options: &TraceOptions,
-    prepare: impl FnOnce() -> Result<C>,
-) -> ExitCode {
+/// Runs a trace. `prepare` loads what the tracer needs, once the target and output are known good.
+pub fn trace<C: Tracer>(options: &TraceOptions, prepare: impl FnOnce() -> Result<C>) -> ExitCode {
     let failure = if options.command.is_empty() { 1 } else { FAILURE_WITH_COMMAND };
     let mut session = match Session::start(options, prepare) {
         Ok(session) => session,
@@ -114,13 +134,13 @@ fn ignore_closed_pipe(error: anyhow::Error) -> Result<()> {
     if is_closed_pipe(&error) { Ok(()) } else { Err(error) }
 }
 
-struct Session<C> {
-    collector: C,
+struct Session<C: Tracer> {
+    tracer: C,
     output: Output,
     finder: Finder,
     signals: Signals,
     launch: Option<Launch>,
-    vms: Vec<Rc<Vm>>,
+    vms: Vec<Rc<C::Vm>>,
     /// The pids of VMs that could not be traced, which a search passes over.
     refused: HashSet<i32>,
     /// When the period of the next report began; `None` until a VM is attached.
@@ -128,16 +148,16 @@ struct Session<C> {
     notes: Vec<String>,
 }
 
-impl<C: Collector> Session<C> {
+impl<C: Tracer> Session<C> {
     fn start(options: &TraceOptions, prepare: impl FnOnce() -> Result<C>) -> Result<Self> {
         let mut finder = Finder::for_tracing();
-        let vm = options.pid.map(|pid| finder.require(pid)).transpose()?;
+        let vm = options.pid.map(|pid| C::Vm::from_runtime(finder.require(pid)?)).transpose()?;
         let output = Output::open(options.output.as_deref())?;
         // Opening a pipe can block, and signals must end that.
         let signals = Signals::catch(!options.command.is_empty())?;
-        let (collector, vms, notes) = (prepare()?, Vec::new(), Vec::new());
+        let (tracer, vms, notes) = (prepare()?, Vec::new(), Vec::new());
         let mut session = Self {
-            collector,
+            tracer,
             output,
             finder,
             signals,
@@ -151,22 +171,21 @@ impl<C: Collector> Session<C> {
             session.attach(vm, false)?;
         }
         if let Some((program, arguments)) = options.command.split_first() {
-            let holds_output = session.collector.takes_the_screen();
+            let holds_output = session.tracer.takes_the_screen();
             let ignored = session.signals.ignored.clone();
             session.launch = Some(Launch::start(program, arguments, ignored, holds_output)?);
         }
         Ok(session)
     }
 
-    fn attach(&mut self, vm: Vm, is_starting: bool) -> Result<()> {
-        let vm = Rc::new(vm);
-        self.collector.attach(&vm, is_starting)?;
+    fn attach(&mut self, vm: Rc<C::Vm>, is_starting: bool) -> Result<()> {
+        self.tracer.attach(&vm, is_starting)?;
         if self.period_start.is_none() {
             say!(
                 "Tracing {} in pid {} ({}). Ctrl-C ends.",
-                self.collector.subject(),
-                vm.pid,
-                vm.runtime
+                self.tracer.subject(),
+                vm.pid(),
+                vm.name()
             );
             self.period_start = Some(Instant::now());
         }
@@ -176,7 +195,7 @@ impl<C: Collector> Session<C> {
 
     fn run(&mut self, duration: Option<Duration>) -> Result<()> {
         let end = duration.map(|duration| Instant::now() + duration);
-        let interval = self.collector.interval();
+        let interval = self.tracer.interval();
         let mut next_report = interval.map(|interval| Instant::now() + interval);
         loop {
             let deadlines = [end, next_report].into_iter().flatten();
@@ -184,18 +203,18 @@ impl<C: Collector> Session<C> {
                 .map(|due| due.saturating_duration_since(Instant::now()))
                 .fold(TICK, Duration::min);
             self.admit(pause)?;
-            self.collector.tick()?;
+            self.tracer.tick()?;
             let is_over = self.launch.as_mut().map(|launch| launch.status().is_some());
             let now = Instant::now();
             self.detach(|vm| !vm.is_running())?;
             if self.signals.is_interrupted(self.launch.as_ref())
-                || self.collector.is_done()
+                || self.tracer.is_done()
                 || is_over.unwrap_or(self.vms.is_empty())
                 || end.is_some_and(|end| now >= end)
             {
                 return self.finish(now);
             }
-            if self.collector.has_news() {
+            if self.tracer.has_news() {
                 self.report(now, false)?;
             }
             if let Some((due, interval)) = next_report.zip(interval).filter(|(due, _)| now >= *due)
@@ -229,14 +248,12 @@ impl<C: Collector> Session<C> {
 
     /// One VM that cannot be traced does not cost the report of the others.
     fn adopt(&mut self, pid: i32, is_at_gate: bool) -> Result<()> {
-        let is_known = self.vms.iter().any(|vm| vm.pid == pid && vm.is_running());
+        let is_known = self.vms.iter().any(|vm| vm.pid() == pid && vm.is_running());
         if is_known || (!is_at_gate && self.refused.contains(&pid)) {
             return Ok(());
         }
         let Err(error) = self.try_adopt(pid, is_at_gate) else { return Ok(()) };
-        if error.downcast_ref() == Some(&Error::Gone)
-            || matches!(error.downcast_ref(), Some(Unreachable::NoSuchPid(_)))
-        {
+        if os::is_gone(&error) {
             self.notes.push(Miss::Ended(pid).to_string());
         } else if self.period_start.is_some() {
             self.notes.push(Miss::Failed(pid, error).to_string());
@@ -249,16 +266,16 @@ impl<C: Collector> Session<C> {
 
     fn try_adopt(&mut self, pid: i32, is_at_gate: bool) -> Result<()> {
         // A search meets every process of the command, and most of them are not VMs.
-        let is_vm = |error: &anyhow::Error| {
-            is_at_gate || matches!(error.downcast_ref(), Some(Unreachable::UnknownLayout { .. }))
-        };
+        let is_vm = |error: &anyhow::Error| is_at_gate || error.is::<Unsupported>();
         let vm = match self.finder.find(pid) {
             Err(error) if is_vm(&error) => return Err(error),
             Ok(Some(vm)) if vm.is_running() => vm,
-            _ if is_at_gate => return Err(Error::Gone.into()),
+            _ if is_at_gate => return Err(ReadError::Gone.into()),
             _ => return Ok(()),
         };
-        let has_run = !is_at_gate && vm.reader().is_ok_and(|reader| reader.root.processes != 0);
+        let has_run = !is_at_gate && vm.summaries().is_ok_and(|processes| !processes.is_empty());
+        // A wrapper of the command may itself run a kind of Lua that this command cannot trace.
+        let Ok(vm) = C::Vm::from_runtime(vm) else { return Ok(()) };
         self.attach(vm, is_at_gate)?;
         if has_run {
             self.notes.push(format!(
@@ -269,9 +286,9 @@ impl<C: Collector> Session<C> {
         Ok(())
     }
 
-    fn detach(&mut self, is_over: impl Fn(&Vm) -> bool) -> Result<()> {
+    fn detach(&mut self, is_over: impl Fn(&C::Vm) -> bool) -> Result<()> {
         let over: Vec<_> = self.vms.extract_if(.., |vm| is_over(vm)).collect();
-        over.iter().try_for_each(|vm| self.collector.detach(vm))
+        over.iter().try_for_each(|vm| self.tracer.detach(vm))
     }
 
     fn finish(&mut self, now: Instant) -> Result<()> {
@@ -292,14 +309,14 @@ impl<C: Collector> Session<C> {
         );
         ensure!(self.period_start.is_some(), self.why_no_vm());
         self.report(now, true)?;
-        self.collector.conclude()
+        self.tracer.conclude()
     }
 
     fn report(&mut self, now: Instant, is_last: bool) -> Result<()> {
         let Some(start) = &mut self.period_start else { return Ok(()) };
         let duration = now.saturating_duration_since(std::mem::replace(start, now));
         let period = Period { duration, is_last, notes: std::mem::take(&mut self.notes) };
-        self.collector.report(&mut self.output, &period)?;
+        self.tracer.report(&mut self.output, &period)?;
         self.output.commit()
     }
 
@@ -320,9 +337,9 @@ impl<C: Collector> Session<C> {
     fn await_command(mut self) -> u8 {
         self.launch.iter_mut().for_each(Launch::close_gate);
         let _ = self.detach(|_| true);
-        let Self { collector, launch: Some(mut launch), mut signals, .. } = self else { return 0 };
-        // It may still have the screen.
-        drop(collector);
+        let Self { tracer, launch: Some(mut launch), mut signals, .. } = self else { return 0 };
+        // The tracer may still have the screen.
+        drop(tracer);
         let mut explain_at = io::stderr().is_terminal().then(|| Instant::now() + SILENT_WAIT);
         loop {
             let status = launch.status();

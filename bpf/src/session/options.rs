@@ -28,14 +28,14 @@ pub struct TraceOptions {
 }
 
 impl TraceOptions {
-    /// Call it for a format that programs read, which the command's own output would spoil.
+    /// Requires `-o` with a command, whose own output would spoil a format that programs read.
     pub fn require_own_output(&self) {
         if !self.command.is_empty() && self.output.is_none() {
             usage_error("this format needs -o FILE, because the command keeps standard output");
         }
     }
 
-    /// Call it for a binary format.
+    /// Refuses to write a binary format to a terminal.
     pub fn refuse_terminal(&self) {
         if self.output.is_none() && std::io::stdout().is_terminal() {
             usage_error("this format is binary, so it needs -o FILE or a pipe");
@@ -70,7 +70,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// Exits with status 2.
+/// Prints a usage error, and exits with status 2.
 pub fn usage_error(message: &str) -> ! {
     clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }

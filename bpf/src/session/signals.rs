@@ -6,21 +6,21 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use crate::target::Launch;
+use super::launch::Launch;
 
 const ENDING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
-/// These are passed on to a command, and the trace goes on.
-const THE_COMMANDS: [i32; 3] = [SIGQUIT, SIGUSR1, SIGUSR2];
+/// The signals that are passed on to a command while the trace goes on.
+const FORWARDED: [i32; 3] = [SIGQUIT, SIGUSR1, SIGUSR2];
 
 pub struct Signals {
     arrivals: SignalsInfo<WithRawSiginfo>,
-    /// Those that this process was started ignoring, as its command must be too.
+    /// The signals that this process was started ignoring, which its command must ignore too.
     pub ignored: Vec<i32>,
 }
 
 impl Signals {
     pub fn catch(has_command: bool) -> io::Result<Self> {
-        let all = ENDING.into_iter().chain(THE_COMMANDS.into_iter().filter(|_| has_command));
+        let all = ENDING.into_iter().chain(FORWARDED.into_iter().filter(|_| has_command));
         let ignored: Vec<_> = all.clone().filter(|signal| is_ignored(*signal)).collect();
         // `nohup` is obeyed. An ignored SIGINT is caught all the same: a shell starts every
         // background job so, and scripts end a trace with `kill -INT`.
@@ -28,9 +28,9 @@ impl Signals {
         Ok(Self { arrivals: SignalsInfo::new(caught)?, ignored })
     }
 
-    /// Whether one that ends the trace has come since the last call.
+    /// Whether a signal that ends the trace has come since the last call.
     ///
-    /// A terminal sends its signals to the command too. Any other is passed on.
+    /// A terminal sends its signals to the command too. Any other signal is passed on to it.
     pub fn is_interrupted(&mut self, launch: Option<&Launch>) -> bool {
         let mut is_interrupted = false;
         for signal in self.arrivals.pending() {

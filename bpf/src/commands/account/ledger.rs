@@ -11,22 +11,24 @@ use vmtrace_provider::layout::{ProcessState, WorkerState};
 use super::report::{
     ProcessRow, Report, State, States, WaitPlace, WaitRow, WorkerRow, WorkerStates,
 };
-use crate::kernel::sampler::{Activity, Place, Slice, Stack};
-use crate::observe::{Findings, Life, Shift, Summary, share};
-use crate::reader::Identity;
+use crate::model::{
+    Activity, Identity, Location, Observations, ProcessTimes, Sample, Stack, Summary, WorkerTimes,
+    share,
+};
 use crate::render::{SCHEMA, count, duration};
 
 /// The id of the row for the processes that have none of their own.
 const OTHERS: u64 = 0;
 
 #[derive(Default)]
-struct Sheet {
+struct Entry {
     identity: Option<Identity>,
     alive_ns: u64,
-    /// Every state but the three on a CPU.
+    /// The time in every state but the three on a CPU.
     waits: States,
-    /// Outside the collector and inside it: the time on a worker, and the part of that off a CPU.
+    /// The time on a worker, outside the collector and inside it.
     on_worker: [u64; 2],
+    /// The parts of `on_worker` for which the worker was off its CPU.
     off_cpu: [u64; 2],
     /// The sampled time in Lua and in native code.
     sampled: [u64; 2],
@@ -37,7 +39,7 @@ fn add(total: &mut u64, ns: u64) {
     *total = total.saturating_add(ns);
 }
 
-impl Sheet {
+impl Entry {
     fn wait(&mut self, state: State, stack: &Stack, ns: u64) {
         self.waits.add(state, ns);
         // Where a process happened to be preempted says nothing.
@@ -51,7 +53,7 @@ impl Sheet {
         add(self.places.entry(WaitPlace { state, function, caller }).or_default(), ns);
     }
 
-    /// `sampled` is its own or, if no sample met it, that of processes like it.
+    /// Divides the time on a CPU between Lua and native code in the ratio `sampled`.
     fn states(&self, sampled: [u64; 2]) -> States {
         let [running, gc] =
             [0, 1].map(|part| self.on_worker[part].saturating_sub(self.off_cpu[part]));
@@ -67,13 +69,13 @@ impl Sheet {
 }
 
 pub struct Ledger {
-    /// By the VM's number.
+    /// The pid of each VM, by its number.
     pub pids: HashMap<u32, i32>,
-    /// By the VM's number and the process's id.
-    sheets: BTreeMap<(u32, u64), Sheet>,
+    /// Each process's totals, by the VM's number and the process's id.
+    entries: BTreeMap<(u32, u64), Entry>,
     most: usize,
     others: u64,
-    shifts: Vec<Shift>,
+    workers: Vec<WorkerTimes>,
     lost_ns: u64,
 }
 
@@ -81,92 +83,92 @@ impl Ledger {
     pub fn new(most: usize) -> Self {
         Self {
             pids: HashMap::new(),
-            sheets: BTreeMap::new(),
+            entries: BTreeMap::new(),
             most,
             others: 0,
-            shifts: Vec::new(),
+            workers: Vec::new(),
             lost_ns: 0,
         }
     }
 
-    /// Sheets are never removed, so all that is said of one process goes to one sheet.
+    /// Chooses a process's entry. Entries are never removed, so the choice never changes.
     fn key(&self, vm: u32, process: u64) -> (u32, u64) {
-        let has_own = self.sheets.len() < self.most || self.sheets.contains_key(&(vm, process));
+        let has_own = self.entries.len() < self.most || self.entries.contains_key(&(vm, process));
         (vm, if has_own { process } else { OTHERS })
     }
 
-    pub fn add(&mut self, mut findings: Findings) {
-        findings.slices.iter().for_each(|slice| self.add_slice(slice));
-        findings.lives.into_iter().for_each(|life| self.add_life(life));
-        self.shifts.append(&mut findings.shifts);
+    pub fn add(&mut self, mut observations: Observations) {
+        observations.samples.iter().for_each(|sample| self.add_sample(sample));
+        observations.processes.into_iter().for_each(|times| self.add_process(times));
+        self.workers.append(&mut observations.workers);
     }
 
-    fn add_slice(&mut self, slice: &Slice) {
-        if slice.place == Place::Lost && slice.activity != Activity::Cpu {
-            add(&mut self.lost_ns, slice.ns);
+    fn add_sample(&mut self, sample: &Sample) {
+        if sample.location == Location::Lost && sample.activity != Activity::Cpu {
+            add(&mut self.lost_ns, sample.ns);
         }
-        if slice.process == 0 {
+        if sample.process == 0 {
             return;
         }
-        let sheet = self.sheets.entry(self.key(slice.vm, slice.process)).or_default();
-        let state = match (slice.activity, slice.place) {
-            (Activity::Cpu, Place::Lua) => return add(&mut sheet.sampled[0], slice.ns),
-            (Activity::Cpu, Place::Native) => return add(&mut sheet.sampled[1], slice.ns),
+        let entry = self.entries.entry(self.key(sample.vm, sample.process)).or_default();
+        let state = match (sample.activity, sample.location) {
+            (Activity::Cpu, Location::Lua) => return add(&mut entry.sampled[0], sample.ns),
+            (Activity::Cpu, Location::Native) => return add(&mut entry.sampled[1], sample.ns),
             (Activity::Cpu, _) => return,
             (Activity::Blocked, _) => State::NativeBlocked,
             (Activity::OsWait, _) => State::OsWait,
         };
-        add(&mut sheet.off_cpu[usize::from(slice.place == Place::Gc)], slice.ns);
-        sheet.wait(state, &slice.frames(), slice.ns);
+        add(&mut entry.off_cpu[usize::from(sample.location == Location::Gc)], sample.ns);
+        entry.wait(state, &sample.frames(), sample.ns);
     }
 
-    fn add_life(&mut self, life: Life) {
-        let key = self.key(life.vm, life.process);
+    fn add_process(&mut self, times: ProcessTimes) {
+        let key = self.key(times.vm, times.process);
         self.others += u64::from(key.1 == OTHERS);
-        let sheet = self.sheets.entry(key).or_default();
-        sheet.identity =
-            Some(if key.1 == OTHERS { Identity::named("[others]") } else { life.identity });
-        add(&mut sheet.alive_ns, life.alive_ns);
-        add(&mut sheet.on_worker[0], life.states[ProcessState::Running as usize]);
-        add(&mut sheet.on_worker[1], life.states[ProcessState::Gc as usize]);
-        for wait in life.waits {
+        let entry = self.entries.entry(key).or_default();
+        entry.identity =
+            Some(if key.1 == OTHERS { Identity::named("[others]") } else { times.identity });
+        add(&mut entry.alive_ns, times.alive_ns);
+        add(&mut entry.on_worker[0], times.states[ProcessState::Running as usize]);
+        add(&mut entry.on_worker[1], times.states[ProcessState::Gc as usize]);
+        for wait in times.waits {
             let state = match wait.state {
                 ProcessState::Receive => State::Receive,
                 ProcessState::Join => State::Join,
                 ProcessState::Sleep => State::Sleep,
                 _ => State::Runnable,
             };
-            sheet.wait(state, &wait.stack, wait.ns);
+            entry.wait(state, &wait.stack, wait.ns);
         }
     }
 
     pub fn report(&self, summary: Summary) -> Report {
         let pid = |vm: &u32| self.pids.get(vm).copied().unwrap_or(0);
         let mut pools = HashMap::<&Option<Identity>, [u64; 2]>::new();
-        for sheet in self.sheets.values() {
-            for identity in [&sheet.identity, &None] {
+        for entry in self.entries.values() {
+            for identity in [&entry.identity, &None] {
                 let pool = pools.entry(identity).or_default();
-                pool.iter_mut().zip(sheet.sampled).for_each(|(total, ns)| add(total, ns));
+                pool.iter_mut().zip(entry.sampled).for_each(|(total, ns)| add(total, ns));
             }
         }
         let (mut processes, mut unsampled_ns) = (Vec::new(), 0);
-        for ((vm, process), sheet) in &self.sheets {
-            let Some(identity) = sheet.identity.clone() else { continue };
-            let mut ratios = [sheet.sampled, pools[&sheet.identity], pools[&None]].into_iter();
+        for ((vm, process), entry) in &self.entries {
+            let Some(identity) = entry.identity.clone() else { continue };
+            let mut ratios = [entry.sampled, pools[&entry.identity], pools[&None]].into_iter();
             let ratio = ratios.find(|sampled| *sampled != [0; 2]);
-            let states = sheet.states(ratio.unwrap_or([1, 0]));
+            let states = entry.states(ratio.unwrap_or([1, 0]));
             add(&mut unsampled_ns, if ratio.is_none() { states[State::Lua] } else { 0 });
             let places =
-                sheet.places.iter().map(|(place, &ns)| WaitRow { place: place.clone(), ns });
+                entry.places.iter().map(|(place, &ns)| WaitRow { place: place.clone(), ns });
             let mut waited_in: Vec<_> = places.collect();
             waited_in.sort_by(|left, right| (right.ns, &left.place).cmp(&(left.ns, &right.place)));
-            let (os_pid, process, alive_ns) = (pid(vm), *process, sheet.alive_ns);
+            let (os_pid, process, alive_ns) = (pid(vm), *process, entry.alive_ns);
             processes.push(ProcessRow { os_pid, process, identity, alive_ns, states, waited_in });
         }
 
-        let mut shifts: Vec<&Shift> = self.shifts.iter().collect();
-        shifts.sort_by_key(|shift| (shift.vm, shift.worker));
-        let worker = |&Shift { vm, worker, thread, states }: &Shift| {
+        let mut workers: Vec<&WorkerTimes> = self.workers.iter().collect();
+        workers.sort_by_key(|worker| (worker.vm, worker.worker));
+        let worker = |&WorkerTimes { vm, worker, thread, states }: &WorkerTimes| {
             let [running, scheduling, idle] =
                 [WorkerState::Running, WorkerState::Scheduling, WorkerState::Idle]
                     .map(|state| states[state as usize]);
@@ -177,7 +179,7 @@ impl Ledger {
                 states: WorkerStates { running, scheduling, idle },
             }
         };
-        let workers = shifts.into_iter().map(worker).collect();
+        let workers = workers.into_iter().map(worker).collect();
         let notes = summary
             .notes
             .into_iter()

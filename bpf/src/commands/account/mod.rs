@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::kernel::sampler::Settings;
-use crate::observe::Observer;
+use crate::collect::Observer;
+use crate::collect::sampler::Settings;
 use crate::render::{self, Format};
-use crate::session::{self, Collector, Period, TraceOptions};
-use crate::target::Vm;
+use crate::runtime::Runtime;
+use crate::runtime::provider::Vm;
+use crate::session::{self, Period, TraceOptions, Tracer};
 use ledger::Ledger;
 
 /// Samples only tell Lua from native code, for which one frame is enough; so they are cheap, and can
@@ -65,14 +66,16 @@ struct Accountant<'a> {
     ledger: Ledger,
 }
 
-impl Collector for Accountant<'_> {
+impl Tracer for Accountant<'_> {
+    type Vm = Vm;
+
     fn subject(&self) -> String {
         "the states of processes".into()
     }
 
     fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
-        self.ledger.pids.insert(vm.number, vm.pid);
-        self.observer.attach(vm, is_starting)
+        self.ledger.pids.insert(vm.number(), vm.pid());
+        self.observer.attach(&(vm.clone() as _), is_starting)
     }
 
     fn tick(&mut self) -> Result<()> {
@@ -85,9 +88,9 @@ impl Collector for Accountant<'_> {
     }
 
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
-        let (findings, mut summary) = self.observer.finish()?;
+        let (observations, mut summary) = self.observer.finish()?;
         summary.notes.extend_from_slice(&period.notes);
-        self.ledger.add(findings);
+        self.ledger.add(observations);
         let report = self.ledger.report(summary);
         match self.options.format {
             Format::Json => render::json(output, &report)?,

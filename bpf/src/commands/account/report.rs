@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use serde::{Serialize, Serializer};
 
-use crate::reader::Identity;
+use crate::model::Identity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
@@ -94,7 +94,7 @@ pub struct Report {
 pub struct WorkerRow {
     pub os_pid: i32,
     pub worker: u64,
-    /// In the VM's own pid namespace.
+    /// The thread's id in the VM's own pid namespace.
     pub thread: u32,
     pub states: WorkerStates,
 }
@@ -114,7 +114,7 @@ pub struct ProcessRow {
     pub identity: Identity,
     pub alive_ns: u64,
     pub states: States,
-    /// Longest first.
+    /// Where the process waited, longest wait first.
     pub waited_in: Vec<WaitRow>,
 }
 
@@ -131,6 +131,6 @@ pub struct WaitPlace {
     /// The innermost function, such as `io.read`.
     #[serde(flatten)]
     pub function: Identity,
-    /// If that is native, the nearest function that is not.
+    /// The nearest Lua function, if the innermost one is native.
     pub caller: Option<Identity>,
 }

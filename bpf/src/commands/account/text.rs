@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
 use super::report::{ProcessRow, Report, State, States, WaitPlace, WorkerRow};
-use crate::render::{count, duration, percent, table, wrapped};
+use crate::render::{self, count, duration, percent, table, wrapped};
 
 const HEADINGS: [&str; 11] =
     ["PROCESS", "TIME", "LUA", "NAT", "BLOCK", "GC", "QUEUE", "OS", "RECV", "JOIN", "SLEEP"];
 const LEGEND: &str = "In % of TIME. NAT: native code on a CPU. BLOCK: blocked in it. QUEUE: waiting \
                       for a worker. OS: its worker waiting for a CPU.";
-/// Up to this many processes have a row each.
+/// Up to this many processes of one function have a row each.
 const FEW: usize = 4;
 const MOST_WORKERS: usize = 32;
 
@@ -55,7 +55,7 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
     groups
 }
 
-/// Whole numbers keep nine states within the width. A dot is nothing at all.
+/// Formats shares as whole numbers, so that nine fit the width. A dot means no time at all.
 fn cells(states: &States) -> Vec<String> {
     let total = states.total();
     let part = |&ns: &u64| match ns as f64 * 100.0 / total as f64 {
@@ -91,10 +91,10 @@ pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<
         output,
         "\nTraced for {traced}. The states add up to {share} of the processes' lives in it."
     )?;
-    report.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+    render::notes(output, &report.notes)
 }
 
-/// The waits that took at least a hundredth of their process's time.
+/// Writes the waits that took at least a hundredth of their process's time.
 fn waits(output: &mut dyn Write, groups: &[Group<'_>], top: usize) -> io::Result<()> {
     let mut rows = Vec::new();
     for group in groups {

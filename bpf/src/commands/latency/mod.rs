@@ -13,12 +13,13 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
 
-use crate::kernel::{Aggregator, Clock, Lease, Request};
-use crate::reader::Identity;
-use crate::render::{self, Format, Text};
-use crate::session::{self, Collector, Period, TraceOptions, usage_error};
-use crate::target::Vm;
-use report::{Advances, Open, Report};
+use crate::collect::Aggregator;
+use crate::model::{Clock, Identity, Text};
+use crate::render::{self, Format};
+use crate::runtime::Runtime;
+use crate::runtime::provider::{Lease, Request, Vm};
+use crate::session::{self, Period, TraceOptions, Tracer, usage_error};
+use report::{CountedEarly, Open, Report};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -71,7 +72,7 @@ enum Of {
 }
 
 impl Options {
-    /// Self time needs every call timed, which `-f` asks to avoid.
+    /// Whether rows have self time. It needs every call timed, which `-f` asks to avoid.
     fn has_self_time(&self) -> bool {
         self.of == Of::Calls && (self.globs.is_empty() || self.clock == Clock::Own)
     }
@@ -109,7 +110,7 @@ pub fn run(options: &Options) -> ExitCode {
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
             unmatched: options.globs.clone(),
             near_miss: None,
-            advances: Advances::default(),
+            counted_early: CountedEarly::default(),
             before_attach: 0,
             open: Vec::new(),
             notes: Vec::new(),
@@ -122,24 +123,24 @@ struct Latency<'a> {
     aggregator: Aggregator,
     /// The globs that are not yet known to match any function.
     unmatched: Vec<String>,
-    /// The shortest name that contains such a glob.
+    /// The shortest known name that contains an unmatched glob.
     near_miss: Option<Text>,
-    advances: Advances,
-    /// These three are for the next report.
+    counted_early: CountedEarly,
+    /// This field and those below hold what goes in the next report.
     before_attach: u64,
     open: Vec<Open>,
     notes: Vec<String>,
 }
 
 impl Latency<'_> {
-    fn look_at_open(&mut self, is_wanted: impl Fn(&Lease) -> bool) {
+    fn read_open(&mut self, is_wanted: impl Fn(&Lease) -> bool) {
         for lease in self.aggregator.leases().filter(|lease| is_wanted(lease)) {
             match open::find(lease, self.options.of) {
                 Ok(open) => self.open.extend(open),
-                Err(crate::reader::Error::Gone) => {}
+                Err(crate::os::ReadError::Gone) => {}
                 Err(error) => self
                     .notes
-                    .push(format!("What is open in pid {} is unknown: {error}.", lease.vm.pid)),
+                    .push(format!("What is open in pid {} is unknown: {error}.", lease.vm.pid())),
             }
         }
     }
@@ -148,7 +149,7 @@ impl Latency<'_> {
         self.unmatched.retain(|glob| !identity.matches(glob));
     }
 
-    /// A glob may match a function that has run, although not during the trace.
+    /// Tries the unmatched globs on every function that has run, even before the trace.
     fn match_known_functions(&mut self, vm: &Vm) {
         if self.unmatched.is_empty() {
             return;
@@ -163,7 +164,7 @@ impl Latency<'_> {
         self.near_miss = names.min_by_key(|name| (name.as_bytes().len(), *name)).cloned();
     }
 
-    /// Notes the globs that have not matched. At the end, it fails if that is all of them.
+    /// Adds a note on the globs that have not matched. Fails the last report if none has.
     fn check_globs(&self, report: &mut Report, is_last: bool) -> Result<()> {
         if self.unmatched.is_empty() {
             return Ok(());
@@ -184,7 +185,9 @@ impl Latency<'_> {
     }
 }
 
-impl Collector for Latency<'_> {
+impl Tracer for Latency<'_> {
+    type Vm = Vm;
+
     fn subject(&self) -> String {
         text::subject(self.options.of).to_owned()
     }
@@ -215,15 +218,12 @@ impl Collector for Latency<'_> {
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
-        self.look_at_open(|lease| lease.vm.number == vm.number);
+        self.read_open(|lease| lease.vm.number() == vm.number());
         self.match_known_functions(vm);
         let is_asleep =
-            |lease: &Lease| lease.vm.number == vm.number && lease.accepted_at() == Ok(None);
+            |lease: &Lease| lease.vm.number() == vm.number() && lease.accepted_at() == Ok(None);
         if self.aggregator.leases().any(is_asleep) {
-            self.notes.push(format!(
-                "Pid {} was blocked or stopped for the whole trace; `vmtrace stacks` shows where.",
-                vm.pid
-            ));
+            self.notes.push(vm.never_woke());
         }
         self.notes.extend(self.aggregator.detach(vm)?);
         Ok(())
@@ -231,14 +231,14 @@ impl Collector for Latency<'_> {
 
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
         // In this order, a call that ends meanwhile is not reported as both ended and open.
-        let harvest = self.aggregator.harvest()?;
-        self.look_at_open(|_| true);
+        let aggregates = self.aggregator.collect()?;
+        self.read_open(|_| true);
         let mut report = Report::new(
             self.options,
-            harvest,
+            aggregates,
             period,
             std::mem::take(&mut self.open),
-            &mut self.advances,
+            &mut self.counted_early,
         );
         report.before_attach += std::mem::take(&mut self.before_attach);
         report.notes.append(&mut self.notes);

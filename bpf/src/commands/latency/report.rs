@@ -9,9 +9,8 @@ use serde::{Serialize, Serializer};
 use vmtrace_provider::layout::{self, RecordKind};
 
 use super::{Of, Options};
-use crate::histogram::Histogram;
-use crate::kernel::{Clock, Harvest, Key, Statistics};
-use crate::reader::Identity;
+use crate::model::histogram::Histogram;
+use crate::model::{Aggregates, Clock, Identity, Key, Statistics};
 use crate::render::SCHEMA;
 use crate::session::Period;
 
@@ -47,21 +46,21 @@ pub struct Open {
 
 /// For each recursive function, how much of its open calls earlier reports have counted.
 #[derive(Default)]
-pub struct Advances(HashMap<(i32, Identity), u64>);
+pub struct CountedEarly(HashMap<(i32, Identity), u64>);
 
-impl Advances {
-    /// A total is made of outermost calls. Those that ended inside one that is still open would be
+impl CountedEarly {
+    /// Corrects each total, which is made of outermost calls. Those that ended inside one that is still open would be
     /// in no total, so the open one counts for its time so far, and for the rest once it ends.
-    fn settle(&mut self, rows: &mut [Row], open: &[Open]) {
+    fn correct(&mut self, rows: &mut [Row], open: &[Open]) {
         let age = |open: &Open| ((open.os_pid, open.identity.clone()), open.outermost_ns);
         let ages: HashMap<_, _> = open.iter().map(age).collect();
         for row in rows {
             let key = (row.os_pid, row.identity.clone());
             let due = row.total_ns.saturating_add(ages.get(&key).copied().unwrap_or(0));
-            let advance = self.0.remove(&key).unwrap_or(0);
-            let total_ns = due.saturating_sub(advance).min(row.sum_ns);
+            let earlier = self.0.remove(&key).unwrap_or(0);
+            let total_ns = due.saturating_sub(earlier).min(row.sum_ns);
             if ages.contains_key(&key) {
-                self.0.insert(key, advance.saturating_add(total_ns).saturating_sub(row.total_ns));
+                self.0.insert(key, earlier.saturating_add(total_ns).saturating_sub(row.total_ns));
             }
             row.total_ns = total_ns;
         }
@@ -79,7 +78,7 @@ pub struct Row {
     pub self_ns: Option<u64>,
     /// The sum on the chosen clock, without calls inside another call of the same function.
     pub total_ns: u64,
-    /// The same with them.
+    /// The sum on the chosen clock, with the nested calls.
     #[serde(skip)]
     sum_ns: u64,
     #[serde(flatten)]
@@ -110,13 +109,13 @@ fn buckets<S: Serializer>(histogram: &Histogram, serializer: S) -> Result<S::Ok,
 impl Report {
     pub fn new(
         options: &Options,
-        harvest: Harvest,
+        aggregates: Aggregates,
         period: &Period,
         mut open: Vec<Open>,
-        advances: &mut Advances,
+        counted_early: &mut CountedEarly,
     ) -> Self {
         let (mut rows, mut before_attach) = (Vec::new(), 0);
-        for (key, statistics) in harvest.rows {
+        for (key, statistics) in aggregates.rows {
             before_attach += statistics.before_attach;
             if key.kind == RecordKind::Undelivered as u32 {
                 let Key { os_pid, identity, .. } = key;
@@ -127,20 +126,20 @@ impl Report {
         }
         let open = Open::grouped(open);
         if options.of == Of::Calls {
-            advances.settle(&mut rows, &open);
+            counted_early.correct(&mut rows, &open);
         }
         rows.sort_by_cached_key(|row| {
             (Reverse(row.self_ns.unwrap_or(row.total_ns)), row.os_pid, row.identity.clone())
         });
-        let events = rows.iter().map(|row| row.count).sum::<u64>() + harvest.lost;
+        let events = rows.iter().map(|row| row.count).sum::<u64>() + aggregates.lost;
         Self {
             schema: SCHEMA,
             of: options.of,
             clock: options.clock,
             duration_ns: period.duration.as_nanos() as u64,
-            lost: harvest.lost,
+            lost: aggregates.lost,
             before_attach,
-            overhead_ns: harvest.kernel_ns + events.saturating_mul(event_cost_ns()),
+            overhead_ns: aggregates.kernel_ns + events.saturating_mul(event_cost_ns()),
             notes: period.notes.clone(),
             open,
             rows,
@@ -148,7 +147,7 @@ impl Report {
     }
 }
 
-/// What an event costs inside the VM: two readings of the clock, and bookkeeping that takes about
+/// Estimates what an event costs inside the VM: two readings of the clock, and bookkeeping that takes about
 /// as long as three more. The clock is measured here, so the estimate follows the machine's speed.
 fn event_cost_ns() -> u64 {
     const READINGS: u32 = 200;
@@ -207,7 +206,7 @@ impl Open {
         Self { os_pid, identity, count, wall_ns: None, outermost_ns: 0 }
     }
 
-    /// One entry for each function or receiver: the oldest first, then the most numerous.
+    /// Merges the entries of each function or receiver: the oldest first, then the most numerous.
     pub fn grouped(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut groups = BTreeMap::new();
         for entry in entries {

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use super::report::{Detail, Report, Row};
 use super::{Of, Options};
-use crate::kernel::Clock;
-use crate::reader::Identity;
-use crate::render::{self, Labels, count, duration, size, table, wrapped};
+use crate::model::{Clock, Identity, Labels};
+use crate::render::{self, count, duration, size, table, wrapped};
 
 const HISTOGRAMS: usize = 3;
 const OPEN_ROWS: usize = 10;
@@ -57,8 +56,8 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
     }
 
     // A histogram of a single value adds nothing to the table, unless there is no other.
-    let telling: Vec<_> = shown.iter().filter(|row| row.count > 1).take(HISTOGRAMS).collect();
-    for row in if telling.is_empty() { shown.iter().take(1).collect() } else { telling } {
+    let varied: Vec<_> = shown.iter().filter(|row| row.count > 1).take(HISTOGRAMS).collect();
+    for row in if varied.is_empty() { shown.iter().take(1).collect() } else { varied } {
         let mut title = label(row.os_pid, &row.identity);
         if let Detail::Coroutine { state } = row.detail {
             title = format!("{title}, {state}");

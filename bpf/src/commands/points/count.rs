@@ -9,7 +9,8 @@ use vmtrace_provider::points::{Action, Order, Outcome};
 
 use super::place::Place;
 use super::{Heading, Reporter, Results};
-use crate::render::{self, Format, Text, count, duration, table};
+use crate::model::Text;
+use crate::render::{self, Format, count, duration, table};
 use crate::session::TraceOptions;
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use vmtrace_provider::points::{Outcome, Scale, Tally};
 
-use crate::kernel::Statistics;
+use crate::model::Statistics;
 use crate::render::{self, count, table};
 
 /// The numbers from `low` to `high`, without the end that is farther from 0. Zero has its own.
@@ -16,7 +16,7 @@ struct Bucket {
     low: f64,
     high: f64,
     count: u64,
-    /// It holds no fraction.
+    /// Whether every number in the bucket is whole.
     #[serde(skip)]
     is_whole: bool,
 }
@@ -25,7 +25,7 @@ struct Bucket {
 pub struct Distribution {
     pub count: u64,
     sum: f64,
-    /// These are null if there are no values.
+    /// The mean, the percentiles and the maximum are null if there are no values.
     mean: Option<f64>,
     p50: Option<f64>,
     p90: Option<f64>,
@@ -35,7 +35,7 @@ pub struct Distribution {
 }
 
 impl Bucket {
-    /// Within 6.25% of every number in it; exact if only one whole number fits.
+    /// A number within 6.25% of every one in the bucket. It is exact if only one whole number fits.
     fn typical(&self) -> f64 {
         let (near, far) =
             if self.high < 0.0 { (self.high, self.low) } else { (self.low, self.high) };
@@ -46,7 +46,7 @@ impl Bucket {
         }
     }
 
-    /// The powers of two around it.
+    /// The powers of two around the bucket.
     fn octave(&self) -> (f64, f64) {
         const EXPONENT: u64 = 0x7ff << 52;
         let near = f64::from_bits(self.low.abs().min(self.high.abs()).to_bits() & EXPONENT);
@@ -109,7 +109,7 @@ impl Distribution {
         }
     }
 
-    /// A bar for each power of two that has values. Nothing if none has.
+    /// Writes the figures, and a bar for each power of two that has values.
     pub fn write(&self, output: &mut dyn Write) -> io::Result<()> {
         if self.count == 0 {
             return Ok(());
@@ -129,7 +129,7 @@ impl Distribution {
     }
 }
 
-/// In at most 10 columns, and usually 7.
+/// Formats a number in at most 10 columns, and usually 7.
 fn short(number: f64) -> String {
     let decimals = match number.abs() {
         0.0 => return "0".into(),

@@ -10,7 +10,8 @@ use vmtrace_provider::points::{Action, Message, Order, Outcome};
 use super::distribution::Distribution;
 use super::place::{Place, Search};
 use super::{Heading, Reporter, Results};
-use crate::render::{self, Format, SCHEMA, Text, count, duration, wrapped};
+use crate::model::Text;
+use crate::render::{self, Format, SCHEMA, count, duration, wrapped};
 use crate::session::TraceOptions;
 
 #[derive(clap::Args)]
@@ -64,7 +65,7 @@ pub fn run(options: &Options) -> ExitCode {
 
 struct Log<'a> {
     options: &'a Options,
-    /// Those that are not yet written.
+    /// The events that are not yet written.
     events: Vec<Event>,
     shown: u64,
     first_pid: Option<i32>,

@@ -21,17 +21,19 @@ use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
 use vmtrace_provider::points::{Message, Order, Outcome, Peeker, Tally, VERSION};
 
-use crate::kernel::{Aggregator, Clock, Inbox, Request, Statistics};
-use crate::render::{self, SCHEMA, Text, wrapped};
-use crate::session::{self, Collector, Period, TraceOptions};
-use crate::target::Vm;
+use crate::collect::{Aggregator, Messages};
+use crate::model::{Clock, Statistics, Text};
+use crate::render::{self, SCHEMA};
+use crate::runtime::Runtime;
+use crate::runtime::provider::{Request, Vm};
+use crate::session::{self, Period, TraceOptions, Tracer};
 use place::Search;
 
 const MOST_ROWS: u32 = 200_000;
-/// How long a running VM may take to find a file before the user is told that it has not.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// After this long, a point that turns out to be wrong does not cost what has been gathered.
-const WORTH_KEEPING: Duration = Duration::from_secs(1);
+/// How long to wait before telling the user that a point's file is not loaded.
+const PENDING_DELAY: Duration = Duration::from_millis(500);
+/// Once a trace has run this long, a bad point ends it with a report, and not with only an error.
+const FAIL_FAST_PERIOD: Duration = Duration::from_secs(1);
 /// How many errors a second a point sends when only the first is shown.
 const ERROR_RATE: u32 = 1;
 
@@ -66,17 +68,17 @@ struct Heading {
 
 impl Heading {
     fn write_notes(&self, output: &mut dyn Write) -> io::Result<()> {
-        self.notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+        render::notes(output, &self.notes)
     }
 }
 
 struct Results<'a> {
     heading: Heading,
-    /// One for each point.
+    /// What is known of each point's file and line.
     searches: &'a [Search],
-    /// By pid.
+    /// The statistics of each outcome at each point, by pid.
     tallies: BTreeMap<(i32, Tally), Statistics>,
-    /// The first that an expression had.
+    /// The first error that an expression raised.
     error: Option<Text>,
     /// The files of the functions that had run in VMs that were joined late.
     known_files: &'a BTreeSet<Text>,
@@ -88,13 +90,13 @@ impl Results<'_> {
         found.map_or(0, |statistics| statistics.histogram.count())
     }
 
-    /// In all VMs, at all points.
+    /// Counts the hits with this outcome, in all VMs and at all points.
     fn total(&self, outcome: Outcome) -> u64 {
         let found = self.tallies.iter().filter(|((_, tally), _)| tally.outcome == outcome);
         found.fold(0, |sum, (_, statistics)| sum.saturating_add(statistics.histogram.count()))
     }
 
-    /// For a command that does not show each error.
+    /// Counts the failed hits and adds a note on them, for a command that does not show each error.
     fn note_errors(&mut self) -> u64 {
         let errors = self.total(Outcome::Failed);
         if errors > 0 {
@@ -134,7 +136,7 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
         let aggregator = Aggregator::new(request, Clock::Wall, most_rows)?;
         Ok(Points {
             reporter,
-            inbox: aggregator.inbox()?,
+            messages: aggregator.messages()?,
             aggregator,
             searches: order.points.iter().map(Search::new).collect(),
             vms: HashMap::new(),
@@ -152,9 +154,9 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
 struct Points<R> {
     reporter: R,
     aggregator: Aggregator,
-    inbox: Inbox,
+    messages: Messages,
     searches: Vec<Search>,
-    /// By the VM's number.
+    /// Each VM by its number.
     vms: HashMap<u32, Attached>,
     known_files: BTreeSet<Text>,
     started: Instant,
@@ -177,17 +179,17 @@ impl<R: Reporter> Points<R> {
     fn read_messages(&mut self) -> Result<()> {
         // What waits in an outbox refers to what was sent before, so it is read first and used last.
         let peek = |(number, attached): (&u32, &mut Attached)| {
-            Some((*number, attached.outbox.as_mut()?.news(&attached.vm.memory).ok()?))
+            Some((*number, attached.outbox.as_mut()?.news(&attached.vm.process.memory).ok()?))
         };
         let waiting: Vec<_> = self.vms.iter_mut().filter_map(peek).collect();
-        for (envelope, packet) in self.inbox.take() {
+        for (header, packet) in self.messages.take() {
             // The VM may still be answering the slot's last holder.
-            if self.vms.get(&envelope.vm).is_some_and(|vm| vm.token == envelope.token) {
-                self.unpack(envelope.vm, &packet)?;
+            if self.vms.get(&header.vm).is_some_and(|vm| vm.token == header.token) {
+                self.unpack(header.vm, &packet)?;
             }
         }
         waiting.iter().try_for_each(|(number, packet)| self.unpack(*number, packet))?;
-        if self.started.elapsed() < WORTH_KEEPING { self.check_searches() } else { Ok(()) }
+        if self.started.elapsed() < FAIL_FAST_PERIOD { self.check_searches() } else { Ok(()) }
     }
 
     fn check_searches(&self) -> Result<()> {
@@ -205,7 +207,7 @@ impl<R: Reporter> Points<R> {
     fn receive(&mut self, number: u32, message: Message) -> Result<()> {
         let Some(attached) = self.vms.get_mut(&number) else { return Ok(()) };
         attached.has_answered = true;
-        let pid = attached.vm.pid;
+        let pid = attached.vm.pid();
         match message {
             Message::Ready => {}
             Message::Outbox { address } => attached.outbox = Some(Peeker::new(address as usize)),
@@ -243,7 +245,7 @@ impl<R: Reporter> Points<R> {
         Ok(())
     }
 
-    /// Why the points that were never set were not, each reason once.
+    /// Lists the reasons why points were never set, each reason once.
     fn problems(&self) -> Vec<String> {
         let mut problems: Vec<_> = self.searches.iter().filter_map(Search::problem).collect();
         problems.dedup();
@@ -251,20 +253,22 @@ impl<R: Reporter> Points<R> {
     }
 }
 
-impl<R: Reporter> Collector for Points<R> {
+impl<R: Reporter> Tracer for Points<R> {
+    type Vm = Vm;
+
     fn subject(&self) -> String {
         self.reporter.subject()
     }
 
     fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
-        let (pid, runtime) = (vm.pid, &vm.runtime);
+        let (pid, runtime) = (vm.pid(), vm.name());
         ensure!(
             runtime.as_bytes().starts_with(b"vmlua "),
             "pid {pid} runs {runtime}, and only vmlua has trace points; try `vmtrace latency`"
         );
         let lease = self.aggregator.attach(vm)?;
         self.vms.insert(
-            vm.number,
+            vm.number(),
             Attached { vm: vm.clone(), outbox: None, token: lease.token, has_answered: false },
         );
         if !is_starting {
@@ -272,7 +276,7 @@ impl<R: Reporter> Collector for Points<R> {
             let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
             self.known_files.extend(known.into_iter().map(|identity| identity.file));
             self.searches.iter_mut().for_each(|search| search.note_known(&self.known_files));
-            self.remind_at = Some(Instant::now() + PATIENCE);
+            self.remind_at = Some(Instant::now() + PENDING_DELAY);
         }
         Ok(())
     }
@@ -280,7 +284,7 @@ impl<R: Reporter> Collector for Points<R> {
     fn tick(&mut self) -> Result<()> {
         self.read_messages()?;
         if self.vms.values().all(|vm| !vm.has_answered) {
-            self.remind_at = self.remind_at.map(|_| Instant::now() + PATIENCE);
+            self.remind_at = self.remind_at.map(|_| Instant::now() + PENDING_DELAY);
         } else if self.remind_at.take_if(|due| Instant::now() >= *due).is_some() {
             let mut pending: Vec<_> = self.searches.iter().filter_map(Search::pending).collect();
             pending.dedup();
@@ -298,10 +302,10 @@ impl<R: Reporter> Collector for Points<R> {
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
-        // The outbox goes with the lease. The first look may only learn where it is.
+        // The VM frees its outbox when the lease ends. The first read may only learn its address.
         self.read_messages()?;
         self.read_messages()?;
-        self.vms.entry(vm.number).and_modify(|attached| attached.outbox = None);
+        self.vms.entry(vm.number()).and_modify(|attached| attached.outbox = None);
         let effect = if self.searches.is_empty() {
             " Lines that ran just before may show as not run."
         } else {
@@ -309,11 +313,8 @@ impl<R: Reporter> Collector for Points<R> {
         };
         self.notes.extend(self.aggregator.detach(vm)?.map(|note| note + effect));
         self.read_messages()?;
-        if self.vms.remove(&vm.number).is_some_and(|attached| !attached.has_answered) {
-            self.notes.push(format!(
-                "Pid {} was blocked or stopped for the whole trace; `vmtrace stacks` shows where.",
-                vm.pid
-            ));
+        if self.vms.remove(&vm.number()).is_some_and(|attached| !attached.has_answered) {
+            self.notes.push(vm.never_woke());
         }
         Ok(())
     }
@@ -329,16 +330,16 @@ impl<R: Reporter> Collector for Points<R> {
             self.notes.iter().for_each(|note| say!("{note}"));
             return self.conclude();
         }
-        let harvest = self.aggregator.harvest()?;
-        let (mut tallies, mut lost) = (BTreeMap::new(), harvest.lost + self.garbled);
-        for (key, statistics) in harvest.rows {
+        let aggregates = self.aggregator.collect()?;
+        let (mut tallies, mut lost) = (BTreeMap::new(), aggregates.lost + self.garbled);
+        for (key, statistics) in aggregates.rows {
             let id = key.identity.name.to_string().parse().ok().and_then(Tally::from_id);
             match id.filter(|tally| tally.outcome != Outcome::Lost) {
                 Some(tally) => _ = tallies.insert((key.os_pid, tally), statistics),
                 None => lost = lost.saturating_add(statistics.histogram.count()),
             }
         }
-        let (lost, mut notes) = (lost.saturating_add(self.inbox.lost()?), self.notes.clone());
+        let (lost, mut notes) = (lost.saturating_add(self.messages.lost()?), self.notes.clone());
         if lost > 0 {
             notes.push(format!(
                 "Lost for want of room: {}. The report is incomplete; narrow the trace, and keep \

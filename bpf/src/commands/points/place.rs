@@ -11,7 +11,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use vmtrace_provider::points::{Action, File, Finding, Point};
 
 use super::ERROR_RATE;
-use crate::render::Text;
+use crate::model::Text;
 
 /// More files than this with one name are not listed.
 const MOST_CANDIDATES: usize = 20;
@@ -75,11 +75,11 @@ pub struct Search {
     pub file: Text,
     /// The VMs in which the point is set.
     pub pids: BTreeSet<i32>,
-    /// By path.
+    /// What was found at the line, by the path of each file that matches.
     findings: BTreeMap<Text, Finding>,
     /// The paths that end in the same name, in another folder.
     namesakes: BTreeSet<Text>,
-    /// Whether a VM knows of the file, and none of its processes has told of it.
+    /// Whether the file has run in a VM, although none of its processes has reported it.
     is_dormant: bool,
 }
 
@@ -134,7 +134,7 @@ impl Search {
         !self.pids.is_empty()
     }
 
-    /// Fails if waiting cannot help.
+    /// Fails if the point is wrong in a way that no file loaded later can mend.
     pub fn check(&self) -> Result<()> {
         if self.findings.len() > 1 {
             let candidate = |path| format!("\n  {path}:{}", self.place.line);
@@ -155,7 +155,7 @@ impl Search {
         })
     }
 
-    /// What the point waits for, unless it is set.
+    /// Says what the point waits for, unless it is set.
     pub fn pending(&self) -> Option<String> {
         let problem = self.problem()?;
         Some(match self.findings.is_empty() && self.namesakes.is_empty() && !self.is_dormant {
@@ -164,7 +164,7 @@ impl Search {
         })
     }
 
-    /// Why the point is not set, unless it is.
+    /// Says why the point is not set, or returns `None` if it is.
     pub fn problem(&self) -> Option<String> {
         let Some(&finding) = self.findings.values().next() else { return Some(self.why_no_file()) };
         let Finding::NoCode { before, after, is_certain } = finding else { return None };

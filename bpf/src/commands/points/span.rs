@@ -9,9 +9,8 @@ use vmtrace_provider::points::{Action, Order, Outcome, Tally};
 
 use super::place::Place;
 use super::{Heading, Reporter, Results};
-use crate::histogram::{Bucket, Histogram};
-use crate::kernel::Clock;
-use crate::reader::Identity;
+use crate::model::histogram::{Bucket, Histogram};
+use crate::model::{Clock, Identity};
 use crate::render::{self, Format, count, duration, table};
 use crate::session::TraceOptions;
 
@@ -57,7 +56,7 @@ pub fn run(options: &Options) -> ExitCode {
     super::trace(&options.trace, Order { points, coverage: false }, options)
 }
 
-/// The shape of `latency`'s report.
+/// The report, which has the shape of `latency`'s.
 #[derive(Serialize)]
 struct Report {
     #[serde(flatten)]

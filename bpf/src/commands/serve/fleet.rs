@@ -1,6 +1,6 @@
 //! The VMs that `serve` follows, as they start and end.
 //!
-//! A VM is held by its descriptors, so a pid that is given out again is a stranger: it is followed
+//! A VM is held by its descriptors, so a pid that is given out again is another process: it is followed
 //! only if it runs one of the executables, and then as a new VM.
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,21 +11,22 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use procfs::process::Process;
 use rustix::thread::CapabilitySet;
 
-use crate::kernel::{Aggregator, support};
-use crate::reader;
-use crate::render::Text;
-use crate::target::{Finder, Image, Unreachable, Vm, all_pids};
+use crate::collect::Aggregator;
+use crate::kernel::support;
+use crate::model::Text;
+use crate::os::{all_pids, is_gone, stat};
+use crate::runtime::provider::{Image, Vm};
+use crate::runtime::{Finder, Runtime};
 
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a VM that could not be traced is left alone.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
-/// What has become of the VMs.
+/// The counts of VMs that the page of metrics shows.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct VmCounts {
     pub traced: u64,
     /// VMs that run now, and could not be traced.
     pub untraced: u64,
@@ -38,22 +39,22 @@ pub struct Fleet {
     finder: Finder,
     executables: Vec<Executable>,
     vms: HashMap<i32, Rc<Vm>>,
-    refusals: HashMap<Birth, Refusal>,
+    refusals: HashMap<ProcessKey, Refusal>,
     searched_at: Instant,
-    files_forgotten_at: Instant,
+    pruned_at: Instant,
     attaches: u64,
     lost_tails: u64,
 }
 
 /// A pid and its start time, which together name one process.
-type Birth = (i32, u64);
+type ProcessKey = (i32, u64);
 
 struct Refusal {
     at: Instant,
     reason: String,
 }
 
-/// Known by its path and not by its inode, so that an upgrade is followed too.
+/// An executable to follow. It is known by its path and not its inode, so an upgrade is followed too.
 struct Executable {
     given: PathBuf,
     /// Where `given` last led.
@@ -64,7 +65,7 @@ impl Fleet {
     /// Fails unless every pid is a VM and every executable exists.
     pub fn new(pids: &[i32], executables: &[PathBuf]) -> Result<Self> {
         let mut finder = Finder::for_tracing();
-        let require = |pid: &i32| Ok((*pid, Rc::new(finder.require(*pid)?)));
+        let require = |pid: &i32| Ok((*pid, finder.require(*pid)?.with_probes()?));
         let vms = BTreeSet::from_iter(pids).into_iter().map(require).collect::<Result<_>>()?;
         Ok(Self {
             finder,
@@ -75,7 +76,7 @@ impl Fleet {
             vms,
             refusals: HashMap::new(),
             searched_at: Instant::now(),
-            files_forgotten_at: Instant::now(),
+            pruned_at: Instant::now(),
             attaches: 0,
             lost_tails: 0,
         })
@@ -98,7 +99,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Call it every few milliseconds.
+    /// Detaches the VMs that have ended, and searches for new ones. Call it every few milliseconds.
     pub fn update(&mut self, aggregator: &mut Aggregator) -> Result<()> {
         for (pid, vm) in self.vms.extract_if(|_, vm| !vm.is_running()) {
             if let Some(note) = aggregator.detach(&vm)? {
@@ -114,16 +115,16 @@ impl Fleet {
         Ok(())
     }
 
-    pub fn census(&self) -> Census {
+    pub fn counts(&self) -> VmCounts {
         let (traced, untraced) = (self.vms.len() as u64, self.refusals.len() as u64);
-        Census { traced, untraced, attaches: self.attaches, lost_tails: self.lost_tails }
+        VmCounts { traced, untraced, attaches: self.attaches, lost_tails: self.lost_tails }
     }
 
     fn attach(&mut self, vm: Rc<Vm>, aggregator: &mut Aggregator) -> Result<()> {
         aggregator.attach(&vm)?;
-        say!("Following pid {} ({}).", vm.pid, vm.runtime);
+        say!("Following pid {} ({}).", vm.pid(), vm.name());
         self.attaches += 1;
-        self.vms.insert(vm.pid, vm);
+        self.vms.insert(vm.pid(), vm);
         Ok(())
     }
 
@@ -131,9 +132,9 @@ impl Fleet {
         if self.executables.is_empty() {
             return;
         }
-        if self.files_forgotten_at.elapsed() >= RETRY_INTERVAL {
-            self.finder.forget_files();
-            self.files_forgotten_at = Instant::now();
+        if self.pruned_at.elapsed() >= RETRY_INTERVAL {
+            self.finder.prune();
+            self.pruned_at = Instant::now();
         }
         self.executables.iter_mut().for_each(Executable::resolve);
         let mut earlier = std::mem::take(&mut self.refusals);
@@ -141,9 +142,9 @@ impl Fleet {
             if self.vms.contains_key(&pid) || !self.is_wanted(pid) {
                 continue;
             }
-            let Ok(stat) = Process::new(pid).and_then(|process| process.stat()) else { continue };
-            let birth = (pid, stat.starttime);
-            let refusal = match earlier.remove(&birth) {
+            let Ok(stat) = stat(pid) else { continue };
+            let key = (pid, stat.starttime);
+            let refusal = match earlier.remove(&key) {
                 Some(recent) if recent.at.elapsed() < RETRY_INTERVAL => recent,
                 old => {
                     let Err(error) = self.adopt(pid, aggregator) else { continue };
@@ -157,7 +158,7 @@ impl Fleet {
                     Refusal { at: Instant::now(), reason }
                 }
             };
-            self.refusals.insert(birth, refusal);
+            self.refusals.insert(key, refusal);
         }
         self.searched_at = Instant::now();
     }
@@ -166,24 +167,20 @@ impl Fleet {
         match self.finder.find(pid)? {
             // The pid may have come to mean another program before it was opened.
             Some(vm) if self.is_wanted(pid) && vm.is_running() => {
-                self.attach(Rc::new(vm), aggregator)
+                self.attach(vm.with_probes()?, aggregator)
             }
             _ => Ok(()),
         }
     }
 
-    /// Reading the link never touches the file, so a dead file system cannot stall the search.
+    /// Whether a process runs one of the executables. This never touches the file, so a dead file
+    /// system cannot stall the search.
     fn is_wanted(&self, pid: i32) -> bool {
         let Ok(link) = fs::read_link(format!("/proc/{pid}/exe")) else { return false };
         let link = link.as_os_str().as_bytes();
         let path = link.strip_suffix(b" (deleted)").unwrap_or(link);
         self.executables.iter().any(|wanted| wanted.resolved.as_os_str().as_bytes() == path)
     }
-}
-
-fn is_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref() == Some(&reader::Error::Gone)
-        || matches!(error.downcast_ref(), Some(Unreachable::NoSuchPid(_)))
 }
 
 impl Executable {
@@ -200,7 +197,7 @@ impl Executable {
         Ok(Self { given: given.into(), resolved })
     }
 
-    /// A link may be pointed at a new release, and be missing for a moment while it is.
+    /// Follows `given` again, as a link may now lead to a new release. A missing link changes nothing.
     fn resolve(&mut self) {
         if let Ok(resolved) = fs::canonicalize(&self.given) {
             self.resolved = resolved;

@@ -15,8 +15,8 @@ use anyhow::{Result, anyhow};
 const THREADS: usize = 8;
 const LONGEST_REQUEST: usize = 16 * 1024;
 const MOST_HEADERS: usize = 100;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
-const RESPONSE_PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long to wait after a failed `accept`, which would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -45,7 +45,7 @@ impl Server {
             thread::Builder::new().name("http".into()).spawn(move || {
                 for client in listener.incoming() {
                     match client {
-                        // A client that fails or stalls has only itself to tell.
+                        // A client that fails or stalls affects nothing else, so it is not logged.
                         Ok(stream) => _ = serve(stream, &sender),
                         Err(_) => thread::sleep(ACCEPT_PAUSE),
                     }
@@ -55,18 +55,18 @@ impl Server {
         Ok(Self { address: listener.local_addr()?, scrapes })
     }
 
-    /// With the port that the kernel chose, if it was 0.
+    /// The address that is served, with the kernel's choice in place of port 0.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    pub fn next_scrape(&self, patience: Duration) -> Option<Scrape> {
-        self.scrapes.recv_timeout(patience).ok()
+    pub fn next_scrape(&self, timeout: Duration) -> Option<Scrape> {
+        self.scrapes.recv_timeout(timeout).ok()
     }
 }
 
 fn serve(stream: TcpStream, scrapes: &Sender<Scrape>) -> io::Result<()> {
-    let mut client = Client { stream, deadline: Instant::now() + REQUEST_PATIENCE };
+    let mut client = Client { stream, deadline: Instant::now() + REQUEST_TIMEOUT };
     let request = read_request(&mut client)?;
     let (status, body) = match request.as_ref().map(|(method, path)| (&**method, &**path)) {
         None => ("400 Bad Request", "This is not an HTTP request, or it is too long.\n".into()),
@@ -78,7 +78,7 @@ fn serve(stream: TcpStream, scrapes: &Sender<Scrape>) -> io::Result<()> {
         Some((_, "/metrics")) => ("405 Method Not Allowed", "Use GET.\n".into()),
         Some(_) => ("404 Not Found", "The metrics are at /metrics.\n".into()),
     };
-    client.deadline = Instant::now() + RESPONSE_PATIENCE;
+    client.deadline = Instant::now() + RESPONSE_TIMEOUT;
     let head = format!(
         "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
          X-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\nContent-Length: {}\r\n\

@@ -2,8 +2,7 @@
 //!
 //! Different texts give different values, because a page with one series twice is refused whole.
 
-use crate::reader::Identity;
-use crate::render::Text;
+use crate::model::{Identity, Text};
 
 /// The labels of a function or a process. Unlike the series `other`, each has a `line`.
 pub fn of_identity(identity: &Identity) -> String {

@@ -10,11 +10,9 @@ use std::fmt::{self, Write};
 
 use vmtrace_provider::layout::{GcKind, RecordKind};
 
-use super::fleet::Census;
+use super::fleet::VmCounts;
 use super::labels;
-use crate::kernel::{Harvest, Statistics};
-use crate::reader::Identity;
-use crate::render::Text;
+use crate::model::{Aggregates, Identity, Statistics, Text};
 
 /// Buckets end at the powers of two from 256 ns to 69 s, each of which ends a bucket of the kernel's.
 const FIRST_POWER: usize = 8;
@@ -66,7 +64,7 @@ pub struct Metrics {
 /// The histograms of one metric.
 struct Family {
     of: Of,
-    /// By their labels.
+    /// The series that have a name, by their labels.
     named: BTreeMap<String, Series>,
     most_named: usize,
     other: Series,
@@ -74,7 +72,7 @@ struct Family {
 
 #[derive(Default)]
 struct Series {
-    /// Not cumulative. The last is for values past every bound.
+    /// The count in each bucket alone. The last is for values past every bound.
     counts: [u64; BOUNDS + 1],
     sum_ns: u128,
 }
@@ -94,10 +92,10 @@ impl Metrics {
         }
     }
 
-    /// Where names are scarce, the busiest subjects of a harvest get them.
-    pub fn add(&mut self, harvest: Harvest) {
-        self.lost = self.lost.saturating_add(harvest.lost);
-        let mut rows = Vec::from_iter(harvest.rows);
+    /// Adds new rows to their series. If few series are left, the busiest subjects get them.
+    pub fn add(&mut self, aggregates: Aggregates) {
+        self.lost = self.lost.saturating_add(aggregates.lost);
+        let mut rows = Vec::from_iter(aggregates.rows);
         rows.sort_by_cached_key(|(_, statistics)| Reverse(statistics.histogram.count()));
         for (key, statistics) in rows {
             self.before_attach += statistics.before_attach;
@@ -118,15 +116,15 @@ impl Metrics {
         }
     }
 
-    pub fn page(&self, census: &Census) -> String {
+    pub fn page(&self, vms: &VmCounts) -> String {
         let mut page = String::new();
         // Writing to a string cannot fail.
-        let _ = self.write(&mut page, census);
+        let _ = self.write(&mut page, vms);
         page
     }
 
-    fn write(&self, page: &mut String, census: &Census) -> fmt::Result {
-        let Census { traced, untraced, attaches, lost_tails } = *census;
+    fn write(&self, page: &mut String, vms: &VmCounts) -> fmt::Result {
+        let VmCounts { traced, untraced, attaches, lost_tails } = *vms;
         let totals = [
             ("vms", traced, "VMs that are traced now."),
             ("untraced_vms", untraced, "VMs that cannot be traced; the log says why."),
@@ -175,7 +173,7 @@ impl Family {
         if self.of == Of::Gc { r#"kind="other""# } else { r#"name="other""# }
     }
 
-    /// `other` is there from the start, so that a query sees its first increase.
+    /// Writes every series. `other` is there from the start, so that a query sees its first increase.
     fn write(&self, page: &mut String) -> fmt::Result {
         let (name, help) = self.of.name_and_help();
         write_header(page, name, "histogram", help)?;
@@ -215,18 +213,18 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::kernel::Key;
+    use crate::model::Key;
 
-    fn harvest_of(calls: &[(u8, u64)]) -> Harvest {
-        let mut harvest = Harvest::default();
+    fn aggregates_of(calls: &[(u8, u64)]) -> Aggregates {
+        let mut aggregates = Aggregates::default();
         for &(subject, nanoseconds) in calls {
             let identity = Identity::named(&(subject / 2).to_string());
             let key = Key { os_pid: subject.into(), kind: RecordKind::Call as u32, identity };
-            let statistics = harvest.rows.entry(key).or_default();
+            let statistics = aggregates.rows.entry(key).or_default();
             statistics.histogram.add(nanoseconds);
             statistics.sums[0] += nanoseconds;
         }
-        harvest
+        aggregates
     }
 
     fn values<'a>(page: &'a str, part: &'a str) -> impl Iterator<Item = usize> + 'a {
@@ -237,8 +235,8 @@ mod tests {
     #[test]
     fn the_busiest_subject_gets_the_last_name() {
         let mut metrics = Metrics::new(&[Of::Calls], &[], 1);
-        metrics.add(harvest_of(&[(0, 1), (2, 1), (2, 1), (2, 1), (4, 1)]));
-        let page = metrics.page(&Census::default());
+        metrics.add(aggregates_of(&[(0, 1), (2, 1), (2, 1), (2, 1), (4, 1)]));
+        let page = metrics.page(&VmCounts::default());
         assert!(page.contains("_count{name=\"1\",file=\"\",line=\"0\"} 3\n"), "{page}");
         assert!(page.contains("_count{name=\"other\"} 2\n"), "{page}");
     }
@@ -254,8 +252,8 @@ mod tests {
             most_series in 0..12usize,
         ) {
             let mut metrics = Metrics::new(&[Of::Calls], &[], most_series);
-            calls.chunks(7).for_each(|calls| metrics.add(harvest_of(calls)));
-            let page = metrics.page(&Census::default());
+            calls.chunks(7).for_each(|calls| metrics.add(aggregates_of(calls)));
+            let page = metrics.page(&VmCounts::default());
             let counts = Vec::from_iter(values(&page, "_seconds_count"));
             prop_assert!(counts.len() <= most_series + 1);
             prop_assert_eq!(counts.iter().sum::<usize>(), calls.len());

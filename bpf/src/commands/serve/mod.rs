@@ -15,17 +15,19 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use vmtrace_provider::layout::RecordKind;
 
-use crate::kernel::{Aggregator, Clock, Request};
+use crate::collect::Aggregator;
+use crate::model::Clock;
+use crate::runtime::provider::Request;
 use crate::session::{self, Signals, usage_error};
 use fleet::Fleet;
 use metrics::{Metrics, Of};
 
 const TICK: Duration = Duration::from_millis(10);
-/// Rows are folded into the series this often, or as soon as [`ROWS_WORTH_A_HARVEST`] wait, so
+/// Rows are folded into the series this often, or as soon as [`COLLECT_AT_ROWS`] wait, so
 /// memory does not depend on when the next scrape comes.
-const HARVEST_INTERVAL: Duration = Duration::from_secs(1);
-const ROWS_WORTH_A_HARVEST: usize = 1024;
-/// Room for the subjects that appear between two harvests.
+const COLLECT_INTERVAL: Duration = Duration::from_secs(1);
+const COLLECT_AT_ROWS: usize = 1024;
+/// Room for the subjects that appear between two collections.
 const MOST_ROWS: u32 = 32_768;
 
 #[derive(clap::Args)]
@@ -62,7 +64,7 @@ pub struct Options {
     duration: Option<Duration>,
 }
 
-/// Names are not looked up, so what is exposed never depends on a resolver.
+/// Parses an address. Names are not looked up, so what is exposed never depends on a resolver.
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix("localhost:").unwrap_or(text);
     let on_loopback = port.parse::<u16>().map(|port| (Ipv4Addr::LOCALHOST, port).into());
@@ -77,7 +79,7 @@ impl Options {
             usage_error("-f selects functions, so --of must include calls");
         }
         let mut signals = Signals::catch(false)?;
-        crate::target::allow_many_files();
+        crate::os::allow_many_files();
         let mut fleet = Fleet::new(&self.pids, &self.executables)?;
         let server = http::Server::start(self.listen)?;
         let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
@@ -85,7 +87,7 @@ impl Options {
         fleet.start(&mut aggregator)?;
         self.announce(server.address());
 
-        let (started, mut harvested_at) = (Instant::now(), Instant::now());
+        let (started, mut collected_at) = (Instant::now(), Instant::now());
         while !signals.is_interrupted(None)
             && self.duration.is_none_or(|duration| started.elapsed() < duration)
         {
@@ -93,20 +95,20 @@ impl Options {
             fleet.update(&mut aggregator)?;
             aggregator.tick()?;
             if scrape.is_some()
-                || aggregator.rows_in_hand() >= ROWS_WORTH_A_HARVEST
-                || harvested_at.elapsed() >= HARVEST_INTERVAL
+                || aggregator.pending_rows() >= COLLECT_AT_ROWS
+                || collected_at.elapsed() >= COLLECT_INTERVAL
             {
-                metrics.add(aggregator.harvest()?);
-                harvested_at = Instant::now();
+                metrics.add(aggregator.collect()?);
+                collected_at = Instant::now();
             }
             if let Some(scrape) = scrape {
-                scrape.answer(metrics.page(&fleet.census()));
+                scrape.answer(metrics.page(&fleet.counts()));
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    /// It does not ask a VM to linger, as nothing here needs a last look.
+    /// The request to each VM. It does not ask for a wait at exit, as nothing is read then.
     fn request(&self) -> Request {
         let mut kinds: Vec<_> = self.of.iter().map(|of| of.kind()).collect();
         kinds.extend(self.of.contains(&Of::Messages).then_some(RecordKind::Undelivered));

@@ -6,19 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
-use vmtrace_provider::layout::{ProcessState, RecordKind, Slot};
+use vmtrace_provider::layout::{RecordKind, Slot};
 
-use crate::commands::profile::{Row, Tally};
-use crate::kernel::sampler::{DEEPEST, Sampler, Settings};
-use crate::kernel::{Aggregator, Clock, Request};
-use crate::reader::{self, Identity};
+use crate::collect::Aggregator;
+use crate::collect::sampler::{Sampler, Settings};
+use crate::model::profile::{Row, Tally};
+use crate::model::{Clock, Identity, MAX_DEPTH, ProcessView};
+use crate::os::ReadResult;
 use crate::render::{SCHEMA, count};
-use crate::target::Vm;
+use crate::runtime::Runtime;
+use crate::runtime::provider::Request;
 
 const MOST_ROWS: u32 = 50_000;
 const SETTINGS: Settings = Settings {
     period: Duration::from_nanos(1_000_000_000 / 199),
-    cpu_depth: DEEPEST,
+    cpu_depth: MAX_DEPTH,
     wait_depth: None,
     by_process: true,
     most_stacks: MOST_ROWS,
@@ -61,12 +63,12 @@ pub struct ProcessRow {
     pub mailbox: u64,
 }
 
-struct Probes {
+struct Collectors {
     sampler: Sampler,
     aggregator: Aggregator,
 }
 
-impl Probes {
+impl Collectors {
     fn new() -> Result<Self> {
         let kinds = vec![RecordKind::Gc, RecordKind::Message];
         let request = Request { kinds, flags: Slot::LINGER, ..Request::default() };
@@ -78,21 +80,21 @@ impl Probes {
 }
 
 pub struct Gatherer {
-    /// Or why there are none.
-    probes: Result<Probes>,
-    /// By the VM's number.
-    vms: BTreeMap<u32, Rc<Vm>>,
-    /// The last look at the VMs that were detached in this interval.
-    departed: BTreeMap<u32, (i32, reader::Result<Vec<ProcessRow>>)>,
+    /// The BPF collectors, or the reason why they could not be loaded.
+    collectors: Result<Collectors>,
+    /// Each VM by its number.
+    vms: BTreeMap<u32, Rc<dyn Runtime>>,
+    /// The pid and final processes of each VM that was detached in this interval.
+    detached: BTreeMap<u32, (i32, ReadResult<Vec<ProcessRow>>)>,
     notes: Vec<String>,
 }
 
 impl Gatherer {
     pub fn new() -> Self {
         Self {
-            probes: Probes::new(),
+            collectors: Collectors::new(),
             vms: BTreeMap::new(),
-            departed: BTreeMap::new(),
+            detached: BTreeMap::new(),
             notes: Vec::new(),
         }
     }
@@ -101,40 +103,46 @@ impl Gatherer {
         !self.vms.is_empty()
     }
 
-    pub fn attach(&mut self, vm: &Rc<Vm>) {
-        self.vms.insert(vm.number, vm.clone());
-        let Ok(Probes { sampler, aggregator }) = &mut self.probes else { return };
-        if let Err(error) = sampler.attach(vm).and_then(|()| aggregator.attach(vm).map(drop)) {
-            self.notes.push(format!("The rates leave out pid {}: {error:#}.", vm.pid));
+    pub fn attach(&mut self, vm: &Rc<dyn Runtime>) {
+        self.vms.insert(vm.number(), vm.clone());
+        let Ok(Collectors { sampler, aggregator }) = &mut self.collectors else { return };
+        let mut time_events =
+            || vm.clone().with_probes().map_or(Ok(()), |vm| aggregator.attach(&vm).map(drop));
+        if let Err(error) = sampler.attach(&**vm).and_then(|()| time_events()) {
+            self.notes.push(format!("The rates leave out pid {}: {error:#}.", vm.pid()));
         }
     }
 
     pub fn tick(&mut self) -> Result<()> {
-        let Ok(Probes { sampler, aggregator }) = &mut self.probes else { return Ok(()) };
+        let Ok(Collectors { sampler, aggregator }) = &mut self.collectors else { return Ok(()) };
         sampler.receive()?;
         aggregator.tick()
     }
 
-    pub fn detach(&mut self, vm: &Vm) -> Result<()> {
-        self.vms.remove(&vm.number);
-        self.departed.insert(vm.number, (vm.pid, processes(vm)));
-        let Ok(Probes { sampler, aggregator }) = &mut self.probes else { return Ok(()) };
-        sampler.detach(vm)?;
-        sampler.settle(vm, Vec::new(), Instant::now()..Instant::now())?;
-        aggregator.detach(vm).map(drop)
+    pub fn detach(&mut self, vm: &dyn Runtime) -> Result<()> {
+        self.vms.remove(&vm.number());
+        self.detached.insert(vm.number(), (vm.pid(), processes(vm)));
+        let Ok(Collectors { sampler, aggregator }) = &mut self.collectors else { return Ok(()) };
+        sampler.detach(vm.number(), Vec::new(), Instant::now()..Instant::now())?;
+        let vm = aggregator
+            .leases()
+            .map(|lease| lease.vm.clone())
+            .find(|other| other.number() == vm.number());
+        vm.map_or(Ok(()), |vm| aggregator.detach(&vm).map(drop))
     }
 
-    /// What has happened since the last page, which was `period` ago.
+    /// Makes the page for the `period` since the last one.
     pub fn page(&mut self, period: Duration) -> Result<Page> {
         let duration_ns = period.as_nanos() as u64;
         let mut page =
             Page { schema: SCHEMA, duration_ns, notes: self.notes.clone(), ..Page::default() };
         let cpu = self.measure(&mut page)?;
-        let mut looks = std::mem::take(&mut self.departed);
-        looks.extend(self.vms.iter().map(|(number, vm)| (*number, (vm.pid, processes(vm)))));
-        for (number, (pid, look)) in looks {
+        let mut readings = std::mem::take(&mut self.detached);
+        readings
+            .extend(self.vms.iter().map(|(number, vm)| (*number, (vm.pid(), processes(&**vm)))));
+        for (number, (pid, reading)) in readings {
             page.os_pids.push(pid);
-            let mut rows = look.unwrap_or_else(|error| {
+            let mut rows = reading.unwrap_or_else(|error| {
                 page.notes.push(format!("Pid {pid} cannot be read: {error}."));
                 Vec::new()
             });
@@ -152,29 +160,29 @@ impl Gatherer {
     /// Fills in the functions and the rates, and returns each process's time on a CPU.
     fn measure(&mut self, page: &mut Page) -> Result<HashMap<(u32, u64), u64>> {
         let mut cpu = HashMap::new();
-        let Probes { sampler, aggregator } = match &mut self.probes {
+        let Collectors { sampler, aggregator } = match &mut self.collectors {
             Ok(_) if page.duration_ns == 0 => return Ok(cpu),
-            Ok(probes) => probes,
+            Ok(collectors) => collectors,
             Err(error) => {
                 page.notes.push(format!("No functions or rates: {error:#}."));
                 return Ok(cpu);
             }
         };
         let mut tally = Tally::new(usize::MAX);
-        sampler.harvest()?;
-        for slice in sampler.slices.drain(..) {
-            tally.add_slice(&slice);
-            *cpu.entry((slice.vm, slice.process)).or_default() += slice.ns;
+        sampler.collect()?;
+        for sample in sampler.samples.drain(..) {
+            tally.add_sample(&sample);
+            *cpu.entry((sample.vm, sample.process)).or_default() += sample.ns;
         }
         // A view that is left open for weeks must still name new code.
         if sampler.is_full() {
             *sampler = Sampler::new(SETTINGS)?;
-            self.vms.values().for_each(|vm| _ = sampler.attach(vm));
+            self.vms.values().for_each(|vm| _ = sampler.attach(&**vm));
         }
 
-        let (harvest, mut rates) =
-            (aggregator.harvest()?, Rates { cpu_ns: tally.total_ns(), ..Rates::default() });
-        for (key, statistics) in &harvest.rows {
+        let (aggregates, mut rates) =
+            (aggregator.collect()?, Rates { cpu_ns: tally.total_ns(), ..Rates::default() });
+        for (key, statistics) in &aggregates.rows {
             let events = statistics.histogram.count() + statistics.before_attach;
             if key.kind == RecordKind::Gc as u32 {
                 rates.gc_pauses += events;
@@ -184,9 +192,11 @@ impl Gatherer {
                 rates.messages += events;
             }
         }
-        if harvest.lost > 0 {
-            page.notes
-                .push(format!("The rates lack {} events, which were lost.", count(harvest.lost)));
+        if aggregates.lost > 0 {
+            page.notes.push(format!(
+                "The rates lack {} events, which were lost.",
+                count(aggregates.lost)
+            ));
         }
         (page.functions, page.rates) = (tally.rows(), Some(rates));
         Ok(cpu)
@@ -194,38 +204,24 @@ impl Gatherer {
 
     /// The coroutines of a process as `stacks` shows them, or why they cannot be shown.
     pub fn stack(&self, (pid, id): ProcessId) -> String {
-        let read = |vm: &Vm| -> reader::Result<Option<String>> {
-            let mut reader = vm.reader()?;
-            let found = reader.processes()?.into_iter().find(|(_, process)| process.id == id);
-            let Some((address, process)) = found else { return Ok(None) };
-            Ok(reader.process_view(address, &process)?.map(|view| view.to_string()))
-        };
-        match self.vms.values().find(|vm| vm.pid == pid).map_or(Ok(None), |vm| read(vm)) {
-            Ok(stack) => stack.unwrap_or_else(|| format!("Process {id} has ended.")),
+        let vm = self.vms.values().find(|vm| vm.pid() == pid);
+        match vm.map_or(Ok(None), |vm| vm.process_view(id)) {
+            Ok(Some(view)) => view.to_string(),
+            Ok(None) => format!("Process {id} has ended."),
             Err(error) => format!("Process {id} cannot be read: {error}."),
         }
     }
 }
 
-fn processes(vm: &Vm) -> reader::Result<Vec<ProcessRow>> {
-    let (mut reader, mut rows) = (vm.reader()?, Vec::new());
-    for (address, process) in reader.processes()? {
-        let process = reader.with_state(address, &process);
-        let view = reader.process_summary(&process);
-        // The sizes are another's if the process ended meanwhile.
-        if process.state != ProcessState::Exited as u32
-            && reader.read::<u64>(address)? == process.id
-        {
-            rows.push(ProcessRow {
-                os_pid: vm.pid,
-                process: view.id,
-                identity: view.identity.unwrap_or_default(),
-                state: view.state,
-                cpu_ns: None,
-                heap_bytes: view.heap_bytes as u64,
-                mailbox: view.mailbox as u64,
-            });
-        }
-    }
-    Ok(rows)
+fn processes(vm: &dyn Runtime) -> ReadResult<Vec<ProcessRow>> {
+    let row = |view: ProcessView| ProcessRow {
+        os_pid: vm.pid(),
+        process: view.id,
+        identity: view.identity.unwrap_or_default(),
+        state: view.state,
+        cpu_ns: None,
+        heap_bytes: view.heap_bytes as u64,
+        mailbox: view.mailbox as u64,
+    };
+    Ok(vm.summaries()?.into_iter().map(row).collect())
 }

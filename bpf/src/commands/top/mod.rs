@@ -14,8 +14,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::render::{self, COLUMNS, Format};
-use crate::session::{self, Collector, Period, TraceOptions};
-use crate::target::Vm;
+use crate::runtime::Runtime;
+use crate::session::{self, Period, TraceOptions, Tracer};
 use gather::{Gatherer, Page};
 use terminal::Terminal;
 use view::View;
@@ -55,7 +55,7 @@ struct Top<'a> {
     view: View,
     page: Page,
     is_live: bool,
-    /// Taken once there is a VM to show, and so after the `Tracing` line.
+    /// The terminal is taken once there is a VM to show, and so after the `Tracing` line.
     terminal: Option<Terminal>,
 }
 
@@ -68,7 +68,9 @@ impl Top<'_> {
     }
 }
 
-impl Collector for Top<'_> {
+impl Tracer for Top<'_> {
+    type Vm = dyn Runtime;
+
     fn subject(&self) -> String {
         "functions and processes".into()
     }
@@ -85,7 +87,7 @@ impl Collector for Top<'_> {
         self.view.has_quit
     }
 
-    fn attach(&mut self, vm: &Rc<Vm>, _is_starting: bool) -> Result<()> {
+    fn attach(&mut self, vm: &Rc<dyn Runtime>, _is_starting: bool) -> Result<()> {
         self.gatherer.attach(vm);
         Ok(())
     }
@@ -98,13 +100,13 @@ impl Collector for Top<'_> {
             self.draw()?;
         }
         while let Some(input) = self.terminal.as_mut().map(Terminal::input).transpose()?.flatten() {
-            self.view.obey(input, &self.page);
+            self.view.handle(input, &self.page);
             self.draw()?;
         }
         Ok(())
     }
 
-    fn detach(&mut self, vm: &Vm) -> Result<()> {
+    fn detach(&mut self, vm: &Self::Vm) -> Result<()> {
         self.gatherer.detach(vm)
     }
 

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use super::gather::{Page, ProcessId, ProcessRow};
-use crate::render::{Labels, count, duration, fit, fit_apart, percent, size};
+use crate::model::Labels;
+use crate::render::{count, duration, fit, fit_apart, percent, size};
 
 const KEYS: &str = "q quit  Up/Down select  Enter stack  s sort  t self/total  / filter";
 const STACK_KEYS: &str = "q quit  Up/Down scroll  Esc back";
@@ -30,7 +31,7 @@ pub enum Style {
 }
 
 pub struct Line {
-    /// Exactly as wide as was asked.
+    /// The text, exactly as wide as the screen.
     pub text: String,
     pub style: Style,
 }
@@ -51,7 +52,7 @@ pub struct View {
     is_by_total: bool,
     filter: String,
     is_typing: bool,
-    /// It stays on its process when the rows change places. Until it is moved, it is the first row.
+    /// The selection. It stays on its process when the rows change places. Until it is moved, it is the first row.
     selected: Option<ProcessId>,
     /// How far the selected process's stack is scrolled, if it is open.
     scroll: Option<usize>,
@@ -61,7 +62,7 @@ fn id(row: &ProcessRow) -> ProcessId {
     (row.os_pid, row.process)
 }
 
-/// A line that is too long loses its end.
+/// Makes a line of this width. Text that is too long loses its end.
 fn line(text: &str, columns: usize, style: Style) -> Line {
     Line { text: fit(&text.chars().take(columns).collect::<String>(), columns), style }
 }
@@ -72,7 +73,7 @@ impl View {
         self.scroll.and(self.selected)
     }
 
-    pub fn obey(&mut self, input: Input, page: &Page) {
+    pub fn handle(&mut self, input: Input, page: &Page) {
         match input {
             Input::Interrupt => self.has_quit = true,
             Input::Letter(letter) if self.is_typing && !letter.is_control() => {
@@ -81,8 +82,8 @@ impl View {
             Input::Backspace if self.is_typing => _ = self.filter.pop(),
             Input::Enter if self.is_typing => self.is_typing = false,
             Input::Letter('q') => self.has_quit = true,
-            Input::Letter('j') => self.obey(Input::Move(1), page),
-            Input::Letter('k') => self.obey(Input::Move(-1), page),
+            Input::Letter('j') => self.handle(Input::Move(1), page),
+            Input::Letter('k') => self.handle(Input::Move(-1), page),
             Input::Enter | Input::Escape if self.scroll.is_some() => self.scroll = None,
             Input::Move(by) if self.scroll.is_some() => {
                 self.scroll = self.scroll.map(|scroll| scroll.saturating_add_signed(by));
@@ -119,15 +120,15 @@ impl View {
         rows.iter().position(|row| Some(id(row)) == self.selected).unwrap_or(0)
     }
 
-    fn admits(&self, text: impl FnOnce() -> String) -> bool {
+    fn matches_filter(&self, text: impl FnOnce() -> String) -> bool {
         self.filter.is_empty() || text().to_lowercase().contains(&self.filter.to_lowercase())
     }
 
     fn processes<'a>(&self, page: &'a Page) -> Vec<&'a ProcessRow> {
-        let admitted = |row: &&ProcessRow| {
-            self.admits(|| format!("{} {} {}", row.process, row.identity, row.state))
+        let is_shown = |row: &&ProcessRow| {
+            self.matches_filter(|| format!("{} {} {}", row.process, row.identity, row.state))
         };
-        let mut rows: Vec<_> = page.processes.iter().filter(admitted).collect();
+        let mut rows: Vec<_> = page.processes.iter().filter(is_shown).collect();
         rows.sort_by_key(|row| {
             let key = match self.order {
                 Order::Cpu => row.cpu_ns.unwrap_or(0),
@@ -140,7 +141,7 @@ impl View {
         rows
     }
 
-    /// Exactly `rows` lines. `stack` is the text of the [opened](Self::opened) process.
+    /// Makes exactly `rows` lines. `stack` is the text of the [opened](Self::opened) process.
     pub fn screen(
         &mut self,
         page: &Page,
@@ -175,7 +176,7 @@ impl View {
         lines
     }
 
-    /// At most `rows` lines, unless the summary alone needs more.
+    /// Makes the summary and both tables in at most `rows` lines, unless the summary alone needs more.
     pub fn tables(&self, page: &Page, columns: usize, rows: usize) -> Vec<Line> {
         let (mut lines, processes) = (summary(page, columns), self.processes(page));
         let room = rows.saturating_sub(lines.len() + 3);
@@ -189,8 +190,11 @@ impl View {
 
     fn add_functions(&self, lines: &mut Vec<Line>, page: &Page, columns: usize, room: usize) {
         let labels = Labels::new(page.functions.iter().map(|row| &row.identity));
-        let mut rows: Vec<_> =
-            page.functions.iter().filter(|row| self.admits(|| labels.of(&row.identity))).collect();
+        let mut rows: Vec<_> = page
+            .functions
+            .iter()
+            .filter(|row| self.matches_filter(|| labels.of(&row.identity)))
+            .collect();
         rows.sort_by_key(|row| Reverse(if self.is_by_total { row.total_ns } else { row.self_ns }));
         let width = columns.saturating_sub(FUNCTION_COLUMNS);
         let mut add = |name: &str, own: &str, total: &str, style| {
@@ -252,7 +256,7 @@ impl View {
     }
 }
 
-/// A star marks the column that sets the order.
+/// Adds a star to the heading of the column that sets the order.
 fn marked(heading: &str, is_order: bool) -> String {
     format!("{}{heading}", if is_order { "*" } else { "" })
 }
@@ -293,7 +297,7 @@ mod tests {
 
     use super::super::gather::Rates;
     use super::*;
-    use crate::reader::Identity;
+    use crate::model::Identity;
 
     fn input() -> impl Strategy<Value = Input> {
         prop_oneof![
@@ -316,7 +320,7 @@ mod tests {
             };
             let page = Page { duration_ns: 9, rates: Some(Rates::default()), processes: (0..processes).map(row).collect(), ..Page::default() };
             let mut view = View::default();
-            inputs.into_iter().for_each(|input| view.obey(input, &page));
+            inputs.into_iter().for_each(|input| view.handle(input, &page));
             let screen = view.screen(&page, view.opened().and(Some("a\nb\nc")), columns, rows);
             prop_assert_eq!(screen.len(), rows);
             for line in screen {

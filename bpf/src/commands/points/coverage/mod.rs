@@ -14,11 +14,13 @@ use vmtrace_provider::points::{Message, Order};
 
 use super::place::Search;
 use super::{Heading, Reporter, Results};
-use crate::render::{self, Text};
+use crate::model::Text;
+use crate::render::{self};
 use crate::session::TraceOptions;
 
-/// The memory that a VM can make this process use, and about what one more entry takes.
+/// The most memory that VMs can make this process use.
 const ROOM: usize = 512 << 20;
+/// About how much memory one line or function takes.
 const ENTRY_BYTES: usize = 48;
 
 #[derive(clap::Args)]
@@ -55,9 +57,9 @@ pub fn run(options: &Options) -> ExitCode {
 
 struct Coverage<'a> {
     options: &'a Options,
-    /// By a pid, and that VM's number for the file.
+    /// Each file's path, by a pid and that VM's number for the file.
     paths: HashMap<(i32, u32), Text>,
-    /// By path. All VMs add to them.
+    /// The coverage of each file in all VMs, by its path.
     files: BTreeMap<Text, Gathered>,
     used: usize,
     lost: u64,
@@ -66,7 +68,7 @@ struct Coverage<'a> {
 #[derive(Default)]
 struct Gathered {
     name: Text,
-    /// Whether each has run.
+    /// Whether each line has run.
     lines: BTreeMap<u32, bool>,
     functions: HashMap<u64, Function>,
 }
@@ -84,7 +86,7 @@ struct File {
     path: Text,
     covered: Vec<u32>,
     uncovered: Vec<u32>,
-    /// Without the main chunk.
+    /// The file's functions, without the main chunk.
     functions: Vec<Function>,
     /// Whether some definition was seen with two bodies.
     #[serde(skip)]
@@ -155,16 +157,16 @@ impl Coverage<'_> {
     }
 }
 
-/// The note for files that had run before the trace, and of which no process told.
+/// The note for files that had run before the trace, and which no process reported.
 fn dormant_files(
     known: &BTreeSet<Text>,
-    told: &BTreeMap<Text, Gathered>,
+    reported: &BTreeMap<Text, Gathered>,
     is_wanted: impl Fn(&Text) -> bool,
 ) -> Option<String> {
     const MOST_NAMED: usize = 5;
-    let told: HashSet<_> = told.values().map(|file| &file.name).collect();
+    let reported: HashSet<_> = reported.values().map(|file| &file.name).collect();
     let is_dormant = |file: &&Text| {
-        file.as_bytes().ends_with(b".lua") && !told.contains(file) && is_wanted(file)
+        file.as_bytes().ends_with(b".lua") && !reported.contains(file) && is_wanted(file)
     };
     let mut names: Vec<_> = known.iter().filter(is_dormant).map(Text::to_string).collect();
     if let more @ 1.. = names.len().saturating_sub(MOST_NAMED) {

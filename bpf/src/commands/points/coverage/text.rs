@@ -7,7 +7,7 @@ use crate::render::{count, duration, table};
 
 const UNCALLED_ROWS: usize = 20;
 
-/// Lines that ran, lines, functions that were called, and functions.
+/// Counts the lines that ran, lines, functions that were called, and functions.
 fn figures(file: &File) -> [usize; 4] {
     let covered = file.covered.len();
     [covered, covered + file.uncovered.len(), file.called(), file.functions.len()]

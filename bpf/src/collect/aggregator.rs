@@ -1,0 +1,261 @@
+//! Histograms of the records of any number of VMs, kept by `programs/aggregate.bpf.c`.
+//!
+//! Full batches never leave the kernel. This side takes only the few records that are waiting in
+//! partial ones, and moves finished rows out of the kernel's map to keep room in it.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+use std::rc::Rc;
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bytemuck::{Zeroable, bytes_of};
+use libbpf_rs::{MapCore, MapFlags};
+use vmtrace_provider::layout::{BATCH_RECORDS, Batch, GcKind, Record, RecordKind};
+use vmtrace_provider::reader::{ProcessMemory, Reader};
+
+use super::messages::{self, Messages};
+use crate::kernel::{Loaded, decode};
+use crate::model::histogram::Histogram;
+use crate::model::{Aggregates, Clock, Identity, Key, Statistics};
+use crate::runtime::Runtime;
+use crate::runtime::provider::{Lease, Request, Vm};
+use crate::wire::aggregate::{Counters, CursorKey, Row, RowKey, SPARE_SCRATCH, Settings};
+
+/// A row takes 4 KB of the kernel's memory from when it is first used.
+const MOST_KERNEL_ROWS: u32 = 65536;
+/// How often partial batches are read. It bounds what a killed VM's report lacks.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
+/// How long to wait for the BPF program to leave the rows of an old epoch.
+const EPOCH_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Aggregator {
+    /// The lease on each VM, by its number. It comes first so that it is dropped before `loaded`.
+    leases: HashMap<u32, Lease>,
+    /// The pid of each VM, by its number, for as long as the kernel may have rows of that VM.
+    pids: HashMap<u32, i32>,
+    loaded: Loaded,
+    request: Request,
+    clock: Clock,
+    most_rows: usize,
+    epoch: u32,
+    /// The kernel's counters when its rows were last moved.
+    counted: Counters,
+    drained_at: Instant,
+    pending: Aggregates,
+}
+
+impl Aggregator {
+    /// Loads the program. Records of more than `most_rows` subjects between two calls of
+    /// [`collect`](Self::collect) count as lost. With 0, it loads in half the time.
+    pub fn new(request: Request, clock: Clock, most_rows: u32) -> Result<Self> {
+        let buffers = SPARE_SCRATCH + libbpf_rs::num_possible_cpus().unwrap_or(1024) as u32;
+        let mut sizes =
+            vec![("rows", most_rows.clamp(1, MOST_KERNEL_ROWS)), ("scratch_buffers", buffers)];
+        sizes.extend((!request.payload.is_empty()).then_some(("messages", messages::RING_BYTES)));
+        let has_rows = [u8::from(most_rows > 0)];
+        let loaded = Loaded::with_constants(object_code!("aggregate"), &sizes, Some(&has_rows))?;
+        let aggregator = Self {
+            leases: HashMap::new(),
+            pids: HashMap::new(),
+            loaded,
+            request,
+            clock,
+            most_rows: most_rows as usize,
+            epoch: 0,
+            counted: Counters::zeroed(),
+            drained_at: Instant::now(),
+            pending: Aggregates::default(),
+        };
+        aggregator.write_settings()?;
+        Ok(aggregator)
+    }
+
+    pub fn attach(&mut self, vm: &Rc<Vm>) -> Result<&Lease> {
+        let (cursors, key) = (self.loaded.map("cursors")?, state_key(vm));
+        cursors.update(bytes_of(&key), &[0; 8], MapFlags::ANY)?;
+        let lease = Lease::take(vm, &self.loaded.program("on_packet")?, &self.request)
+            .inspect_err(|_| _ = cursors.delete(bytes_of(&key)))?;
+        self.pids.insert(vm.number(), vm.pid());
+        Ok(self.leases.entry(vm.number()).or_insert(lease))
+    }
+
+    /// Opens the ring in which the VMs answer the request's payload.
+    pub fn messages(&self) -> Result<Messages> {
+        Messages::new(&self.loaded)
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = &Lease> {
+        self.leases.values()
+    }
+
+    /// Takes a VM's last records and ends its lease. Returns a note if those records are missing.
+    pub fn detach(&mut self, vm: &Vm) -> Result<Option<String>> {
+        let unread = match self.drain(vm.number()) {
+            Ok(()) => None,
+            Err(error) => Some(error.downcast()?),
+        };
+        self.leases.remove(&vm.number());
+        let state = self.loaded.map("cursors")?.lookup_and_delete(bytes_of(&state_key(vm)))?;
+        let has_exited = state.is_some_and(|state| state != [0; 8]);
+        // A VM that runs on may be in the program now, and needs its cursors until it has left.
+        self.move_rows()?;
+        let cursors = self.loaded.map("cursors")?;
+        let prefix = u64::from(vm.number()).to_ne_bytes();
+        for key in cursors.keys().filter(|key| key.starts_with(&prefix)).collect::<Vec<_>>() {
+            cursors.delete(&key)?;
+        }
+        Ok(unread.filter(|_| !has_exited).map(|error| vm.missing_tail(error)))
+    }
+
+    /// Reads partial batches and makes room in the kernel. Call it every few milliseconds.
+    pub fn tick(&mut self) -> Result<()> {
+        if self.drained_at.elapsed() >= DRAIN_INTERVAL {
+            self.drain_all();
+        }
+        let due = (self.most_rows as u64).clamp(1, MOST_KERNEL_ROWS.into()).div_ceil(4);
+        if self.counters()?.rows_created - self.counted.rows_created >= due {
+            self.move_rows()?;
+        }
+        Ok(())
+    }
+
+    /// How many rows have been moved out of the kernel and not yet collected.
+    pub fn pending_rows(&self) -> usize {
+        self.pending.rows.len()
+    }
+
+    /// Takes everything that was recorded since the last call.
+    pub fn collect(&mut self) -> Result<Aggregates> {
+        self.drain_all();
+        self.move_rows()?;
+        Ok(std::mem::take(&mut self.pending))
+    }
+
+    fn drain_all(&mut self) {
+        for number in self.leases.keys().copied().collect::<Vec<_>>() {
+            // The records stay where they are, and `detach` tells if they can never be read.
+            let _ = self.drain(number);
+        }
+        self.drained_at = Instant::now();
+    }
+
+    /// Takes the records that wait in a VM's partial batches.
+    fn drain(&mut self, number: u32) -> Result<()> {
+        let Some(Lease { vm, slot, token, .. }) = self.leases.get(&number) else { return Ok(()) };
+        let (vm, slot, token) = (vm.clone(), *slot, *token);
+        let mut reader = vm.reader()?;
+        for (_, worker) in reader.workers()? {
+            let batch = worker.batches[slot];
+            if batch == 0 {
+                continue;
+            }
+            let [found_token, written]: [u64; 2] = reader.read(batch)?;
+            if found_token != token || written == 0 {
+                continue;
+            }
+            // Read first and claim second: a record that is still unclaimed was not overwritten.
+            let held = (written - 1) as usize % BATCH_RECORDS + 1;
+            let address = batch.wrapping_add(offset_of!(Batch, records));
+            let records: Vec<Record> = reader.array("batch", address, held, size_of::<Record>())?;
+            let claimed = self.claim(number, batch, written)?;
+            self.pending.lost += claimed.saturating_sub(held) as u64;
+            for record in &records[held.saturating_sub(claimed)..] {
+                let identity = name_of(&mut reader, record);
+                self.keep(
+                    vm.pid(),
+                    record.kind,
+                    record.id,
+                    identity,
+                    &Statistics::of(record, self.clock),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves a batch's cursor to `written`, and returns how many records that claims.
+    fn claim(&self, vm: u32, batch: usize, written: u64) -> Result<usize> {
+        Ok(self.loaded.run("claim", &mut [vm.into(), batch as u64, written])? as usize)
+    }
+
+    /// Starts a new epoch, and moves the rows of the old one out of the kernel.
+    fn move_rows(&mut self) -> Result<()> {
+        let old = self.epoch;
+        self.epoch ^= 1;
+        self.write_settings()?;
+        fence(Ordering::SeqCst);
+        let deadline = Instant::now() + EPOCH_TIMEOUT;
+        while self.counters()?.busy[old as usize] != 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        let counters = self.counters()?;
+        self.pending.lost += counters.lost - self.counted.lost;
+        self.pending.kernel_ns += counters.spent_ns - self.counted.spent_ns;
+        self.counted = counters;
+
+        let keys: Vec<RowKey> =
+            self.loaded.map("rows")?.keys().filter_map(|key| decode(&key)).collect();
+        for key in keys.iter().filter(|key| key.epoch == old) {
+            let Some(row) = self.loaded.map("rows")?.lookup_and_delete(bytes_of(key))? else {
+                continue;
+            };
+            let row: Row = bytemuck::pod_read_unaligned(&row);
+            let identity = super::identity(row.is_named, &row.name, &row.file, row.line);
+            let pid = self.pids.get(&key.vm).copied().unwrap_or(0);
+            self.keep(pid, key.kind, key.id, identity, &Statistics::from(&row));
+        }
+        self.pids.retain(|number, _| self.leases.contains_key(number));
+        Ok(())
+    }
+
+    /// Merges statistics into their pending row, or counts them as lost if there is no room.
+    fn keep(
+        &mut self,
+        os_pid: i32,
+        kind: u32,
+        id: u64,
+        identity: Option<Identity>,
+        new: &Statistics,
+    ) {
+        let identity = identity.unwrap_or_else(|| match RecordKind::from_code(kind) {
+            Some(RecordKind::Gc) => GcKind::from_code(id as u32)
+                .map_or_else(Identity::unknown, |kind| Identity::named(&kind.name())),
+            Some(RecordKind::Custom) => Identity::named(&id.to_string()),
+            _ => Identity::unknown(),
+        });
+        let (key, rows) = (Key { os_pid, kind, identity }, &mut self.pending.rows);
+        if rows.len() < self.most_rows || rows.contains_key(&key) {
+            rows.entry(key).or_default().merge(new);
+        } else {
+            self.pending.lost += new.histogram.count() + new.before_attach;
+        }
+    }
+
+    fn write_settings(&self) -> Result<()> {
+        self.loaded.write("settings", &Settings { epoch: self.epoch, clock: self.clock as u32 })
+    }
+
+    fn counters(&self) -> Result<Counters> {
+        self.loaded.read("counters")
+    }
+}
+
+/// The cursor that tells the program to listen to a VM.
+fn state_key(vm: &Vm) -> CursorKey {
+    CursorKey { vm: vm.number().into(), batch: 0 }
+}
+
+fn name_of(reader: &mut Reader<'_, ProcessMemory>, record: &Record) -> Option<Identity> {
+    let function = (record.function != 0).then(|| reader.function(record.function))?.ok()?;
+    (function.descriptor.id == record.id).then_some(function.identity)
+}
+
+impl From<&Row> for Statistics {
+    fn from(row: &Row) -> Self {
+        let Row { sums, outermost, peak, before_attach, .. } = *row;
+        let histogram = Histogram::from_counts(&row.buckets, row.max);
+        Self { sums, outermost, peak, before_attach, histogram }
+    }
+}

@@ -1,0 +1,118 @@
+//! Where all of a VM's time goes, for `profile` and `account`. It joins three sources:
+//!
+//! - A timer finds the stacks that are on a CPU.
+//! - The kernel's scheduler gives the exact time that a thread spends off its CPU inside a process.
+//! - A VM with probes times each state of each process, and [`States`] finds where those wait.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::sampler::{Sampler, Settings};
+use super::states::States;
+use crate::model::units::count;
+use crate::model::{Observations, Summary, ThreadStack};
+use crate::runtime::Runtime;
+use crate::runtime::provider::Lease;
+
+struct Observed {
+    runtime: Rc<dyn Runtime>,
+    began: Instant,
+    /// The VM's CPU time at the attach, and when it could last be read.
+    cpu_ns: [Option<u64>; 2],
+    /// The threads that were in a process at the attach, and may have been blocked already.
+    first_stacks: Vec<ThreadStack>,
+}
+
+impl Observed {
+    fn read_cpu_time(&mut self) {
+        self.cpu_ns[1] = self.cpu_ns[1].max(self.runtime.process().cpu_ns());
+    }
+}
+
+pub struct Observer {
+    /// Each VM by its number.
+    vms: HashMap<u32, Observed>,
+    sampler: Sampler,
+    /// It is there if waits are counted.
+    states: Option<States>,
+    pending: Observations,
+    began: Option<Instant>,
+    summary: Summary,
+}
+
+impl Observer {
+    pub fn new(settings: Settings) -> Result<Self> {
+        Ok(Self {
+            vms: HashMap::new(),
+            sampler: Sampler::new(settings)?,
+            states: settings.wait_depth.map(States::new).transpose()?,
+            pending: Observations::default(),
+            began: None,
+            summary: Summary::default(),
+        })
+    }
+
+    pub fn attach(&mut self, runtime: &Rc<dyn Runtime>, is_starting: bool) -> Result<()> {
+        let lease =
+            self.states.as_ref().map(|states| states.request(runtime)).transpose()?.flatten();
+        lease.iter().filter(|_| !is_starting).for_each(Lease::await_acceptance);
+        self.sampler.attach(&**runtime)?;
+        let cpu_ns = [runtime.process().cpu_ns(); 2];
+        let began = match self.states.as_mut().zip(lease) {
+            Some((states, lease)) => states.start(lease)?,
+            None => Instant::now(),
+        };
+        let depth = self.sampler.settings.wait_depth;
+        let first_stacks = depth.map_or(Ok(Vec::new()), |depth| runtime.thread_stacks(depth))?;
+        self.began.get_or_insert(began);
+        let observed = Observed { runtime: runtime.clone(), began, cpu_ns, first_stacks };
+        self.vms.insert(runtime.number(), observed);
+        Ok(())
+    }
+
+    /// Takes what is new. Call it every few milliseconds.
+    pub fn tick(&mut self) -> Result<Observations> {
+        self.vms.values_mut().for_each(Observed::read_cpu_time);
+        self.states.iter_mut().for_each(|states| states.tick(&mut self.pending));
+        self.sampler.receive()?;
+        Ok(self.take())
+    }
+
+    fn take(&mut self) -> Observations {
+        self.pending.samples.append(&mut self.sampler.samples);
+        std::mem::take(&mut self.pending)
+    }
+
+    pub fn detach(&mut self, runtime: &dyn Runtime) -> Result<()> {
+        let number = runtime.number();
+        let Some(mut vm) = self.vms.remove(&number) else { return Ok(()) };
+        self.sampler.stop(number)?;
+        vm.read_cpu_time();
+        if let [Some(first), Some(last)] = vm.cpu_ns {
+            self.summary.cpu_ns += last.saturating_sub(first);
+        }
+        let (pending, notes) = (&mut self.pending, &mut self.summary.notes);
+        let timed = self.states.as_mut().and_then(|states| states.detach(number, pending, notes));
+        let span = timed.unwrap_or_else(|| vm.began..Instant::now());
+        let elapsed = span.end.saturating_duration_since(self.began.unwrap_or(span.start));
+        self.summary.duration_ns = self.summary.duration_ns.max(elapsed.as_nanos() as u64);
+        self.sampler.detach(number, vm.first_stacks, span)
+    }
+
+    /// Takes the rest, and the totals. Call it after the last [`detach`](Self::detach).
+    pub fn finish(&mut self) -> Result<(Observations, Summary)> {
+        self.sampler.collect()?;
+        let mut summary = std::mem::take(&mut self.summary);
+        summary.kernel_ns = self.sampler.kernel_ns()?;
+        if let Some(lost @ 1..) = self.states.as_ref().map(States::lost_ends).transpose()? {
+            summary.notes.push(format!(
+                "{} processes ended faster than their times could be read, which are missing.",
+                count(lost)
+            ));
+        }
+        Ok((self.take(), summary))
+    }
+}

@@ -1,0 +1,21 @@
+//! What reports are made of: functions, stacks, histograms and profiles, as plain data.
+//!
+//! Collectors and runtimes produce these values and renderers consume them, so neither side knows
+//! the other.
+
+mod aggregate;
+pub mod histogram;
+mod labels;
+pub mod profile;
+mod sample;
+mod times;
+pub mod units;
+
+pub use aggregate::{Aggregates, Clock, Key, Statistics};
+pub use labels::Labels;
+pub use sample::{
+    Activity, Location, MAX_DEPTH, Sample, Stack, ThreadStack, pseudo_frame, stack_of,
+};
+pub use times::{Observations, ProcessTimes, Summary, Wait, WorkerTimes, share};
+// The provider defines these, because a VM also prints its own stacks on a signal.
+pub use vmtrace_provider::reader::{Call, CoroutineView, Identity, ProcessView, Snapshot, Text};

@@ -1,0 +1,249 @@
+//! The time of each stack: as it is added up, and as the formats write it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::units::{count, duration};
+use super::{
+    Activity, Identity, Labels, Observations, Sample, Stack, Summary, pseudo_frame, share,
+};
+
+/// A stack's state while it is on a CPU. The others are named as `account` names them.
+const ON_CPU: &str = "cpu";
+
+pub struct Tally {
+    /// The time of each stack in each state.
+    ns: HashMap<(Stack, Rc<str>), u64>,
+    most: usize,
+}
+
+/// One function's part in a profile.
+#[derive(Clone, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The time for which the function was the innermost frame.
+    pub self_ns: u64,
+    /// The time for which it was anywhere in the stack. A recursion counts once.
+    pub total_ns: u64,
+}
+
+impl Tally {
+    pub fn new(most: usize) -> Self {
+        Self { ns: HashMap::new(), most }
+    }
+
+    pub fn add_observations(&mut self, observations: Observations) {
+        observations.samples.iter().for_each(|sample| self.add_sample(sample));
+        for wait in observations.processes.into_iter().flat_map(|life| life.waits) {
+            self.add(wait.stack, &wait.state.name(), wait.ns);
+        }
+    }
+
+    pub fn add_sample(&mut self, sample: &Sample) {
+        let state = match sample.activity {
+            Activity::Cpu => ON_CPU,
+            Activity::Blocked => "native_blocked",
+            Activity::OsWait => "os_wait",
+        };
+        self.add(sample.frames(), state, sample.ns);
+    }
+
+    fn add(&mut self, stack: Stack, state: &str, ns: u64) {
+        let mut key = (stack, state.into());
+        if self.ns.len() >= self.most && !self.ns.contains_key(&key) {
+            key.0 = Rc::new([pseudo_frame("too many stacks")]);
+        }
+        let total = self.ns.entry(key).or_default();
+        *total = total.saturating_add(ns);
+    }
+
+    /// Whether any stack starts with this frame.
+    pub fn has(&self, root: &str) -> bool {
+        self.ns.keys().any(|(stack, _)| *stack[0] == Identity::named(root))
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.ns.values().fold(0, |sum, ns| sum.saturating_add(*ns))
+    }
+
+    pub fn states(&self) -> BTreeMap<Rc<str>, u64> {
+        let mut states = BTreeMap::<_, u64>::new();
+        for ((_, state), ns) in &self.ns {
+            let total = states.entry(state.clone()).or_default();
+            *total = total.saturating_add(*ns);
+        }
+        states
+    }
+
+    /// Makes a row for each function, most self time first. A wait is the self time of the function that waits.
+    pub fn rows(&self) -> Vec<Row> {
+        let mut times = HashMap::<&Identity, [u64; 2]>::new();
+        for ((stack, _), ns) in &self.ns {
+            for function in stack.iter().collect::<HashSet<_>>() {
+                let [own, total] = times.entry(function).or_default();
+                *total = total.saturating_add(*ns);
+                if Some(function) == stack.last() {
+                    *own = own.saturating_add(*ns);
+                }
+            }
+        }
+        let row = |(identity, [self_ns, total_ns]): (&Identity, [u64; 2])| Row {
+            identity: identity.clone(),
+            self_ns,
+            total_ns,
+        };
+        let mut rows: Vec<Row> = times.into_iter().map(row).collect();
+        rows.sort_by(|left, right| {
+            (right.self_ns, right.total_ns, &left.identity).cmp(&(
+                left.self_ns,
+                left.total_ns,
+                &right.identity,
+            ))
+        });
+        rows
+    }
+}
+
+pub struct Profile {
+    pub is_wall: bool,
+    pub hz: u32,
+    pub summary: Summary,
+    pub frames: Vec<Frame>,
+    /// The stacks, in the order of their frames.
+    pub stacks: Vec<Weighted>,
+}
+
+pub struct Frame {
+    pub identity: Identity,
+    /// A name that is free of control characters, and that no other frame has.
+    pub label: String,
+    pub is_wait: bool,
+}
+
+#[derive(Serialize)]
+pub struct Weighted {
+    /// Indices of frames, outermost first. A stack that waits ends in a frame that says for what.
+    pub frames: Vec<usize>,
+    pub ns: u64,
+    /// The time in periods, rounded so that the sum of all is right.
+    pub samples: u64,
+}
+
+impl Profile {
+    pub fn new(tally: &Tally, is_wall: bool, hz: u32, summary: Summary) -> Self {
+        let waits: HashMap<Rc<str>, Rc<Identity>> = tally
+            .states()
+            .into_keys()
+            .filter(|state| &**state != ON_CPU)
+            .map(|state| (state.clone(), pseudo_frame(&state)))
+            .collect();
+        let functions = tally.ns.keys().flat_map(|(stack, _)| stack.iter());
+        let identities: BTreeSet<&Identity> =
+            functions.chain(waits.values()).map(Rc::as_ref).collect();
+        let places: HashMap<&Identity, usize> = identities.iter().copied().zip(0..).collect();
+
+        let mut stacks: Vec<Weighted> = (tally.ns.iter())
+            .map(|((stack, state), &ns)| {
+                let frames = stack.iter().chain(waits.get(state)).map(|frame| places[&**frame]);
+                Weighted { frames: frames.collect(), ns, samples: 0 }
+            })
+            .collect();
+        stacks.sort_by(|left, right| left.frames.cmp(&right.frames));
+        let period = 1_000_000_000 / u64::from(hz);
+        let total = tally.total_ns().saturating_add(period / 2) / period;
+        let samples: Vec<u64> = share(total, stacks.iter().map(|stack| stack.ns)).collect();
+        stacks.iter_mut().zip(samples).for_each(|(stack, samples)| stack.samples = samples);
+
+        let labels = Labels::new(identities.iter().copied());
+        let frame = |identity: &Identity| Frame {
+            label: labels.of(identity),
+            is_wait: waits.values().any(|wait| **wait == *identity),
+            identity: identity.clone(),
+        };
+        let frames = identities.into_iter().map(frame).collect();
+        let mut profile = Self { is_wall, hz, summary, frames, stacks };
+        if total == 0 {
+            profile.summary.notes.push(profile.why_empty());
+        }
+        profile
+    }
+
+    fn why_empty(&self) -> String {
+        let (used, cure) = (duration(self.summary.cpu_ns), "trace for longer, or raise --hz");
+        match self.is_wall {
+            true => format!("No samples: the trace was shorter than one period; {cure}."),
+            false => format!(
+                "No samples: the VM used {used} of CPU time. If it waits, --wall shows where; otherwise {cure}."
+            ),
+        }
+    }
+
+    pub fn period_ns(&self) -> u64 {
+        1_000_000_000 / u64::from(self.hz)
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.stacks.iter().map(|stack| stack.samples).sum()
+    }
+
+    pub fn title(&self) -> &'static str {
+        if self.is_wall { "Wall time" } else { "CPU time" }
+    }
+
+    /// Describes the profile's size, as in `297 samples at 99 Hz in 3.00s`.
+    pub fn extent(&self) -> String {
+        format!(
+            "{} samples at {} Hz in {}",
+            count(self.samples()),
+            self.hz,
+            duration(self.summary.duration_ns)
+        )
+    }
+}
+
+#[cfg(test)]
+impl Profile {
+    /// A CPU profile at 1 Hz with one sample of each of these functions, called from `main`.
+    pub fn of(functions: &[Identity]) -> Self {
+        let mut tally = Tally::new(usize::MAX);
+        for function in functions {
+            tally.add(
+                Rc::new([Rc::new(Identity::named("main")), Rc::new(function.clone())]),
+                ON_CPU,
+                1_000_000_000,
+            );
+        }
+        Self::new(&tally, false, 1, Summary::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recursion_counts_once_and_a_wait_is_self_time() {
+        let stack =
+            |names: &[&str]| names.iter().map(|name| Rc::new(Identity::named(name))).collect();
+        let mut tally = Tally::new(10);
+        tally.add(stack(&["main", "f", "f"]), ON_CPU, 5);
+        tally.add(stack(&["main", "f", "read"]), "native_blocked", 3);
+        let rows: Vec<_> = tally
+            .rows()
+            .iter()
+            .map(|row| format!("{} {} {}", row.identity, row.self_ns, row.total_ns))
+            .collect();
+        assert_eq!(rows, ["f 5 8", "read 3 3", "main 0 8"]);
+    }
+
+    #[test]
+    fn files_of_one_name_in_two_folders_stay_apart() {
+        let function = |file: &str| Identity { name: "f".into(), file: file.into(), line: 1 };
+        let profile = Profile::of(&["a/init.lua", "b/init.lua", "b/other.lua"].map(function));
+        let labels: Vec<_> = profile.frames.iter().map(|frame| &frame.label[..]).collect();
+        assert_eq!(labels, ["f a/init.lua:1", "f b/init.lua:1", "f other.lua:1", "main"]);
+    }
+}

@@ -1,0 +1,65 @@
+//! Sampled stacks.
+//!
+//! A fault in a stack is shown by a frame in brackets at its root, such as `[truncated]`, so that it
+//! is a row in a table and a tower of its own in a flame graph.
+
+use std::rc::Rc;
+
+use super::Identity;
+pub use crate::wire::sampler::{Activity, Location, MAX_DEPTH};
+
+/// Functions, outermost first.
+pub type Stack = Rc<[Rc<Identity>]>;
+
+/// A frame that stands for no function, such as `[gc]`.
+pub fn pseudo_frame(name: &str) -> Rc<Identity> {
+    Rc::new(Identity::named(&format!("[{name}]")))
+}
+
+/// A stack of the innermost `depth` of these functions, as the kernel's walk would make it.
+pub fn stack_of(mut frames: Vec<Rc<Identity>>, depth: u32) -> Stack {
+    let excess = frames.len().saturating_sub(depth.min(MAX_DEPTH) as usize);
+    if excess > 0 {
+        frames.splice(..excess, [pseudo_frame("truncated")]);
+    }
+    frames.into()
+}
+
+/// Time that the threads of one VM spent in one stack.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// The VM's number.
+    pub vm: u32,
+    /// The id of the process, or 0 unless the sampler counts by process.
+    pub process: u64,
+    pub location: Location,
+    pub activity: Activity,
+    pub stack: Stack,
+    /// On a CPU, this is a whole number of sampling periods.
+    pub ns: u64,
+}
+
+impl Sample {
+    /// The stack, with a last frame for a location that is not a function.
+    pub fn frames(&self) -> Stack {
+        let last = match self.location {
+            Location::Lua | Location::Native if !self.stack.is_empty() => {
+                return self.stack.clone();
+            }
+            Location::Lua | Location::Native => "outside any call",
+            Location::Gc => "gc",
+            Location::Scheduler => "scheduler",
+            Location::OtherThread => "other thread",
+            Location::Lost => "lost",
+        };
+        self.stack.iter().cloned().chain([pseudo_frame(last)]).collect()
+    }
+}
+
+/// Where a thread is in Lua code, as read from outside.
+pub struct ThreadStack {
+    /// The thread's id in its own pid namespace.
+    pub thread: u32,
+    pub process: u64,
+    pub stack: Stack,
+}

@@ -1,0 +1,49 @@
+//! The tree of processes.
+
+use std::collections::HashMap;
+use std::fs;
+
+use procfs::ProcResult;
+use procfs::process::{Process, Stat};
+
+/// The contents of `/proc/PID/stat`.
+pub fn stat(pid: i32) -> ProcResult<Stat> {
+    Process::new(pid)?.stat()
+}
+
+/// The pid of every process, in order.
+pub fn all_pids() -> Vec<i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut pids: Vec<i32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    pids.sort_unstable();
+    pids
+}
+
+/// The children of a process, their children, and so on.
+pub fn descendants(ancestor: i32) -> Vec<i32> {
+    let mut children = HashMap::<i32, Vec<i32>>::new();
+    for pid in all_pids() {
+        if let Ok(stat) = stat(pid) {
+            children.entry(stat.ppid).or_default().push(pid);
+        }
+    }
+    let mut found = children.remove(&ancestor).unwrap_or_default();
+    let mut visited = 0;
+    while let Some(pid) = found.get(visited) {
+        found.extend(children.remove(pid).unwrap_or_default());
+        visited += 1;
+    }
+    found
+}
+
+pub fn is_descendant(mut pid: i32, ancestor: i32) -> ProcResult<bool> {
+    const MAX_GENERATIONS: usize = 4096;
+    for _ in 0..MAX_GENERATIONS {
+        pid = stat(pid)?.ppid;
+        if pid == ancestor || pid == 0 {
+            break;
+        }
+    }
+    Ok(pid == ancestor)
+}

@@ -1,0 +1,6 @@
+//! The formats of a [`Profile`](crate::model::profile::Profile).
+
+pub mod flame;
+pub mod pprof;
+pub mod speedscope;
+pub mod table;

@@ -1,0 +1,91 @@
+//! The table of functions, as text and as JSON.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::model::profile::{Profile, Row, Tally, Weighted};
+use crate::model::{Identity, Labels};
+use crate::render::{self, SCHEMA, count, duration, percent, table, wrapped};
+
+pub fn write(
+    output: &mut dyn Write,
+    profile: &Profile,
+    tally: &Tally,
+    top: usize,
+) -> io::Result<()> {
+    let (total, summary) = (tally.total_ns(), &profile.summary);
+    writeln!(output, "{}: {}, from {}", profile.title(), duration(total), profile.extent())?;
+    if profile.is_wall && total > 0 {
+        let mut states = Vec::from_iter(tally.states());
+        states.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
+        let states: Vec<_> =
+            states.iter().map(|(state, ns)| format!("{state} {}", percent(*ns, total))).collect();
+        write!(output, "{}", wrapped(&format!("Over all processes: {}", states.join(", ")), ""))?;
+    }
+    if total > 0 {
+        writeln!(output)?;
+        functions(output, tally.rows(), total, top)?;
+        writeln!(output)?;
+        let (used, cost) = (duration(summary.cpu_ns), duration(summary.kernel_ns));
+        writeln!(
+            output,
+            "The kernel counts {used} of CPU time, of which walking stacks took {cost}."
+        )?;
+    }
+    render::notes(output, &summary.notes)
+}
+
+/// Writes the top rows. Those that stand for no function always show, as they may mark faults.
+fn functions(output: &mut dyn Write, rows: Vec<Row>, total: u64, top: usize) -> io::Result<()> {
+    let is_shown = |(index, row): &(usize, Row)| *index < top || row.identity.is_pseudo();
+    let (shown, rest): (Vec<_>, Vec<_>) = rows.into_iter().enumerate().partition(is_shown);
+    let labels = Labels::new(shown.iter().chain(&rest).map(|(_, row)| &row.identity));
+    let cells = |ns| [percent(ns, total), duration(ns)];
+    let lines = shown.iter().map(|(_, row)| {
+        (labels.of(&row.identity), [cells(row.self_ns), cells(row.total_ns)].concat())
+    });
+    let others = (!rest.is_empty()).then(|| {
+        let own = rest.iter().fold(0u64, |sum, (_, row)| sum.saturating_add(row.self_ns));
+        (format!("({} more)", count(rest.len() as u64)), cells(own).to_vec())
+    });
+    table(output, &["FUNCTION", "SELF%", "SELF", "TOTAL%", "TOTAL"], lines.chain(others))
+}
+
+#[derive(Serialize)]
+pub struct Json<'a> {
+    schema: u32,
+    wall: bool,
+    hz: u32,
+    duration_ns: u64,
+    samples: u64,
+    total_ns: u64,
+    cpu_ns: u64,
+    kernel_ns: u64,
+    states: BTreeMap<String, u64>,
+    rows: Vec<Row>,
+    frames: Vec<&'a Identity>,
+    stacks: &'a [Weighted],
+    notes: &'a [String],
+}
+
+impl<'a> Json<'a> {
+    pub fn new(profile: &'a Profile, tally: &Tally) -> Self {
+        Self {
+            schema: SCHEMA,
+            wall: profile.is_wall,
+            hz: profile.hz,
+            duration_ns: profile.summary.duration_ns,
+            samples: profile.samples(),
+            total_ns: tally.total_ns(),
+            cpu_ns: profile.summary.cpu_ns,
+            kernel_ns: profile.summary.kernel_ns,
+            states: tally.states().into_iter().map(|(state, ns)| (state.to_string(), ns)).collect(),
+            rows: tally.rows(),
+            frames: profile.frames.iter().map(|frame| &frame.identity).collect(),
+            stacks: &profile.stacks,
+            notes: &profile.summary.notes,
+        }
+    }
+}

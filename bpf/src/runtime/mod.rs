@@ -1,0 +1,87 @@
+//! The interpreter in an OS process, which reports call a VM.
+//!
+//! Each kind of runtime is one module, with a [`Detector`] that recognises it and a [`Runtime`] that
+//! reads it. `list`, `stacks`, `profile` and `top` use nothing else. The other commands need probes,
+//! which only [`provider`] has.
+
+mod finder;
+pub mod provider;
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+pub use finder::Finder;
+
+use crate::model::{ProcessView, Snapshot, Text, ThreadStack};
+use crate::os::{Candidate, OsProcess, ReadResult};
+
+/// Every kind of runtime, in the order in which they are tried.
+fn detectors() -> Vec<Box<dyn Detector>> {
+    vec![Box::new(provider::ProviderDetector::default())]
+}
+
+/// Recognises one kind of runtime.
+trait Detector {
+    /// Returns `None` if the process does not run this kind, or has not started it yet. Fails with
+    /// [`Unsupported`] if it runs a version that cannot be read.
+    fn detect(&mut self, candidate: &Candidate) -> Result<Option<Rc<dyn Runtime>>>;
+
+    /// Frees what is cached about files that no runtime uses any more.
+    fn prune(&mut self);
+}
+
+/// A runtime was recognised and cannot be traced. The text gives the cause and the cure.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unsupported(pub String);
+
+/// How the sampler walks the stacks of one VM.
+pub struct Walker {
+    /// A BPF object that includes `programs/sampler.h`. VMs with equal code share one loaded copy.
+    pub code: &'static [u8],
+    /// The bytes of that object's `struct target` for this VM, a multiple of 8 in length.
+    pub target: Vec<u8>,
+}
+
+/// One VM, as every kind of runtime can show it.
+pub trait Runtime {
+    fn process(&self) -> &OsProcess;
+
+    /// The interpreter and its version, such as `vmlua 0.1.0`.
+    fn name(&self) -> &Text;
+
+    /// False once the VM has begun to exit, has been killed, or has run another program.
+    fn is_running(&self) -> bool {
+        self.process().is_alive()
+    }
+
+    /// Reads the VM's live processes, without their coroutines.
+    fn summaries(&self) -> ReadResult<Vec<ProcessView>>;
+
+    /// Reads every process with the stacks of its coroutines.
+    fn snapshot(&self) -> ReadResult<Snapshot>;
+
+    /// Reads one process with its stacks, unless it has ended.
+    fn process_view(&self, id: u64) -> ReadResult<Option<ProcessView>> {
+        Ok(self.snapshot()?.processes.into_iter().find(|process| process.id == id))
+    }
+
+    /// Reads the innermost `depth` frames of each thread that is in a process now. The sampler needs
+    /// them for threads that were already blocked when it attached.
+    fn thread_stacks(&self, depth: u32) -> ReadResult<Vec<ThreadStack>>;
+
+    fn walker(&self) -> Result<Walker>;
+
+    /// Returns this VM as one with probes, or fails with [`Unsupported`].
+    fn with_probes(self: Rc<Self>) -> Result<Rc<provider::Vm>>;
+
+    fn pid(&self) -> i32 {
+        self.process().pid
+    }
+
+    /// The number by which BPF programs and collectors know the VM.
+    fn number(&self) -> u32 {
+        self.process().number
+    }
+}

@@ -1,0 +1,191 @@
+//! VMs that use `vmtrace-provider`, such as `vmlua`. They describe their own memory, and have probes.
+
+mod image;
+mod lease;
+
+use std::mem::offset_of;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use procfs::process::MMPermissions;
+use vmtrace_provider::layout::{MAGIC, Phase, Process, ProcessState, Root, VERSION};
+
+pub use image::{Image, Probe};
+pub use lease::{Lease, Request};
+
+use super::{Detector, Runtime, Unsupported, Walker};
+use crate::model::{ProcessView, Snapshot, Stack, Text, ThreadStack, pseudo_frame, stack_of};
+use crate::os::{Candidate, FileCache, Memory, OsProcess, ProcessMemory, ReadError, ReadResult};
+use crate::wire::provider::Target;
+
+/// The sampler for this kind of runtime.
+pub static SAMPLER_CODE: &[u8] = object_code!("sample_provider");
+
+/// The states in which a process is on no worker.
+pub const WAITING: [ProcessState; 4] =
+    [ProcessState::Runnable, ProcessState::Receive, ProcessState::Join, ProcessState::Sleep];
+
+pub type Reader<'a> = vmtrace_provider::reader::Reader<'a, ProcessMemory>;
+
+#[derive(Default)]
+pub(super) struct ProviderDetector {
+    images: FileCache<Image>,
+}
+
+impl Detector for ProviderDetector {
+    fn detect(&mut self, candidate: &Candidate) -> Result<Option<Rc<dyn Runtime>>> {
+        // The root is writable data, so only files with a writable mapping are opened.
+        let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
+        for map in candidate.maps.iter().filter(|map| map.perms.contains(writable)) {
+            let Some(image) = self.images.get(candidate, map, Image::parse)? else { continue };
+            let inside = image.root_offset.checked_sub(map.offset);
+            let address = inside.and_then(|inside| inside.checked_add(map.address.0));
+            if let Some(address) = address.filter(|address| *address < map.address.1) {
+                let vm = Vm::open(candidate.open()?, image, address as usize)?;
+                return Ok(vm.map(|vm| Rc::new(vm) as _));
+            }
+        }
+        Ok(None)
+    }
+
+    fn prune(&mut self) {
+        self.images.prune();
+    }
+}
+
+/// The provider in one OS process.
+pub struct Vm {
+    pub process: OsProcess,
+    pub image: Rc<Image>,
+    name: Text,
+    root_address: usize,
+}
+
+impl Vm {
+    /// Returns `None` if the VM has not filled in its root yet.
+    fn open(process: OsProcess, image: Rc<Image>, root_address: usize) -> Result<Option<Self>> {
+        let pid = process.pid;
+        let root: Root =
+            process.memory.read(root_address).with_context(|| format!("cannot read pid {pid}"))?;
+        if root.magic != MAGIC || root.phase == Phase::Starting as u32 {
+            return Ok(None);
+        }
+        let (name, version) = (Text::until_nul(&root.runtime), root.version);
+        ensure!(
+            version == VERSION,
+            Unsupported(format!(
+                "pid {pid} ({name}) has layout version {version}, and this vmtrace knows only \
+                 version {VERSION}: use the vmtrace that was released with that VM"
+            ))
+        );
+        Ok(Some(Self { process, image, name, root_address }))
+    }
+
+    /// Makes a reader for one pass over the VM's memory.
+    pub fn reader(&self) -> ReadResult<Reader<'_>> {
+        Reader::new(&self.process.memory, self.root_address)
+    }
+
+    /// The note for a report that lacks the VM's last events, because of `error`.
+    pub fn missing_tail(&self, error: ReadError) -> String {
+        let cause = match error {
+            ReadError::Gone => "it was killed, or ran another program".into(),
+            error => error.to_string(),
+        };
+        format!("The tail of pid {} is missing: {cause}.", self.pid())
+    }
+
+    /// The note for a VM that never accepted a request.
+    pub fn never_woke(&self) -> String {
+        let pid = self.pid();
+        format!(
+            "Pid {pid} was blocked or stopped for the whole trace; `vmtrace stacks` shows where."
+        )
+    }
+
+    /// Whether any tracer is attached to a probe.
+    pub fn is_attached(&self, probe: &Probe) -> ReadResult<bool> {
+        let semaphore = self.root_address.wrapping_add(probe.semaphore_distance);
+        Ok(self.process.memory.read::<u16>(semaphore)? != 0)
+    }
+}
+
+impl Runtime for Vm {
+    fn process(&self) -> &OsProcess {
+        &self.process
+    }
+
+    fn name(&self) -> &Text {
+        &self.name
+    }
+
+    fn is_running(&self) -> bool {
+        let phase = self.process.memory.read(self.root_address + offset_of!(Root, phase));
+        phase == Ok(Phase::Running as u32)
+    }
+
+    fn summaries(&self) -> ReadResult<Vec<ProcessView>> {
+        let (mut reader, mut views) = (self.reader()?, Vec::new());
+        for (address, process) in reader.processes()? {
+            let process = reader.with_state(address, &process);
+            let view = reader.process_summary(&process);
+            // If the process has ended meanwhile, the sizes may be those of another.
+            if process.state != ProcessState::Exited as u32
+                && reader.read::<u64>(address)? == process.id
+            {
+                views.push(view);
+            }
+        }
+        Ok(views)
+    }
+
+    fn snapshot(&self) -> ReadResult<Snapshot> {
+        self.reader()?.snapshot()
+    }
+
+    fn process_view(&self, id: u64) -> ReadResult<Option<ProcessView>> {
+        let mut reader = self.reader()?;
+        let found = reader.processes()?.into_iter().find(|(_, process)| process.id == id);
+        found.map_or(Ok(None), |(address, process)| reader.process_view(address, &process))
+    }
+
+    fn thread_stacks(&self, depth: u32) -> ReadResult<Vec<ThreadStack>> {
+        let (mut reader, mut threads) = (self.reader()?, Vec::new());
+        for (_, worker) in reader.workers()? {
+            if worker.id != 0 && worker.process != 0 {
+                let stored: Process = reader.read(worker.process)?;
+                let process = reader.with_state(worker.process, &stored);
+                if !is_waiting(&process) {
+                    let stack = read_stack(&mut reader, &process, depth);
+                    threads.push(ThreadStack { thread: worker.thread, process: process.id, stack });
+                }
+            }
+        }
+        Ok(threads)
+    }
+
+    fn walker(&self) -> Result<Walker> {
+        let frame_size = self.reader()?.root.frame_size.into();
+        let target = Target { root: self.root_address, frame_size };
+        Ok(Walker { code: SAMPLER_CODE, target: bytemuck::bytes_of(&target).into() })
+    }
+
+    fn with_probes(self: Rc<Self>) -> Result<Rc<Self>> {
+        Ok(self)
+    }
+}
+
+pub fn is_waiting(process: &Process) -> bool {
+    WAITING.iter().any(|state| *state as u32 == process.state)
+}
+
+/// Reads a process's innermost frames. One that has not begun is shown in its entry function.
+pub fn read_stack(reader: &mut Reader<'_>, process: &Process, depth: u32) -> Stack {
+    let Ok(chain) = reader.chain(process) else { return Rc::new([pseudo_frame("unreadable")]) };
+    let calls: Vec<_> = chain.coroutines.iter().flat_map(|(_, calls)| calls).collect();
+    if calls.is_empty() {
+        return Rc::new([Rc::new(reader.identity(process.entry))]);
+    }
+    let innermost = &calls[calls.len().saturating_sub(depth as usize + 1)..];
+    stack_of(innermost.iter().map(|call| Rc::new(call.function.clone())).collect(), depth)
+}

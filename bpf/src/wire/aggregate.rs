@@ -1,0 +1,55 @@
+//! The maps of `programs/aggregate.bpf.c`.
+
+use vmtrace_provider::layout::TEXT_LIMIT;
+
+wire! {
+    /// How many buckets a histogram has.
+    const BUCKETS: usize = 336;
+    /// How many scratch buffers there are besides one for each CPU.
+    const SPARE_SCRATCH: u32 = 64;
+
+    struct RowKey {
+        id: u64,
+        vm: u32,
+        thread: u32,
+        kind: u32,
+        epoch: u32,
+    }
+
+    /// One thread's statistics of one subject.
+    struct Row {
+        sums: [u64; 3],
+        outermost: u64,
+        max: u64,
+        peak: u64,
+        before_attach: u64,
+        line: u32,
+        is_named: u32,
+        buckets: [u64; BUCKETS],
+        name: [u8; TEXT_LIMIT],
+        file: [u8; TEXT_LIMIT],
+    }
+
+    /// The key of a batch's cursor, which is the number of its records that have been claimed.
+    ///
+    /// The cursor for batch 0 stands for the VM itself. The loader adds it on attach and removes it
+    /// on detach, and the program sets it to 1 when the VM has handed over its last record.
+    struct CursorKey {
+        vm: u64,
+        batch: u64,
+    }
+
+    struct Settings {
+        epoch: u32,
+        /// The index of the value of a call or a resume that goes in the histogram.
+        clock: u32,
+    }
+
+    struct Counters {
+        /// For each epoch, how many threads are adding to its rows now.
+        busy: [u64; 2],
+        lost: u64,
+        rows_created: u64,
+        spent_ns: u64,
+    }
+}

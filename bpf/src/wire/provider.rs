@@ -1,0 +1,21 @@
+//! What `programs/sample_provider.bpf.c` and `programs/process_ends.bpf.c` share with the loader.
+
+use vmtrace_provider::layout::{Process as VmProcess, TEXT_LIMIT};
+
+wire! {
+    /// What the stack walker must know of one VM.
+    struct Target {
+        root: usize,
+        frame_size: u64,
+    }
+
+    /// The final record of a process, with the names of its entry function.
+    struct ProcessEnd {
+        process: VmProcess,
+        vm: u64,
+        line: u32,
+        is_named: u32,
+        name: [u8; TEXT_LIMIT],
+        file: [u8; TEXT_LIMIT],
+    }
+}

@@ -1,0 +1,117 @@
+//! The maps and messages of `programs/sampler.h` and `programs/stack.h`, for every kind of runtime.
+
+use vmtrace_provider::layout::TEXT_LIMIT;
+
+wire! {
+    /// The most frames in a stack.
+    const MAX_DEPTH: u32 = 1000;
+    /// The id of a frame whose function could not be read.
+    const FUNCTION_UNKNOWN: u64 = !0;
+    /// The id of a frame whose function is being prepared for its first call.
+    const FUNCTION_FIRST_CALL: u64 = !1;
+    /// The time of an event that has not happened.
+    const NOT_YET: u64 = !0;
+    /// How many kinds of [`Activity`] there are.
+    const ACTIVITIES: usize = 3;
+
+    /// What kind of code a thread is in.
+    enum Location {
+        Lua,
+        Native,
+        Gc,
+        Scheduler,
+        /// The thread runs no Lua: it belongs to a C library, or the VM is still starting.
+        OtherThread,
+        /// The kernel had no room to record where the thread was.
+        Lost,
+    }
+
+    /// What the OS is doing with a thread.
+    enum Activity { Cpu, Blocked, OsWait }
+
+    /// Why a stack walk stopped.
+    enum Ending { Whole, Truncated, Torn, Unreadable }
+
+    enum Message { Name, Stack, Count }
+
+    struct Settings {
+        /// How many frames to walk in a timer sample.
+        cpu_depth: u32,
+        /// How many frames to walk when a thread leaves its CPU.
+        wait_depth: u32,
+        by_process: u32,
+    }
+
+    /// What an amount is counted under. An amount is in samples on a CPU, and else in nanoseconds.
+    #[derive(PartialEq, Eq, Hash)]
+    struct Key {
+        /// The hash of the stack, or 0 for none.
+        stack: u64,
+        process: u64,
+        vm: u32,
+        location: u16,
+        activity: u16,
+    }
+
+    struct ThreadKey {
+        vm: u32,
+        /// The thread's id in its own pid namespace.
+        thread: u32,
+    }
+
+    struct Thread {
+        /// A word that the stack walker may keep from one sample to the next.
+        hint: usize,
+        /// When the wait that the thread was in at the attach ended, or 0 if it was not in one.
+        /// Only the loader knows the stack of that wait.
+        first_woken: u64,
+        /// When the thread got a CPU after that wait, or 0.
+        first_ran: u64,
+        /// When the thread left its CPU in the middle of Lua code, or 0.
+        left: u64,
+        /// When the thread was woken after that, or 0.
+        woken: u64,
+        /// Where the thread was when it left.
+        key: Key,
+    }
+
+    struct Counters {
+        /// For each activity, the amounts that fitted neither the map nor the ring.
+        lost: [u64; ACTIVITIES],
+        spent_ns: u64,
+        /// The kernel's clock, as of the last run of `read_clock`.
+        now: u64,
+    }
+
+    /// The start of every message in the ring.
+    struct Header {
+        /// A [`Message`].
+        kind: u32,
+        vm: u32,
+    }
+
+    struct NameMessage {
+        header: Header,
+        id: u64,
+        line: u32,
+        is_named: u32,
+        name: [u8; TEXT_LIMIT],
+        file: [u8; TEXT_LIMIT],
+    }
+
+    /// The ids of `depth` functions follow it, innermost first.
+    struct StackMessage {
+        header: Header,
+        hash: u64,
+        /// An [`Ending`].
+        ending: u32,
+        depth: u32,
+    }
+
+    /// An amount for which the map of counts had no room.
+    struct CountMessage {
+        header: Header,
+        key: Key,
+        amount: u64,
+    }
+}
