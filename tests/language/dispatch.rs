@@ -26,7 +26,7 @@ fn no_handler_calls_another() {
         .output();
     let listing = String::from_utf8(output.expect("objdump, from binutils, runs").stdout).unwrap();
     let is_handler =
-        |text: &str| text.contains("opcodes::handler::") || text.contains("Machine::apart");
+        |text: &str| text.contains("opcodes::handler::") || text.contains("Machine::outlined");
     let mut handlers = 0;
     for function in listing.split("\n\n") {
         let lines: Vec<&str> = function.lines().collect();

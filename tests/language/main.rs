@@ -5,6 +5,7 @@ mod command;
 mod differential;
 mod dispatch;
 mod harness_checks;
+mod layers;
 mod lua_libraries;
 mod lua_scripts;
 mod processes;

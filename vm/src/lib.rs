@@ -1,21 +1,29 @@
 //! Lua 5.4, with processes and probes.
+//!
+//! The modules are layers, from the bottom up. Each imports only from those before it:
+//!
+//! 1. [`front`] turns source into bytecode, and knows no heap.
+//! 2. [`core`] runs it.
+//! 3. [`library`] is the standard libraries. On them stand [`process`], the trace [`points`], and
+//!    the C API, [`capi`].
+//! 4. [`command`] is the `vmlua` program.
 
-mod bytecode;
+// A build without probes leaves unused what only tracers reach.
+#![cfg_attr(not(feature = "probes"), allow(dead_code, unused_imports))]
+
 mod capi;
-mod cli;
-mod compile;
-mod debug;
-mod heap;
-mod interpreter;
+mod command;
+mod core;
+mod front;
 mod library;
-mod limits;
-mod locale;
-mod number;
-mod object;
-mod pattern;
+#[cfg(feature = "probes")]
+mod points;
 mod process;
-mod short_bytes;
-mod state;
-mod trace;
 
-pub use cli::run;
+/// Without probes, no tracer can ask for a trace point.
+#[cfg(not(feature = "probes"))]
+mod points {
+    pub fn install() {}
+}
+
+pub use command::run;

@@ -1,74 +1,15 @@
 //! C's types and constants. The pointer types here come only from C, which vouches for them.
 
-use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::ffi::{c_int, c_long, c_void};
 
-use crate::object::Str;
-use crate::state::Lua;
+pub use crate::core::foreign::{CFunction, Text, state_of};
 
-/// `lua_CFunction`. Its argument is a [`Lua`].
-pub type CFunction = unsafe extern "C" fn(*mut c_void) -> c_int;
-
-pub const REGISTRY_INDEX: c_int = -1_001_000;
 pub const NO_TYPE: c_int = -1;
 
 // The statuses that `state::Status` lacks.
 pub const YIELDED: c_int = 1;
 pub const SYNTAX_ERROR: c_int = 3;
 pub const FILE_ERROR: c_int = 6;
-
-/// The `lua_State *` of a coroutine.
-#[inline(always)]
-pub fn state_of(lua: &Lua) -> *mut c_void {
-    lua.as_gc().as_ptr().cast()
-}
-
-/// A `const char *` that ends in a NUL, or is null.
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-pub struct Text(*const c_char);
-
-impl Text {
-    pub const NULL: Self = Self(std::ptr::null());
-
-    #[inline(always)]
-    pub fn as_ptr(self) -> *const c_char {
-        self.0
-    }
-
-    #[inline(always)]
-    pub fn is_null(self) -> bool {
-        self.0.is_null()
-    }
-
-    #[inline]
-    pub fn optional<'a>(self) -> Option<&'a CStr> {
-        // SAFETY: see the module's comment.
-        (!self.is_null()).then(|| unsafe { CStr::from_ptr(self.0) })
-    }
-
-    #[inline]
-    pub fn bytes_or(self, default: &[u8]) -> &[u8] {
-        self.optional().map_or(default, CStr::to_bytes)
-    }
-
-    #[inline]
-    pub fn bytes<'a>(self) -> &'a [u8] {
-        self.bytes_or(b"(null)")
-    }
-}
-
-impl From<Str> for Text {
-    #[inline(always)]
-    fn from(string: Str) -> Self {
-        Self(string.as_c_pointer())
-    }
-}
-
-impl From<&CStr> for Text {
-    fn from(text: &CStr) -> Self {
-        Self(text.as_ptr())
-    }
-}
 
 /// A `const char *` whose length is passed beside it. It may be null if that is 0.
 #[repr(transparent)]

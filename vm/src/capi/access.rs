@@ -3,19 +3,17 @@
 use std::ffi::{CStr, c_int, c_void};
 
 use super::abi::{CFunction, NO_TYPE, Out, Text};
-use super::builtins;
-use super::jump::or_raise;
 use super::stack::{at, find, store};
-use crate::object::{Gc, Str, Tag, Type, Value, View};
-use crate::state::Lua;
+use crate::core::foreign::or_raise;
+use crate::core::{Gc, Lua, Str, Tag, Type, Value, View, foreign};
 
 #[unsafe(no_mangle)]
-pub extern "C" fn lua_type(lua: &Lua, index: c_int) -> c_int {
+pub unsafe extern "C" fn lua_type(lua: &Lua, index: c_int) -> c_int {
     find(lua, index).map_or(NO_TYPE, |value| value.type_of() as c_int)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn lua_typename(_: &Lua, kind: c_int) -> Text {
+pub unsafe extern "C" fn lua_typename(_: &Lua, kind: c_int) -> Text {
     const NAMES: [&CStr; Type::COUNT] = [
         c"nil",
         c"boolean",
@@ -31,27 +29,27 @@ pub extern "C" fn lua_typename(_: &Lua, kind: c_int) -> Text {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_isnumber(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_isnumber(lua: &Lua, index: c_int) -> c_int {
     at(lua, index).to_number().is_some().into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_isstring(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_isstring(lua: &Lua, index: c_int) -> c_int {
     matches!(at(lua, index).type_of(), Type::String | Type::Number).into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_iscfunction(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_iscfunction(lua: &Lua, index: c_int) -> c_int {
     matches!(at(lua, index).tag(), Tag::Native | Tag::NativeClosure).into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_isinteger(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_isinteger(lua: &Lua, index: c_int) -> c_int {
     (at(lua, index).tag() == Tag::Integer).into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_isuserdata(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_isuserdata(lua: &Lua, index: c_int) -> c_int {
     matches!(at(lua, index).tag(), Tag::Userdata | Tag::LightUserdata).into()
 }
 
@@ -61,9 +59,9 @@ fn report<T: Default>(number: Option<T>, is_number: Out<c_int>) -> T {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_tonumberx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> f64 {
+unsafe extern "C" fn lua_tonumberx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> f64 {
     #[inline(never)]
-    extern "C" fn convert(lua: &Lua, index: c_int, is_number: Out<c_int>) -> f64 {
+    unsafe extern "C" fn convert(lua: &Lua, index: c_int, is_number: Out<c_int>) -> f64 {
         report(at(lua, index).to_float(), is_number)
     }
     match at(lua, index).as_number() {
@@ -73,9 +71,9 @@ extern "C" fn lua_tonumberx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> f
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_tointegerx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> i64 {
+unsafe extern "C" fn lua_tointegerx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> i64 {
     #[inline(never)]
-    extern "C" fn convert(lua: &Lua, index: c_int, is_number: Out<c_int>) -> i64 {
+    unsafe extern "C" fn convert(lua: &Lua, index: c_int, is_number: Out<c_int>) -> i64 {
         report(at(lua, index).to_integer(), is_number)
     }
     match at(lua, index).as_integer() {
@@ -85,7 +83,7 @@ extern "C" fn lua_tointegerx(lua: &Lua, index: c_int, is_number: Out<c_int>) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_toboolean(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_toboolean(lua: &Lua, index: c_int) -> c_int {
     at(lua, index).is_truthy().into()
 }
 
@@ -96,9 +94,9 @@ pub fn give_text(string: Str, length: Out<usize>) -> Text {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn lua_tolstring(lua: &Lua, index: c_int, length: Out<usize>) -> Text {
+pub unsafe extern "C" fn lua_tolstring(lua: &Lua, index: c_int, length: Out<usize>) -> Text {
     #[inline(never)]
-    extern "C" fn convert(lua: &Lua, index: c_int, length: Out<usize>) -> Text {
+    unsafe extern "C" fn convert(lua: &Lua, index: c_int, length: Out<usize>) -> Text {
         let Some(string) = or_raise(lua, || lua.coerce_to_string(at(lua, index))) else {
             length.set(0);
             return Text::NULL;
@@ -114,7 +112,7 @@ pub extern "C" fn lua_tolstring(lua: &Lua, index: c_int, length: Out<usize>) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawlen(lua: &Lua, index: c_int) -> u64 {
+unsafe extern "C" fn lua_rawlen(lua: &Lua, index: c_int) -> u64 {
     let value = at(lua, index);
     match value.view() {
         View::Table(table) => table.length() as u64,
@@ -124,9 +122,8 @@ extern "C" fn lua_rawlen(lua: &Lua, index: c_int) -> u64 {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_tocfunction(lua: &Lua, index: c_int) -> Option<CFunction> {
-    let native = at(lua, index).native()?;
-    native.foreign.or_else(|| builtins::stand_in_for(native))
+unsafe extern "C" fn lua_tocfunction(lua: &Lua, index: c_int) -> Option<CFunction> {
+    foreign::address_of(at(lua, index).native()?)
 }
 
 #[inline(always)]
@@ -139,16 +136,16 @@ pub fn block_of(value: Value) -> *mut c_void {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_touserdata(lua: &Lua, index: c_int) -> *mut c_void {
+unsafe extern "C" fn lua_touserdata(lua: &Lua, index: c_int) -> *mut c_void {
     block_of(at(lua, index))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_tothread(lua: &Lua, index: c_int) -> Option<Gc<Lua>> {
+unsafe extern "C" fn lua_tothread(lua: &Lua, index: c_int) -> Option<Gc<Lua>> {
     at(lua, index).as_coroutine()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_topointer(lua: &Lua, index: c_int) -> *const c_void {
+unsafe extern "C" fn lua_topointer(lua: &Lua, index: c_int) -> *const c_void {
     at(lua, index).address()
 }

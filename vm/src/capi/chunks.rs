@@ -3,9 +3,8 @@
 use std::ffi::{CStr, c_int, c_void};
 
 use super::abi::{Bytes, FILE_ERROR, SYNTAX_ERROR, Text, state_of};
-use super::jump::{enter_callback, or_raise};
-use crate::object::{Closure, Gc};
-use crate::state::{Lua, Result, Status, Unwind};
+use crate::core::foreign::{enter_callback, or_raise};
+use crate::core::{Closure, Gc, Lua, Result, Status, Unwind};
 
 type Reader = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut usize) -> Bytes;
 type Writer = unsafe extern "C" fn(*mut c_void, *const u8, usize, *mut c_void) -> c_int;
@@ -14,7 +13,7 @@ type Writer = unsafe extern "C" fn(*mut c_void, *const u8, usize, *mut c_void) -
 type Loaded = Result<Gc<Closure>, (c_int, Vec<u8>)>;
 
 /// Pushes what `load` gives or raises, and returns the status.
-fn push_loaded(lua: &Lua, load: impl FnOnce() -> Result<Loaded>) -> c_int {
+unsafe fn push_loaded(lua: &Lua, load: impl FnOnce() -> Result<Loaded>) -> c_int {
     or_raise(lua, || {
         lua.ensure_room(1)?;
         let outcome = lua.protect(|| match load()? {
@@ -49,7 +48,7 @@ fn read_all(lua: &Lua, reader: Reader, data: *mut c_void) -> Result<Vec<u8>> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_load(
+unsafe extern "C" fn lua_load(
     lua: &Lua,
     reader: Reader,
     data: *mut c_void,
@@ -60,7 +59,7 @@ extern "C" fn lua_load(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_loadbufferx(
+unsafe extern "C" fn luaL_loadbufferx(
     lua: &Lua,
     chunk: Bytes,
     length: usize,
@@ -71,12 +70,12 @@ extern "C" fn luaL_loadbufferx(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_loadstring(lua: &Lua, chunk: Text) -> c_int {
+unsafe extern "C" fn luaL_loadstring(lua: &Lua, chunk: Text) -> c_int {
     push_loaded(lua, || compile(lua, chunk.bytes(), chunk.bytes(), Text::NULL))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_loadfilex(lua: &Lua, path: Text, mode: Text) -> c_int {
+unsafe extern "C" fn luaL_loadfilex(lua: &Lua, path: Text, mode: Text) -> c_int {
     let path = path.optional().map(CStr::to_bytes);
     push_loaded(lua, || match lua.read_chunk(path)? {
         Ok(file) => compile(lua, &file.chunk, &file.name, mode),
@@ -85,7 +84,7 @@ extern "C" fn luaL_loadfilex(lua: &Lua, path: Text, mode: Text) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_dump(lua: &Lua, writer: Writer, data: *mut c_void, strip: c_int) -> c_int {
+unsafe extern "C" fn lua_dump(lua: &Lua, writer: Writer, data: *mut c_void, strip: c_int) -> c_int {
     let Some(closure) = lua.peek().as_closure() else { return 1 };
     or_raise(lua, || {
         let chunk = lua.dump(&closure.code.prototype, strip != 0)?;

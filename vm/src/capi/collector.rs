@@ -1,11 +1,10 @@
-//! The requests of `lua_gc`, whose variadic front is in `shim.c`.
+//! The requests of `lua_gc`, whose variadic front is in `variadic.c`.
 
 use std::ffi::c_int;
 
 use super::abi::{Variadic, next_int};
-use super::jump::or_raise;
-use crate::heap::{Mode, Pause, Tuning};
-use crate::state::{Lua, Result};
+use crate::core::foreign::or_raise;
+use crate::core::{Lua, Mode, Pause, Result, Tuning};
 
 const STOP: c_int = 0;
 const RESTART: c_int = 1;
@@ -55,6 +54,6 @@ fn control(lua: &Lua, request: c_int, list: Variadic) -> Result<c_int> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn vmlua_control_collector(lua: &Lua, request: c_int, list: Variadic) -> c_int {
+unsafe extern "C" fn vmlua_control_collector(lua: &Lua, request: c_int, list: Variadic) -> c_int {
     if lua.can_collect() { or_raise(lua, || control(lua, request, list)) } else { REFUSED }
 }

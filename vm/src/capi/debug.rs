@@ -3,38 +3,14 @@
 use std::ffi::{CStr, c_int, c_void};
 
 use super::abi::Text;
-use super::jump::or_raise;
 use super::stack::{at, drop_values, push};
-use super::texts;
-use crate::debug::{self, CallInfo, FunctionInfo};
-use crate::limits::MAX_CHUNK_ID;
-use crate::object::Value;
-use crate::state::Lua;
+use crate::core::debug::{self, CallInfo, FunctionInfo};
+use crate::core::foreign::DebugRecord;
+use crate::core::foreign::or_raise;
+use crate::core::foreign::texts;
+use crate::core::{Lua, Value};
 
-/// `lua_Debug`. C leaves it uninitialised, so only `depth` is ever read.
-#[repr(C)]
-pub struct Record {
-    pub event: c_int,
-    name: Text,
-    name_kind: Text,
-    what: Text,
-    source: *const u8,
-    source_length: usize,
-    pub line: c_int,
-    first_line: c_int,
-    last_line: c_int,
-    upvalues: u8,
-    parameters: u8,
-    is_vararg: u8,
-    is_tail_call: u8,
-    first_transferred: u16,
-    transferred: u16,
-    short_source: [u8; MAX_CHUNK_ID + 1],
-    /// Which call it is about, counted from the outermost so that later calls do not change it.
-    pub depth: usize,
-}
-
-impl Record {
+impl DebugRecord {
     fn level(&self, lua: &Lua) -> usize {
         lua.depth().wrapping_sub(self.depth)
     }
@@ -46,8 +22,8 @@ impl Record {
             "main" => (c"main", c"=?"),
             _ => (c"Lua", c"=?"),
         };
-        let prototype = function.as_closure().map(|closure| &closure.code.borrow().prototype);
-        let source = prototype.and_then(|prototype| prototype.source.as_ref());
+        let code = function.as_closure().map(|closure| closure.code);
+        let source = code.as_ref().and_then(|code| code.prototype.source.as_ref());
         self.what = what.into();
         self.source = source.map_or(no_source.as_ptr().cast(), |source| texts::source(lua, source));
         self.source_length = info.source.len();
@@ -85,7 +61,7 @@ impl Record {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getstack(lua: &Lua, level: c_int, record: &mut Record) -> c_int {
+unsafe extern "C" fn lua_getstack(lua: &Lua, level: c_int, record: &mut DebugRecord) -> c_int {
     let exists = (level as usize) < lua.depth();
     if exists {
         record.depth = lua.depth() - level as usize;
@@ -94,7 +70,7 @@ extern "C" fn lua_getstack(lua: &Lua, level: c_int, record: &mut Record) -> c_in
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getinfo(lua: &Lua, options: Text, record: &mut Record) -> c_int {
+unsafe extern "C" fn lua_getinfo(lua: &Lua, options: Text, record: &mut DebugRecord) -> c_int {
     let (options, level, call) = match options.bytes() {
         [b'>', options @ ..] => (options, None, Some(CallInfo::idle(lua.pop()))),
         options => (options, Some(record.level(lua)), lua.call_info(record.level(lua))),
@@ -111,11 +87,11 @@ extern "C" fn lua_getinfo(lua: &Lua, options: Text, record: &mut Record) -> c_in
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getlocal(lua: &Lua, record: Option<&Record>, number: c_int) -> Text {
+unsafe extern "C" fn lua_getlocal(lua: &Lua, record: Option<&DebugRecord>, number: c_int) -> Text {
     let name = match record {
         None => debug::parameter_name(lua.peek(), number.into()),
-        Some(record) => lua.local(record.level(lua), number.into()).map(|(name, slot)| {
-            push(lua, slot.get());
+        Some(record) => lua.local(record.level(lua), number.into()).map(|(name, value)| {
+            push(lua, value);
             name
         }),
     };
@@ -123,14 +99,16 @@ extern "C" fn lua_getlocal(lua: &Lua, record: Option<&Record>, number: c_int) ->
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setlocal(lua: &Lua, record: &Record, number: c_int) -> Text {
-    let Some((name, slot)) = lua.local(record.level(lua), number.into()) else { return Text::NULL };
-    slot.set(lua.pop());
+unsafe extern "C" fn lua_setlocal(lua: &Lua, record: &DebugRecord, number: c_int) -> Text {
+    let Some(name) = lua.set_local(record.level(lua), number.into(), lua.peek()) else {
+        return Text::NULL;
+    };
+    drop_values(lua, 1);
     texts::name(lua, name)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
+unsafe extern "C" fn lua_getupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
     let Some((name, value)) = debug::upvalue(at(lua, index), number.into()) else {
         return Text::NULL;
     };
@@ -139,7 +117,7 @@ extern "C" fn lua_getupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
+unsafe extern "C" fn lua_setupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
     let Some(name) = lua.set_upvalue(at(lua, index), number.into(), lua.peek()) else {
         return Text::NULL;
     };
@@ -148,12 +126,12 @@ extern "C" fn lua_setupvalue(lua: &Lua, index: c_int, number: c_int) -> Text {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_upvalueid(lua: &Lua, index: c_int, number: c_int) -> *mut c_void {
+unsafe extern "C" fn lua_upvalueid(lua: &Lua, index: c_int, number: c_int) -> *mut c_void {
     debug::upvalue_id(at(lua, index), number.into()).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_upvaluejoin(
+unsafe extern "C" fn lua_upvaluejoin(
     lua: &Lua,
     target: c_int,
     target_number: c_int,

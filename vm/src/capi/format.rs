@@ -1,13 +1,12 @@
-//! The formats of `lua_pushfstring` and `luaL_error`, whose variadic fronts are in `shim.c`.
+//! The formats of `lua_pushfstring` and `luaL_error`, whose variadic fronts are in `variadic.c`.
 
 use std::ffi::c_int;
 
 use super::abi::{self, Text, Variadic};
-use super::jump::{or_raise, raise};
 use super::stack::push_new;
-use crate::number::NumberText;
-use crate::object::Str;
-use crate::state::{Lua, Result};
+use crate::core::foreign::{or_raise, raise};
+use crate::core::{Lua, Result, Str};
+use crate::front::number::NumberText;
 
 /// UTF-8 in its original form, which has room for 31 bits.
 fn append_utf8(text: &mut Vec<u8>, point: u32) {
@@ -47,14 +46,14 @@ fn expand(lua: &Lua, mut text: Vec<u8>, format: Text, list: Variadic) -> Result<
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn vmlua_push_formatted(lua: &Lua, format: Text, list: Variadic) -> Text {
+unsafe extern "C" fn vmlua_push_formatted(lua: &Lua, format: Text, list: Variadic) -> Text {
     let string = or_raise(lua, || expand(lua, Vec::new(), format, list));
     push_new(lua, string);
     string.into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn vmlua_raise_formatted(lua: &Lua, format: Text, list: Variadic) -> c_int {
+unsafe extern "C" fn vmlua_raise_formatted(lua: &Lua, format: Text, list: Variadic) -> c_int {
     push_new(lua, or_raise(lua, || expand(lua, lua.location(1), format, list)));
     raise(lua, lua.throw(lua.pop()))
 }

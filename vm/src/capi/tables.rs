@@ -5,18 +5,17 @@
 use std::ffi::{c_int, c_void};
 
 use super::abi::{NO_TYPE, Text};
-use super::jump::{or_raise, raise};
-use super::stack::{at, drop_values, push, push_typed};
-use super::{names, texts};
-use crate::object::{Gc, Table, Value};
-use crate::state::{Lua, Origin};
+use super::stack::{self, at, drop_values, pop, push, push_typed, string_of};
+use crate::core::foreign::names;
+use crate::core::foreign::{or_raise, raise};
+use crate::core::{Gc, Lua, Origin, Table, Value};
 
 /// The table that a raw access is to. PUC Lua would crash on anything else.
 #[inline(always)]
-pub fn table_at(lua: &Lua, index: c_int) -> Gc<Table> {
+pub unsafe fn table_at(lua: &Lua, index: c_int) -> Gc<Table> {
     #[cold]
     #[inline(never)]
-    fn refuse(lua: &Lua, index: c_int) -> ! {
+    unsafe fn refuse(lua: &Lua, index: c_int) -> ! {
         raise(lua, lua.operand_error(at(lua, index), "index", Origin::Unknown))
     }
     at(lua, index).as_table().unwrap_or_else(|| refuse(lua, index))
@@ -24,9 +23,9 @@ pub fn table_at(lua: &Lua, index: c_int) -> Gc<Table> {
 
 /// `object[key]`, where `raw` looks `key` up in a table.
 #[inline(always)]
-fn get(lua: &Lua, object: Value, key: Value, raw: impl FnOnce(Gc<Table>) -> Value) -> Value {
+unsafe fn get(lua: &Lua, object: Value, key: Value, raw: impl FnOnce(Gc<Table>) -> Value) -> Value {
     #[inline(never)]
-    fn get_slowly(lua: &Lua, object: Value, key: Value) -> Value {
+    unsafe fn get_slowly(lua: &Lua, object: Value, key: Value) -> Value {
         or_raise(lua, || lua.get(object, key))
     }
     if let Some(table) = object.as_table() {
@@ -39,8 +38,8 @@ fn get(lua: &Lua, object: Value, key: Value, raw: impl FnOnce(Gc<Table>) -> Valu
 }
 
 #[inline(always)]
-pub fn get_named(lua: &Lua, object: Value, name: Text) -> Value {
-    let key = texts::string(lua, name);
+pub unsafe fn get_named(lua: &Lua, object: Value, name: Text) -> Value {
+    let key = string_of(lua, name);
     get(lua, object, key.into(), |table| match key.is_short() {
         true => table.get_short(key),
         false => table.get(key.into()),
@@ -49,9 +48,9 @@ pub fn get_named(lua: &Lua, object: Value, name: Text) -> Value {
 
 /// `object[key] =` the value at the top, which stays there.
 #[inline(always)]
-fn set(lua: &Lua, object: Value, key: Value) {
+unsafe fn set(lua: &Lua, object: Value, key: Value) {
     #[inline(never)]
-    fn set_slowly(lua: &Lua, object: Value, key: Value) {
+    unsafe fn set_slowly(lua: &Lua, object: Value, key: Value) {
         or_raise(lua, || lua.set(object, key, lua.peek()));
     }
     match object.as_table() {
@@ -64,133 +63,133 @@ fn set(lua: &Lua, object: Value, key: Value) {
 
 /// Pops a value into the field `name` of `object`.
 #[inline(always)]
-pub fn set_named(lua: &Lua, object: Value, name: Text) {
+pub unsafe fn set_named(lua: &Lua, object: Value, name: Text) {
     if lua.peek().is_function() {
         names::stored(lua, object, name.bytes(), lua.peek());
     }
-    set(lua, object, texts::string(lua, name).into());
+    set(lua, object, string_of(lua, name).into());
     drop_values(lua, 1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getglobal(lua: &Lua, name: Text) -> c_int {
+unsafe extern "C" fn lua_getglobal(lua: &Lua, name: Text) -> c_int {
     push_typed(lua, get_named(lua, lua.globals(), name))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getfield(lua: &Lua, index: c_int, name: Text) -> c_int {
+unsafe extern "C" fn lua_getfield(lua: &Lua, index: c_int, name: Text) -> c_int {
     push_typed(lua, get_named(lua, at(lua, index), name))
 }
 
-fn replace_top(lua: &Lua, value: Value) -> c_int {
-    (lua.top.get() - 1).set(value);
+unsafe fn replace_top(lua: &Lua, value: Value) -> c_int {
+    stack::replace_top(lua, value);
     value.type_of() as c_int
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_gettable(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_gettable(lua: &Lua, index: c_int) -> c_int {
     let key = lua.peek();
     replace_top(lua, get(lua, at(lua, index), key, |table| table.get(key)))
 }
 
 /// Pushes an item of a table's array part, if it is there, and returns its type.
 #[inline(always)]
-fn push_item(lua: &Lua, index: c_int, key: i64) -> Option<c_int> {
-    let value = at(lua, index).as_table()?.array_slot(key)?.get();
-    (!value.is_nil() && lua.top.get() < lua.stack_end.get()).then(|| push_typed(lua, value))
+unsafe fn push_item(lua: &Lua, index: c_int, key: i64) -> Option<c_int> {
+    let value = at(lua, index).as_table()?.item(key)?;
+    (!value.is_nil() && stack::has_room(lua)).then(|| push_typed(lua, value))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_geti(lua: &Lua, index: c_int, key: i64) -> c_int {
+unsafe extern "C" fn lua_geti(lua: &Lua, index: c_int, key: i64) -> c_int {
     #[inline(never)]
-    extern "C" fn look_up(lua: &Lua, index: c_int, key: i64) -> c_int {
+    unsafe extern "C" fn look_up(lua: &Lua, index: c_int, key: i64) -> c_int {
         push_typed(lua, get(lua, at(lua, index), key.into(), |table| table.get_integer(key)))
     }
     push_item(lua, index, key).unwrap_or_else(|| look_up(lua, index, key))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawget(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_rawget(lua: &Lua, index: c_int) -> c_int {
     replace_top(lua, table_at(lua, index).get(lua.peek()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawgeti(lua: &Lua, index: c_int, key: i64) -> c_int {
+unsafe extern "C" fn lua_rawgeti(lua: &Lua, index: c_int, key: i64) -> c_int {
     #[inline(never)]
-    extern "C" fn look_up(lua: &Lua, index: c_int, key: i64) -> c_int {
+    unsafe extern "C" fn look_up(lua: &Lua, index: c_int, key: i64) -> c_int {
         push_typed(lua, table_at(lua, index).get_integer(key))
     }
     push_item(lua, index, key).unwrap_or_else(|| look_up(lua, index, key))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawgetp(lua: &Lua, index: c_int, key: *mut c_void) -> c_int {
+unsafe extern "C" fn lua_rawgetp(lua: &Lua, index: c_int, key: *mut c_void) -> c_int {
     push_typed(lua, table_at(lua, index).get(Value::light_userdata(key)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setglobal(lua: &Lua, name: Text) {
+unsafe extern "C" fn lua_setglobal(lua: &Lua, name: Text) {
     set_named(lua, lua.globals(), name);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setfield(lua: &Lua, index: c_int, name: Text) {
+unsafe extern "C" fn lua_setfield(lua: &Lua, index: c_int, name: Text) {
     set_named(lua, at(lua, index), name);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_settable(lua: &Lua, index: c_int) {
+unsafe extern "C" fn lua_settable(lua: &Lua, index: c_int) {
     set(lua, at(lua, index), at(lua, -2));
     drop_values(lua, 2);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_seti(lua: &Lua, index: c_int, key: i64) {
+unsafe extern "C" fn lua_seti(lua: &Lua, index: c_int, key: i64) {
     set(lua, at(lua, index), key.into());
     drop_values(lua, 1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawset(lua: &Lua, index: c_int) {
+unsafe extern "C" fn lua_rawset(lua: &Lua, index: c_int) {
     let table = table_at(lua, index);
     or_raise(lua, || lua.raw_set(table, at(lua, -2), lua.peek()));
     drop_values(lua, 2);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawseti(lua: &Lua, index: c_int, key: i64) {
+unsafe extern "C" fn lua_rawseti(lua: &Lua, index: c_int, key: i64) {
     let table = table_at(lua, index);
-    or_raise(lua, || Ok(table.set_integer(lua.heap(), key, lua.pop())?));
+    or_raise(lua, || Ok(table.set_integer(lua.heap(), key, pop(lua))?));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_rawsetp(lua: &Lua, index: c_int, key: *mut c_void) {
+unsafe extern "C" fn lua_rawsetp(lua: &Lua, index: c_int, key: *mut c_void) {
     let table = table_at(lua, index);
-    or_raise(lua, || lua.raw_set(table, Value::light_userdata(key), lua.pop()));
+    or_raise(lua, || lua.raw_set(table, Value::light_userdata(key), pop(lua)));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_next(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_next(lua: &Lua, index: c_int) -> c_int {
     let table = table_at(lua, index);
-    let Some((key, value)) = or_raise(lua, || lua.next_entry(table, lua.pop())) else { return 0 };
+    let Some((key, value)) = or_raise(lua, || lua.next_entry(table, pop(lua))) else { return 0 };
     push(lua, key);
     push(lua, value);
     1
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getmetatable(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn lua_getmetatable(lua: &Lua, index: c_int) -> c_int {
     lua.metatable(at(lua, index)).map(|metatable| push(lua, metatable)).is_some().into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setmetatable(lua: &Lua, index: c_int) -> c_int {
-    lua.set_metatable(at(lua, index), lua.pop().as_table());
+unsafe extern "C" fn lua_setmetatable(lua: &Lua, index: c_int) -> c_int {
+    lua.set_metatable(at(lua, index), pop(lua).as_table());
     1
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_getiuservalue(lua: &Lua, index: c_int, number: c_int) -> c_int {
+unsafe extern "C" fn lua_getiuservalue(lua: &Lua, index: c_int, number: c_int) -> c_int {
     let value = at(lua, index)
         .as_userdata()
         .and_then(|userdata| Some(userdata.values().get((number as usize).wrapping_sub(1))?.get()));
@@ -199,9 +198,9 @@ extern "C" fn lua_getiuservalue(lua: &Lua, index: c_int, number: c_int) -> c_int
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_setiuservalue(lua: &Lua, index: c_int, number: c_int) -> c_int {
+unsafe extern "C" fn lua_setiuservalue(lua: &Lua, index: c_int, number: c_int) -> c_int {
     let position = (number as usize).wrapping_sub(1);
     let userdata = at(lua, index).as_userdata().filter(|it| position < it.values().len());
-    let value = lua.pop();
+    let value = pop(lua);
     userdata.map(|userdata| userdata.set_value(lua.heap(), position, value)).is_some().into()
 }

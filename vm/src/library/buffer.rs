@@ -6,9 +6,8 @@
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
-use crate::object::{Str, Value};
-use crate::short_bytes;
-use crate::state::{Lua, Result, Unwind};
+use crate::core::{Lua, Result, Str, Unwind, Value, sandbox};
+use crate::front::short_bytes;
 
 /// Larger storage goes back to the allocator.
 const MAX_KEPT: usize = 64 << 10;
@@ -32,8 +31,7 @@ impl Buffer {
 
     #[cold]
     fn grow(&mut self, count: usize) -> Result<()> {
-        #[cfg(feature = "probes")]
-        crate::trace::points::guard::reserve(self.0.len().saturating_add(count))?;
+        sandbox::reserve(self.0.len().saturating_add(count))?;
         self.0.try_reserve(count.max(256)).map_err(|_| Unwind::Memory)
     }
 

@@ -1,18 +1,19 @@
 //! The `coroutine` library.
 
-use crate::heap::room::quoting;
-use crate::object::{Gc, Native, Table, Value};
-use crate::state::{CoroutineStatus, Lua, Result, Resumed, Status, Unwind};
+use crate::core::{
+    CoroutineStatus, Gc, Lua, Native, Result, Resumed, Status, Table, Unwind, Value, quoting,
+};
 
 static FUNCTIONS: [Native; 8] = [
     Native::new("coroutine.close", close),
     Native::new("coroutine.create", |lua| lua.give(create(lua)?)),
     Native::new("coroutine.isyieldable", is_yieldable),
     Native::new("coroutine.resume", resume),
-    Native::new("coroutine.running", running),
+    Native::new("coroutine.running", running).pure(),
     Native::new("coroutine.status", |lua| {
         lua.give(lua.string(status_name(lua, check_coroutine(lua)?))?)
-    }),
+    })
+    .pure(),
     Native::new("coroutine.wrap", |lua| {
         lua.give(lua.new_closure(&WRAPPED, &[create(lua)?.into()])?)
     }),
@@ -37,7 +38,7 @@ fn create(lua: &Lua) -> Result<Gc<Lua>> {
 
 fn resume(lua: &Lua) -> Result<usize> {
     let coroutine = check_coroutine(lua)?;
-    if let Some(obstacle) = lua.resume_obstacle(&coroutine, 0) {
+    if let Some(obstacle) = lua.resume_error(&coroutine, 0) {
         return lua.refuse_resume(obstacle);
     }
     lua.resume_then(&coroutine, lua.count() - 1, |lua| {
@@ -56,7 +57,7 @@ fn wrapped(lua: &Lua) -> Result<Gc<Lua>> {
 
 fn call_wrapped(lua: &Lua) -> Result<usize> {
     let coroutine = wrapped(lua)?;
-    if let Some(obstacle) = lua.resume_obstacle(&coroutine, 0) {
+    if let Some(obstacle) = lua.resume_error(&coroutine, 0) {
         return lua.refuse_resume(obstacle);
     }
     lua.resume_then(&coroutine, lua.count(), |lua| {

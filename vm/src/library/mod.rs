@@ -1,4 +1,4 @@
-//! The standard libraries. They use only the safe methods of [`Lua`], and C's `stdio`.
+//! The standard libraries. They use only the safe interface of the core, and C's `stdio`.
 
 pub mod base;
 mod buffer;
@@ -17,8 +17,7 @@ mod trace;
 pub mod utf8;
 pub mod warnings;
 
-use crate::object::{Gc, Table};
-use crate::state::{Lua, Result};
+use crate::core::{Gc, Lua, Result, Table};
 
 type Opener = fn(&Lua) -> Result<Gc<Table>>;
 
@@ -38,7 +37,7 @@ const STANDARD: &[(&str, Opener)] = &[
 /// Opens every standard library, as a global and in `package.loaded`.
 pub fn open_all(lua: &Lua) -> Result<()> {
     trace::offer(lua)?;
-    crate::process::library::offer(lua)?;
+
     STANDARD.iter().try_for_each(|&(name, open)| {
         let library = open(lua)?;
         lua.set_raw_field(lua.loaded()?, name, library)?;

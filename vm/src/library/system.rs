@@ -2,9 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 
-use crate::heap::room::quoting;
-use crate::object::{Str, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Lua, Result, Str, Value, quoting};
 
 /// A value of `errno`. It is read straight after the call that failed, before anything can change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,13 +1,10 @@
 //! The module `trace`, with which a program fires the `user-event` probe.
 
-use super::package::PRELOAD;
-use crate::object::Native;
-use crate::state::{Lua, Result};
-use crate::trace;
+use crate::core::{Lua, Native, Result, probes};
 
 static FUNCTIONS: [Native; 2] = [
-    Native::new("trace.enabled", |lua| lua.give(trace::wants_user_events()))
-        .quick(|_, _| Some(trace::wants_user_events().into())),
+    Native::new("trace.enabled", |lua| lua.give(probes::wants_user_events()))
+        .quick(|_, _| Some(probes::wants_user_events().into())),
     Native::new("trace.event", event),
 ];
 
@@ -15,12 +12,11 @@ static LOADER: Native = Native::new("trace.open", |lua| lua.give(lua.new_library
 
 /// Leaves the module in `package.preload`, for `require` to find.
 pub fn offer(lua: &Lua) -> Result<()> {
-    lua.declare(&LOADER);
-    lua.set_raw_field(lua.subtable(lua.global().registry(), PRELOAD)?, "trace", &LOADER)
+    lua.preload("trace", &LOADER)
 }
 
 /// The arguments are checked even if nobody listens, so that attaching never breaks a program.
 fn event(lua: &Lua) -> Result<usize> {
-    trace::user_event(lua, lua.check_bytes(1)?, lua.bytes_or(2, b"")?, lua.integer_or(3, 0)?);
+    probes::user_event(lua, lua.check_bytes(1)?, lua.bytes_or(2, b"")?, lua.integer_or(3, 0)?);
     Ok(0)
 }

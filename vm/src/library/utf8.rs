@@ -1,21 +1,20 @@
 //! The `utf8` library. It takes the original UTF-8, of up to six bytes, where it is told to be lax.
 
 use super::buffer::Buffer;
-use crate::object::{Gc, Native, Table, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Gc, Lua, Native, Result, Table, Value};
 
 static FUNCTIONS: [Native; 5] = [
-    Native::new("utf8.char", char),
-    Native::new("utf8.codepoint", codepoint),
-    Native::new("utf8.codes", codes),
-    Native::new("utf8.len", len),
-    Native::new("utf8.offset", offset),
+    Native::new("utf8.char", char).pure_on_text(),
+    Native::new("utf8.codepoint", codepoint).costs(super::string::cost::decoding),
+    Native::new("utf8.codes", codes).pure_on_text(),
+    Native::new("utf8.len", len).pure_on_text(),
+    Native::new("utf8.offset", offset).pure_on_text(),
 ];
 
 /// The strict one, and the lax one.
 static ITERATORS: [Native; 2] = [
-    Native::new("utf8.codes iterator", |lua| next_code(lua, false)),
-    Native::new("utf8.codes iterator", |lua| next_code(lua, true)),
+    Native::new("utf8.codes iterator", |lua| next_code(lua, false)).pure(),
+    Native::new("utf8.codes iterator", |lua| next_code(lua, true)).pure(),
 ];
 
 /// The first code that takes 1, 2, … 6 bytes, and the first that six cannot hold.

@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use super::stdio::File;
 use super::system::before_nul;
-use crate::heap::room::quoting;
-use crate::state::Global;
+use crate::core::{Global, quoting};
 
 /// Gives the process the standard warning function.
 pub fn install(global: &Global) {

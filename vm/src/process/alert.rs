@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The number of processes that are doomed, plus [`TRACED`].
 static ALERTS: AtomicUsize = AtomicUsize::new(0);
 
-#[cfg(feature = "probes")]
 const TRACED: usize = 1 << (usize::BITS - 1);
 
 /// Whether some process may be doomed, or a tracer attached.
@@ -22,7 +21,6 @@ pub fn count_doomed(change: isize) {
     ALERTS.fetch_add(change as usize, Relaxed);
 }
 
-#[cfg(feature = "probes")]
 pub fn set_traced(is_traced: bool) {
     match is_traced {
         true => ALERTS.fetch_or(TRACED, Relaxed),

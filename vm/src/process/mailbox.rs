@@ -11,9 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::copy::Parcel;
 use super::outcome::Outcome;
 use super::task::{Pid, Task};
-use crate::object::{Gc, Str, Table, Value};
-use crate::state::{Lua, Result};
-use crate::trace::{self, Stamp};
+use crate::core::{Gc, Lua, Result, Str, Table, Value};
+use crate::process::probes::{self, Stamp};
 
 /// An empty queue with more room than this is freed, so that a burst leaves nothing behind.
 const KEPT_CAPACITY: usize = 1024;
@@ -102,7 +101,7 @@ impl Message {
             content => (None, content),
         };
         task.queued.fetch_sub(1, Relaxed);
-        trace::message_received(lua.global(), stamp, self.from, || content.bytes());
+        probes::message_received(lua.global(), stamp, self.from, || content.bytes());
         if let Content::Unpacked { .. } = content {
             passed_over(lua)?.set_integer(lua.heap(), self.serial as i64, Value::NIL)?;
         }

@@ -8,15 +8,13 @@ use super::member::Member;
 use super::outcome::{Fate, Outcome};
 use super::task::Task;
 use super::{report, scheduler};
-use crate::state::{Lua, Process, Result, Unwind};
-use crate::trace;
+use crate::core::{Lua, Process, Result, Unwind};
+use crate::process::probes;
 
 /// Runs the process, whose call has been started, and shuts it down. `judge` takes the outcome of
 /// the call, and tells whether it was a success. Returns the exit status, or exits with it.
 pub fn run(process: Process, judge: impl FnOnce(&Lua, Result<()>) -> bool + 'static) -> i32 {
-    // The end of the program frees the heap more quickly.
-    let lua = process.global().main().borrow();
-    std::mem::forget(process);
+    let lua = process.leak();
     let result = lua.run_process();
     if result != Err(Unwind::Suspend) {
         return end(lua, result, judge);
@@ -32,9 +30,9 @@ fn end(lua: &Lua, result: Result<()>, judge: impl FnOnce(&Lua, Result<()>) -> bo
         true => Outcome::plain(),
         false => Arc::new(Outcome::new(Fate::Error, Parcel::Empty, b"error")),
     };
-    let Some(member) = lua.global().member.get() else {
+    let Some(member) = lua.global().scheduler().map(|_| Member::of(lua.global())) else {
         let is_closed = lua.shut_down().is_ok();
-        trace::exited(lua.global(), &outcome, &Default::default());
+        probes::exited(lua.global(), &outcome, &Default::default());
         return i32::from(!(succeeded && is_closed));
     };
     // Unless it was killed, its finalizers may still exchange messages with the others.
@@ -48,7 +46,7 @@ fn end(lua: &Lua, result: Result<()>, judge: impl FnOnce(&Lua, Result<()>) -> bo
         late.inspect(|late| report::main_killed(late))
     });
     scheduler::stop();
-    trace::exited(lua.global(), killed.as_ref().unwrap_or(&outcome), &member.task.queued);
+    probes::exited(lua.global(), killed.as_ref().unwrap_or(&outcome), &member.task.queued);
     i32::from(!(succeeded && is_closed && killed.is_none()))
 }
 

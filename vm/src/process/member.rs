@@ -1,14 +1,15 @@
 //! A member: the part of a process that only the thread that runs it sees.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
 
-use super::directory;
 use super::mailbox::Mailbox;
 use super::scheduler::Sleeper;
 use super::spawned::Life;
 use super::task::{Pid, Task, Wait};
-use crate::state::{Global, Lua, Result, Unwind};
+use super::{directory, probes, scheduler};
+use crate::core::{Global, Lua, Result, Scheduler, Unwind};
 
 /// How many receivers a process remembers, so that most sends need no directory.
 const PEERS: usize = 8;
@@ -33,7 +34,7 @@ pub struct Member {
 impl Member {
     /// Gives the process a task, which is not yet listed or scheduled.
     pub fn enrol(global: &Global) -> &Self {
-        global.member.get_or_init(|| {
+        global.enrol(|| {
             Box::new(Self {
                 task: Task::new(global),
                 mailbox: RefCell::default(),
@@ -44,13 +45,19 @@ impl Member {
                 joining: Cell::new(None),
                 peers: RefCell::default(),
             })
-        })
+        });
+        probes::look_for_tracers();
+        Self::of(global)
     }
 
     /// Of a process that has the library, or was spawned.
     #[inline(always)]
     pub fn of(global: &Global) -> &Self {
-        global.member.get().expect("only members have the library or a task")
+        let scheduler: &dyn Any =
+            global.scheduler().expect("only members have the library or a task");
+        debug_assert!(scheduler.is::<Self>());
+        // SAFETY: only `enrol` gives a process its scheduler. A checked cast would slow every message.
+        unsafe { &*std::ptr::from_ref(scheduler).cast() }
     }
 
     /// The member of a process that may go on: a killed one must have no more effect on others.
@@ -67,5 +74,23 @@ impl Member {
             *peer = directory::find(id);
         }
         RefMut::filter_map(peer, Option::as_mut).ok()
+    }
+}
+
+impl Scheduler for Member {
+    fn poll(&self, lua: &Lua) -> Result<()> {
+        scheduler::poll(lua)
+    }
+
+    fn before_blocking(&self) {
+        scheduler::before_blocking();
+    }
+
+    fn after_blocking(&self, lua: &Lua) {
+        scheduler::after_blocking(lua, self);
+    }
+
+    fn tracers_changed(&self) {
+        probes::update_alert();
     }
 }

@@ -8,16 +8,17 @@
 //! the process on the thread's stack. Under a native that has called back into Lua that cannot be
 //! done, and the process is *pinned*: its thread waits with it, and another takes over the work.
 //!
-//! [`Global`]: crate::state::Global
+//! [`Global`]: crate::core::Global
 
-pub mod alert;
+mod alert;
 mod copy;
 mod directory;
-pub mod library;
+mod library;
 mod mailbox;
 mod main_process;
 mod member;
 mod outcome;
+mod probes;
 mod report;
 mod scheduler;
 mod settings;
@@ -27,18 +28,13 @@ mod ties;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use library::open_libraries;
 pub use main_process::run as run_main;
-pub use member::Member;
-#[cfg(feature = "probes")]
-pub use outcome::Fate;
-pub use outcome::Outcome;
-pub use scheduler::{after_blocking, before_blocking, notice_signal, poll};
-pub use task::{Reason, Task};
+use member::Member;
+use outcome::Outcome;
+pub use scheduler::notice_signal;
 
-use crate::state::Lua;
-
-/// The id of the process that runs the command line.
-pub const MAIN_PROCESS: u64 = 1;
+use crate::core::{Lua, MAIN_PROCESS};
 
 #[inline(always)]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

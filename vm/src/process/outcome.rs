@@ -11,7 +11,7 @@ use hashlink::LinkedHashMap;
 use super::copy::Parcel;
 use super::lock;
 use super::task::Pid;
-use crate::state::{Lua, Result};
+use crate::core::{Lua, Result};
 
 /// The most outcomes, and the most bytes in them, that are kept until joined, and after that.
 const UNCLAIMED: (usize, usize) = (250_000, 1 << 30);

@@ -8,9 +8,8 @@ use super::directory;
 use super::member::Member;
 use super::outcome::Outcome;
 use super::task::{Reason, Task};
+use crate::core::{Event, Lua, Result, Value};
 use crate::library::stdio::File;
-use crate::object::Value;
-use crate::state::{Event, Lua, Result};
 
 /// How many of the processes that share a stack a deadlock report names.
 const PROCESSES_NAMED: usize = 8;

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
-use crate::limits::{MAX_MAILBOX, MAX_MESSAGE_BYTES, MAX_PROCESSES, MAX_WORKERS};
+use crate::front::limits::{MAX_MAILBOX, MAX_MESSAGE_BYTES, MAX_PROCESSES, MAX_WORKERS};
 
 pub struct Settings {
     pub workers: usize,

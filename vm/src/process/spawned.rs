@@ -10,10 +10,9 @@ use super::outcome::{Fate, Outcome};
 use super::settings::settings;
 use super::task::Pid;
 use super::{directory, report, scheduler};
-use crate::library::{self, package, warnings};
-use crate::object::Native;
-use crate::state::{Lua, Process, Result, Status, Wanted};
-use crate::trace;
+use crate::core::{Lua, Native, Process, Result, Status, Wanted};
+use crate::library::{package, warnings};
+use crate::process::probes;
 
 /// The fields of `package` that a child starts with, so that it finds its parent's modules.
 const INHERITED: [&str; 2] = ["path", "cpath"];
@@ -44,7 +43,7 @@ impl Life {
 pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     let member = Member::alive(parent)?;
     let function = parent.check_function(1)?;
-    let call = copy::pack(parent, parent.slots(), |index| match index {
+    let call = copy::pack(parent, 1..parent.count() + 1, |index| match index {
         0 => "function".into(),
         _ => format!("arguments[{index}]"),
     })?;
@@ -52,7 +51,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
 
     let claim = directory::Claim::new();
     let process = Process::new(claim.id())?;
-    let child = process.global().main().borrow();
+    let child = &*process.global().main();
     child.global().shows_warnings.set(parent.global().shows_warnings.get());
     child.declare(&BODY);
     child.declare(&MESSAGE_HANDLER);
@@ -74,7 +73,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
         )));
     }
     spawned.ending.set(Some(Box::new(move |result| end(process, result))));
-    trace::spawned(parent, child.global(), function);
+    probes::spawned(parent, child.global(), function);
     if is_linked {
         member.task.link(id);
     }
@@ -89,7 +88,7 @@ fn begin(lua: &Lua) -> Result<usize> {
         return Err(lua.error("this process has already started; use process.spawn for another"));
     }
     warnings::install(lua.global());
-    library::open_all(lua)?;
+    super::open_libraries(lua)?;
     let library = lua.raw_field(lua.loaded()?, "package")?;
     for (position, field) in (1..).zip(INHERITED) {
         lua.set_field(library, field, lua.arg(position))?;
@@ -123,8 +122,9 @@ fn note_traceback(lua: &Lua) -> Result<usize> {
 
 /// The outcome of the process's call, or a kill.
 fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
-    let packed = result
-        .and_then(|()| copy::pack(lua, lua.slots(), |index| format!("results[{}]", index + 1)));
+    let packed = result.and_then(|()| {
+        copy::pack(lua, 1..lua.count() + 1, |index| format!("results[{}]", index + 1))
+    });
     match packed {
         Ok(Parcel::Empty) => Ok(Outcome::plain()),
         Ok(results) => Ok(Arc::new(Outcome::new(Fate::Normal, results, b"normal"))),
@@ -134,7 +134,7 @@ fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
             lua.push(error);
             let text = report::text_of(lua, error)?;
             // An error that cannot be copied is passed on as its text.
-            let reason = lua.protect(|| copy::pack(lua, &lua.slots()[..1], |_| "error".into()))?;
+            let reason = lua.protect(|| copy::pack(lua, 1..2, |_| "error".into()))?;
             let outcome = Outcome::new(Fate::Error, reason.unwrap_or_default(), &text);
             Ok(Arc::new(Outcome { traceback: Life::of(lua).traceback.take(), ..outcome }))
         }
@@ -156,7 +156,7 @@ fn end(process: Process, result: Result<()>) {
         task.begin_tidying();
         is_tidy = lua.close_running(&outcome.text).is_ok() && lua.shut_down().is_ok();
     }
-    trace::exited(global, &outcome, &task.queued);
+    probes::exited(global, &outcome, &task.queued);
     task.retire();
     drop(process);
 }

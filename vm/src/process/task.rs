@@ -10,14 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{alert, lock};
+use crate::core::Global;
 use vmtrace_provider::layout::ProcessState;
 
 use super::mailbox::{Content, Message};
 use super::outcome::Outcome;
 use super::scheduler::{self, NEVER, Time, timers};
 use super::settings::settings;
-use crate::state::Global;
-use crate::trace::{self, TaskTrace};
+use crate::process::probes::{self, TaskTrace};
 
 pub type Pid = u64;
 
@@ -112,7 +112,7 @@ impl Task {
             shared: Mutex::default(),
             trace: TaskTrace::of(global),
         });
-        trace::show_task(global, &task);
+        probes::show_task(global, &task);
         task
     }
 
@@ -230,7 +230,7 @@ impl Task {
     fn may_leave(&self, global: &Global, reason: Reason) -> bool {
         let may_leave = !self.is_doomed();
         if may_leave {
-            trace::unscheduled(global, reason);
+            probes::unscheduled(global, reason);
         }
         may_leave
     }
@@ -266,7 +266,6 @@ impl Shared {
     }
 
     /// Where tracers read whether it is parked, and why.
-    #[cfg(feature = "probes")]
     pub fn wait_words(&self) -> (*const usize, *const u32) {
         ((&raw const self.parked).cast(), (&raw const self.wait.reason).cast())
     }

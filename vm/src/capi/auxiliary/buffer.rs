@@ -7,11 +7,10 @@ use std::ffi::c_int;
 
 use crate::capi::abi::{Bytes, Out, Text};
 use crate::capi::access::lua_tolstring;
-use crate::capi::jump::{or_raise, raise};
 use crate::capi::stack::{drop_values, push, push_new, store};
+use crate::core::foreign::{or_raise, raise};
+use crate::core::{Gc, Lua, Value};
 use crate::library::package::path::replace;
-use crate::object::{Gc, Value};
-use crate::state::Lua;
 
 /// `LUAL_BUFFERSIZE`
 const CARRIED: usize = 16 * size_of::<usize>() * size_of::<f64>();
@@ -28,7 +27,7 @@ struct Buffer {
 impl Buffer {
     /// Where `extra` more bytes may be written. The buffer's slot is at index `slot`.
     #[inline(always)]
-    fn reserve(&mut self, extra: usize, slot: c_int) -> *mut u8 {
+    unsafe fn reserve(&mut self, extra: usize, slot: c_int) -> *mut u8 {
         if self.capacity - self.length < extra {
             self.grow(extra, slot);
         }
@@ -36,8 +35,8 @@ impl Buffer {
     }
 
     #[cold]
-    fn grow(&mut self, extra: usize, slot: c_int) {
-        let lua = self.lua.borrow();
+    unsafe fn grow(&mut self, extra: usize, slot: c_int) {
+        let lua = &*{ self.lua };
         let Some(needed) = self.length.checked_add(extra) else {
             raise(lua, lua.error("buffer too large"))
         };
@@ -50,7 +49,7 @@ impl Buffer {
     }
 
     #[inline(always)]
-    fn append(&mut self, bytes: &[u8], slot: c_int) {
+    unsafe fn append(&mut self, bytes: &[u8], slot: c_int) {
         let end = self.reserve(bytes.len(), slot);
         // SAFETY: there is room for them.
         unsafe { end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
@@ -76,31 +75,31 @@ unsafe extern "C" fn luaL_buffinitsize(lua: &Lua, buffer: *mut Buffer, size: usi
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_prepbuffsize(buffer: &mut Buffer, size: usize) -> *mut u8 {
+unsafe extern "C" fn luaL_prepbuffsize(buffer: &mut Buffer, size: usize) -> *mut u8 {
     buffer.reserve(size, -1)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_addlstring(buffer: &mut Buffer, bytes: Bytes, length: usize) {
+unsafe extern "C" fn luaL_addlstring(buffer: &mut Buffer, bytes: Bytes, length: usize) {
     buffer.append(bytes.first(length), -1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_addstring(buffer: &mut Buffer, text: Text) {
+unsafe extern "C" fn luaL_addstring(buffer: &mut Buffer, text: Text) {
     buffer.append(text.bytes(), -1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_addvalue(buffer: &mut Buffer) {
-    let lua = buffer.lua.borrow();
+unsafe extern "C" fn luaL_addvalue(buffer: &mut Buffer) {
+    let lua = &*{ buffer.lua };
     lua_tolstring(lua, -1, Out::NOWHERE);
     buffer.append(lua.peek().as_string().map_or(&[], |string| string.bytes()), -2);
     drop_values(lua, 1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_pushresult(buffer: &mut Buffer) {
-    let lua = buffer.lua.borrow();
+unsafe extern "C" fn luaL_pushresult(buffer: &mut Buffer) {
+    let lua = &*{ buffer.lua };
     // SAFETY: that many bytes have been written.
     let bytes = unsafe { std::slice::from_raw_parts(buffer.bytes, buffer.length) };
     let string = or_raise(lua, || lua.string(bytes));
@@ -109,23 +108,23 @@ extern "C" fn luaL_pushresult(buffer: &mut Buffer) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_pushresultsize(buffer: &mut Buffer, size: usize) {
+unsafe extern "C" fn luaL_pushresultsize(buffer: &mut Buffer, size: usize) {
     buffer.length += size;
     luaL_pushresult(buffer);
 }
 
 /// `text` with `new` for each `old`, as a string so that the caller owns nothing.
-fn substitute(lua: &Lua, text: Text, old: Text, new: Text) -> crate::object::Str {
+unsafe fn substitute(lua: &Lua, text: Text, old: Text, new: Text) -> crate::core::Str {
     or_raise(lua, || lua.string(replace(text.bytes(), old.bytes(), new.bytes())?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_addgsub(buffer: &mut Buffer, text: Text, old: Text, new: Text) {
+unsafe extern "C" fn luaL_addgsub(buffer: &mut Buffer, text: Text, old: Text, new: Text) {
     buffer.append(substitute(&buffer.lua, text, old, new).bytes(), -1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_gsub(lua: &Lua, text: Text, old: Text, new: Text) -> Text {
+unsafe extern "C" fn luaL_gsub(lua: &Lua, text: Text, old: Text, new: Text) -> Text {
     let string = substitute(lua, text, old, new);
     push_new(lua, string);
     string.into()

@@ -3,18 +3,18 @@
 use std::ffi::c_int;
 
 use crate::capi::abi::Text;
-use crate::capi::jump::or_raise;
 use crate::capi::stack::push_new;
+use crate::core::Lua;
+use crate::core::foreign::or_raise;
 use crate::library::system::Errno;
-use crate::state::Lua;
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_where(lua: &Lua, level: c_int) {
+unsafe extern "C" fn luaL_where(lua: &Lua, level: c_int) {
     push_new(lua, or_raise(lua, || lua.string(lua.location(level as usize))));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_traceback(lua: &Lua, subject: &Lua, message: Text, level: c_int) {
+unsafe extern "C" fn luaL_traceback(lua: &Lua, subject: &Lua, message: Text, level: c_int) {
     let text = or_raise(lua, || match message.is_null() {
         true => lua.string(subject.traceback(level as usize)),
         false => {
@@ -26,7 +26,7 @@ extern "C" fn luaL_traceback(lua: &Lua, subject: &Lua, message: Text, level: c_i
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_checkstack(lua: &Lua, count: c_int, purpose: Text) {
+unsafe extern "C" fn luaL_checkstack(lua: &Lua, count: c_int, purpose: Text) {
     if !lua.try_reserve(count.max(0) as usize) {
         or_raise(lua, || match purpose.is_null() {
             true => Err(lua.error("stack overflow")),
@@ -36,13 +36,13 @@ extern "C" fn luaL_checkstack(lua: &Lua, count: c_int, purpose: Text) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_fileresult(lua: &Lua, succeeded: c_int, path: Text) -> c_int {
+unsafe extern "C" fn luaL_fileresult(lua: &Lua, succeeded: c_int, path: Text) -> c_int {
     let outcome = Errno::unless(succeeded != 0);
     or_raise(lua, || lua.give_outcome(outcome, path.optional())) as c_int
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_execresult(lua: &Lua, status: c_int) -> c_int {
+unsafe extern "C" fn luaL_execresult(lua: &Lua, status: c_int) -> c_int {
     let errno = Errno::last();
     let outcome = if status != 0 && errno.0 != 0 { Err(errno) } else { Ok(status) };
     or_raise(lua, || lua.give_command_status(outcome)) as c_int

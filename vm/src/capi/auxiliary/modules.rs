@@ -2,15 +2,17 @@
 
 use std::ffi::c_int;
 
-use crate::capi::abi::{CFunction, List, REGISTRY_INDEX, Text};
-use crate::capi::jump::or_raise;
+use crate::capi::abi::{CFunction, List, Text};
 use crate::capi::push::lua_pushcclosure;
-use crate::capi::stack::{at, drop_values, lua_absindex, push, push_new};
+use crate::capi::stack::{
+    REGISTRY_INDEX, at, drop_values, lua_absindex, push, push_new, string_of,
+};
 use crate::capi::states::lua_version;
 use crate::capi::tables::{get_named, set_named};
-use crate::capi::{functions, names, texts};
-use crate::library;
-use crate::state::Lua;
+use crate::core::Lua;
+use crate::core::foreign::or_raise;
+use crate::core::foreign::{self, names};
+use crate::{library, process};
 
 /// `luaL_Reg`
 #[repr(C)]
@@ -21,7 +23,7 @@ struct Member {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_checkversion_(lua: &Lua, version: f64, number_sizes: usize) {
+unsafe extern "C" fn luaL_checkversion_(lua: &Lua, version: f64, number_sizes: usize) {
     let ours = lua_version(None);
     or_raise(lua, || {
         if number_sizes != size_of::<i64>() * 16 + size_of::<f64>() {
@@ -37,7 +39,7 @@ extern "C" fn luaL_checkversion_(lua: &Lua, version: f64, number_sizes: usize) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_setfuncs(lua: &Lua, members: List<Member>, upvalues: c_int) {
+unsafe extern "C" fn luaL_setfuncs(lua: &Lua, members: List<Member>, upvalues: c_int) {
     or_raise(lua, || lua.reserve(upvalues as usize, "too many upvalues"));
     let table = at(lua, -upvalues - 1);
     for Member { name, function } in members.until(|member| member.name.is_null()) {
@@ -54,7 +56,7 @@ extern "C" fn luaL_setfuncs(lua: &Lua, members: List<Member>, upvalues: c_int) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_getsubtable(lua: &Lua, index: c_int, name: Text) -> c_int {
+unsafe extern "C" fn luaL_getsubtable(lua: &Lua, index: c_int, name: Text) -> c_int {
     let index = lua_absindex(lua, index);
     if let Some(table) = get_named(lua, at(lua, index), name).as_table() {
         push(lua, table);
@@ -67,13 +69,13 @@ extern "C" fn luaL_getsubtable(lua: &Lua, index: c_int, name: Text) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_requiref(lua: &Lua, name: Text, open: CFunction, is_global: c_int) {
+unsafe extern "C" fn luaL_requiref(lua: &Lua, name: Text, open: CFunction, is_global: c_int) {
     luaL_getsubtable(lua, REGISTRY_INDEX, c"_LOADED".into());
     push(lua, get_named(lua, lua.peek(), name));
     if !lua.peek().is_truthy() {
         drop_values(lua, 1);
-        let argument = texts::string(lua, name).into();
-        push(lua, or_raise(lua, || lua.call_one(functions::intern(open).into(), &[argument])));
+        let argument = string_of(lua, name).into();
+        push(lua, or_raise(lua, || lua.call_one(foreign::intern(open).into(), &[argument])));
         names::opened(lua, Some(name.bytes()), lua.peek());
         push(lua, lua.peek());
         set_named(lua, at(lua, -3), name);
@@ -86,14 +88,14 @@ extern "C" fn luaL_requiref(lua: &Lua, name: Text, open: CFunction, is_global: c
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_openlibs(lua: &Lua) {
-    or_raise(lua, || library::open_all(lua));
+unsafe extern "C" fn luaL_openlibs(lua: &Lua) {
+    or_raise(lua, || process::open_libraries(lua));
 }
 
 macro_rules! openers {
     ($($symbol:ident $library:ident)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $symbol(lua: &Lua) -> c_int {
+        unsafe extern "C" fn $symbol(lua: &Lua) -> c_int {
             push_new(lua, or_raise(lua, || library::$library::open(lua)));
             1
         }

@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use crate::capi::jump::or_raise;
 use crate::capi::tables::table_at;
-use crate::state::{Global, Lua};
+use crate::core::foreign::or_raise;
+use crate::core::{Global, Lua};
 
 /// The key of the first released reference, or of 0. It follows the registry's own keys.
 const RELEASED: i64 = Global::GLOBALS_KEY + 1;
@@ -12,7 +12,7 @@ const RELEASED: i64 = Global::GLOBALS_KEY + 1;
 const NIL_REFERENCE: c_int = -1;
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_ref(lua: &Lua, index: c_int) -> c_int {
+unsafe extern "C" fn luaL_ref(lua: &Lua, index: c_int) -> c_int {
     let (table, heap) = (table_at(lua, index), lua.heap());
     let value = lua.pop();
     if value.is_nil() {
@@ -29,7 +29,7 @@ extern "C" fn luaL_ref(lua: &Lua, index: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn luaL_unref(lua: &Lua, index: c_int, reference: c_int) {
+unsafe extern "C" fn luaL_unref(lua: &Lua, index: c_int, reference: c_int) {
     if reference >= 0 {
         let (table, heap, key) = (table_at(lua, index), lua.heap(), i64::from(reference));
         or_raise(lua, || {

@@ -2,11 +2,9 @@
 
 use std::ffi::CString;
 
-use crate::heap::room::{self, quoting};
+use crate::core::{Closure, Gc, Lua, Result, Unwind, Value, Wanted, quoting, room};
 use crate::library::stdio::File;
 use crate::library::system::{Errno, before_nul};
-use crate::object::{Closure, Gc, Value};
-use crate::state::{Lua, Result, Unwind, Wanted};
 
 type Loaded = Result<Gc<Closure>, Vec<u8>>;
 
@@ -76,8 +74,8 @@ fn read_file(path: Option<&[u8]>) -> Result<std::result::Result<Vec<u8>, (&'stat
 fn give_loaded(lua: &Lua, loaded: Loaded, environment: Option<Value>) -> Result<usize> {
     match loaded {
         Ok(closure) => {
-            if let Some((upvalue, environment)) = closure.upvalues().first().zip(environment) {
-                upvalue.get().set(lua.heap(), environment);
+            if let Some((upvalue, environment)) = closure.each_upvalue().next().zip(environment) {
+                upvalue.set(lua.heap(), environment);
             }
             lua.give(closure)
         }

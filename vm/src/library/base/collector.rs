@@ -1,8 +1,6 @@
 //! `collectgarbage`.
 
-use crate::heap::{Mode, Pause, Tuning};
-use crate::object::Value;
-use crate::state::{Lua, Result};
+use crate::core::{Lua, Mode, Pause, Result, Tuning, Value};
 
 type Action = fn(&Lua) -> Result<Value>;
 

@@ -3,39 +3,45 @@
 mod chunks;
 mod collector;
 
-use crate::interpreter::{IPAIRS_STEP, NEXT};
+use crate::core::{
+    Event, Frameless, Gc, IPAIRS_STEP, Lua, NEXT, Native, Result, Status, Table, Type, Unwind,
+    Value, Wanted, sandbox,
+};
 use crate::library::stdio::File;
-use crate::object::{Gc, Native, Slot, Table, Type, Value};
-use crate::state::{Event, Lua, Result, Status, Unwind, Wanted};
+use crate::library::table;
 
 static FUNCTIONS: [Native; 22] = [
-    Native::new("assert", assert).quick(quick_assert),
+    Native::new("assert", assert).pure_on_text().quick(quick_assert),
     Native::new("collectgarbage", collector::collectgarbage),
     Native::new("dofile", chunks::dofile),
-    Native::new("error", |lua| Err(error(lua, lua.arg(1), lua.integer_or(2, 1)?))),
-    Native::new("getmetatable", |lua| lua.give(metatable(lua, lua.check_any(1)?)))
-        .quick(|lua, arguments| Some(metatable(lua, arguments.first()?.get()))),
-    Native::new("ipairs", ipairs),
+    Native::new("error", |lua| Err(error(lua, lua.arg(1), lua.integer_or(2, 1)?))).pure_on_text(),
+    Native::new("getmetatable", |lua| lua.give(metatable(lua.frameless(), lua.check_any(1)?)))
+        .pure()
+        .quick(|lua, arguments| Some(metatable(lua, *arguments.first()?))),
+    Native::new("ipairs", ipairs).pure(),
     Native::new("load", chunks::load),
     Native::new("loadfile", chunks::loadfile),
-    Native::new("pairs", pairs),
-    Native::new("pcall", pcall),
+    Native::new("pairs", pairs).pure(),
+    Native::new("pcall", pcall).pure(),
     Native::new("print", print),
-    Native::new("rawequal", |lua| lua.give(lua.check_any(1)?.raw_equals(lua.check_any(2)?))).quick(
-        |_, arguments| Some(arguments.first()?.get().raw_equals(arguments.get(1)?.get()).into()),
-    ),
-    Native::new("rawget", |lua| lua.give(lua.check_table(1)?.get(lua.check_any(2)?))).quick(
-        |_, arguments| Some(arguments.first()?.get().as_table()?.get(arguments.get(1)?.get())),
-    ),
-    Native::new("rawlen", rawlen),
-    Native::new("rawset", rawset),
-    Native::new("select", select).quick(quick_select),
-    Native::new("setmetatable", setmetatable).quick(quick_setmetatable),
-    Native::new("tonumber", tonumber).quick(quick_tonumber),
-    Native::new("tostring", |lua| lua.give(lua.display(lua.check_any(1)?)?)).quick(quick_tostring),
-    Native::new("type", |lua| lua.give(lua.global().type_name(lua.check_any(1)?.type_of()))).quick(
-        |lua, arguments| Some(lua.global().type_name(arguments.first()?.get().type_of()).into()),
-    ),
+    Native::new("rawequal", |lua| lua.give(lua.check_any(1)?.raw_equals(lua.check_any(2)?)))
+        .pure_on_text()
+        .quick(|_, arguments| Some(arguments.first()?.raw_equals(*arguments.get(1)?).into())),
+    Native::new("rawget", |lua| lua.give(lua.check_table(1)?.get(lua.check_any(2)?)))
+        .pure_on_text()
+        .quick(|_, arguments| Some(arguments.first()?.as_table()?.get(*arguments.get(1)?))),
+    Native::new("rawlen", rawlen).pure(),
+    Native::new("rawset", rawset)
+        .costs(|lua| sandbox::require_storable(lua, lua.arg(1), lua.arg(2), lua.arg(3))),
+    Native::new("select", select).pure().quick(quick_select),
+    Native::new("setmetatable", setmetatable).costs(setmetatable_cost).quick(quick_setmetatable),
+    Native::new("tonumber", tonumber).pure_on_text().quick(quick_tonumber),
+    Native::new("tostring", |lua| lua.give(lua.display(lua.check_any(1)?)?))
+        .pure()
+        .quick(quick_tostring),
+    Native::new("type", |lua| lua.give(lua.frameless().type_name(lua.check_any(1)?.type_of())))
+        .pure()
+        .quick(|lua, arguments| Some(lua.type_name(arguments.first()?.type_of()).into())),
     Native::new("warn", warn),
     Native::new("xpcall", xpcall),
 ];
@@ -72,15 +78,15 @@ fn assert(lua: &Lua) -> Result<usize> {
     })
 }
 
-fn quick_assert(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_assert(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [value] = arguments else { return None };
-    Some(value.get()).filter(|value| value.is_truthy())
+    Some(*value).filter(|value| value.is_truthy())
 }
 
 #[inline]
-fn metatable(lua: &Lua, value: Value) -> Value {
+fn metatable(lua: &Frameless, value: Value) -> Value {
     let Some(metatable) = lua.metatable(value) else { return Value::NIL };
-    let substitute = lua.global().event_of(metatable, Event::Metatable);
+    let substitute = lua.event_of(metatable, Event::Metatable);
     if substitute.is_nil() { metatable.into() } else { substitute }
 }
 
@@ -96,9 +102,20 @@ fn setmetatable(lua: &Lua) -> Result<usize> {
     lua.give(table)
 }
 
-fn quick_setmetatable(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn setmetatable_cost(lua: &Lua) -> Result<()> {
+    sandbox::require_own(lua.arg(1), "a table")?;
+    table::cost::require_not_being_sorted(lua, lua.arg(1))?;
+    match lua.arg(2).as_table().map(|table| lua.global().event_of(table, Event::Gc)) {
+        Some(finalizer) if !finalizer.is_nil() => {
+            Err(sandbox::refuse("an expression cannot make a table that has '__gc'"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn quick_setmetatable(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [table, metatable] = arguments else { return None };
-    let (table, metatable) = (table.get().as_table()?, metatable.get().as_table()?);
+    let (table, metatable) = (table.as_table()?, metatable.as_table()?);
     let is_unprotected =
         table.metatable().is_none_or(|old| old.is_known_to_lack(Event::Metatable.bit()));
     (is_unprotected && metatable.is_known_to_lack(Event::Gc.bit())).then(|| {
@@ -203,8 +220,8 @@ fn select(lua: &Lua) -> Result<usize> {
     Ok(if index < 0 { -index } else { (count - index + 1).max(0) } as usize)
 }
 
-fn quick_select(_: &Lua, arguments: &[Slot]) -> Option<Value> {
-    asks_for_count(arguments.first()?.get()).then(|| (arguments.len() as i64 - 1).into())
+fn quick_select(_: &Frameless, arguments: &[Value]) -> Option<Value> {
+    asks_for_count(*arguments.first()?).then(|| (arguments.len() as i64 - 1).into())
 }
 
 fn tonumber(lua: &Lua) -> Result<usize> {
@@ -216,17 +233,13 @@ fn tonumber(lua: &Lua) -> Result<usize> {
     lua.give(parse_in_base(text.bytes(), base as u32))
 }
 
-fn quick_tonumber(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_tonumber(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [value] = arguments else { return None };
-    value.get().as_number().map(Value::from)
+    value.as_number().map(Value::from)
 }
 
-fn quick_tostring(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
-    let value = arguments.first()?.get();
-    lua.metamethod(value, Event::ToString)
-        .is_nil()
-        .then(|| lua.coerce_to_string(value).ok()?)?
-        .map(Value::from)
+fn quick_tostring(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
+    lua.plain_text(*arguments.first()?).map(Value::from)
 }
 
 fn parse_in_base(text: &[u8], base: u32) -> Option<i64> {

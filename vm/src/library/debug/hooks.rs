@@ -1,8 +1,7 @@
 //! Hooks that are Lua functions. The registry keeps each coroutine's in a table with weak keys.
 
 use super::subject;
-use crate::object::{Gc, Table, Value};
-use crate::state::{Hook, HookEvent, HookMask, Lua, Result, Wanted};
+use crate::core::{Gc, Hook, HookEvent, HookFunction, HookMask, Lua, Result, Table, Value, Wanted};
 
 const FUNCTIONS: &str = "_HOOKKEY";
 
@@ -47,7 +46,7 @@ pub fn set_hook(lua: &Lua) -> Result<usize> {
             .iter()
             .filter(|(letter, _)| letters.contains(letter))
             .fold(counting, |mask, (_, bit)| mask | bit);
-        hook = Some(Hook { function: call_hook, foreign: 0, mask, count });
+        hook = Some(Hook { function: HookFunction::Rust(call_hook), mask, count });
     }
     lua.raw_set(functions(lua)?, coroutine.as_gc(), lua.arg(first))?;
     coroutine.set_hook(hook);
@@ -57,8 +56,8 @@ pub fn set_hook(lua: &Lua) -> Result<usize> {
 pub fn get_hook(lua: &Lua) -> Result<usize> {
     let (coroutine, _) = subject(lua);
     let Some(hook) = coroutine.hook() else { return lua.give(Value::NIL) };
-    lua.push(match hook.foreign {
-        0 => functions(lua)?.get(coroutine.as_gc().into()),
+    lua.push(match hook.function {
+        HookFunction::Rust(_) => functions(lua)?.get(coroutine.as_gc().into()),
         _ => lua.string("external hook")?.into(),
     });
     let letters: Vec<u8> =

@@ -1,10 +1,9 @@
 //! `debug.getinfo`.
 
 use super::{check_int, subject};
-use crate::debug::{CallInfo, FunctionInfo};
+use crate::core::debug::{CallInfo, FunctionInfo};
+use crate::core::{Lua, Result, Value};
 use crate::library::system::before_nul;
-use crate::object::Value;
-use crate::state::{Lua, Result};
 
 pub fn get_info(lua: &Lua) -> Result<usize> {
     let (coroutine, first) = subject(lua);

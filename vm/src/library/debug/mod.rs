@@ -1,4 +1,4 @@
-//! The `debug` library: the arguments and results around [`crate::debug`].
+//! The `debug` library: the arguments and results around [`crate::core::debug`].
 
 mod hooks;
 mod info;
@@ -7,9 +7,7 @@ pub use hooks::call_hook;
 
 use super::stdio::File;
 use super::system::c_text;
-use crate::debug;
-use crate::object::{Gc, Native, Table, Value};
-use crate::state::{Lua, Result, Status, Unwind, Wanted};
+use crate::core::{Gc, Lua, Native, Result, Status, Table, Unwind, Value, Wanted, debug};
 
 static FUNCTIONS: [Native; 17] = [
     Native::new("debug.debug", prompt),
@@ -22,7 +20,7 @@ static FUNCTIONS: [Native; 17] = [
     Native::new("debug.getuservalue", get_user_value),
     // Lua 5.4 keeps this function, which only reports the fixed limit.
     Native::new("debug.setcstacklimit", |lua| {
-        check_int(lua, 1).and_then(|_| lua.give(crate::limits::MAX_NESTING as i64))
+        check_int(lua, 1).and_then(|_| lua.give(crate::front::limits::MAX_NESTING as i64))
     }),
     Native::new("debug.sethook", hooks::set_hook),
     Native::new("debug.setlocal", set_local),
@@ -39,8 +37,8 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
 }
 
 /// The coroutine that a function is asked about, and the position of its other arguments.
-fn subject(lua: &Lua) -> (&Lua, usize) {
-    lua.arg(1).as_coroutine().map_or((lua, 1), |coroutine| (coroutine.borrow(), 2))
+fn subject(lua: &Lua) -> (Gc<Lua>, usize) {
+    lua.arg(1).as_coroutine().map_or((lua.as_gc(), 1), |coroutine| (coroutine, 2))
 }
 
 /// An argument that PUC Lua takes as a C `int`.
@@ -70,18 +68,17 @@ fn get_local(lua: &Lua) -> Result<usize> {
     if lua.arg(first).is_function() {
         return give_name(lua, debug::parameter_name(lua.arg(first), number));
     }
-    match coroutine.local(check_level(lua, coroutine, first)?, number) {
-        Some((name, slot)) => give_variable(lua, name, slot.get()),
+    match coroutine.local(check_level(lua, &coroutine, first)?, number) {
+        Some((name, value)) => give_variable(lua, name, value),
         None => lua.give(Value::NIL),
     }
 }
 
 fn set_local(lua: &Lua) -> Result<usize> {
     let (coroutine, first) = subject(lua);
-    let (number, level) = (check_int(lua, first + 1)?, check_level(lua, coroutine, first)?);
+    let (number, level) = (check_int(lua, first + 1)?, check_level(lua, &coroutine, first)?);
     let value = lua.check_any(first + 2)?;
-    let local = coroutine.local(level, number).inspect(|(_, slot)| slot.set(value));
-    give_name(lua, local.map(|(name, _)| name))
+    give_name(lua, coroutine.set_local(level, number, value))
 }
 
 fn set_metatable(lua: &Lua) -> Result<usize> {
@@ -137,9 +134,9 @@ fn user_value_index(lua: &Lua, position: usize) -> Result<usize> {
 
 fn get_user_value(lua: &Lua) -> Result<usize> {
     let index = user_value_index(lua, 2)?;
-    match lua.arg(1).as_userdata().and_then(|userdata| userdata.borrow().values().get(index)) {
-        Some(slot) => {
-            lua.push(slot.get());
+    match lua.arg(1).as_userdata().and_then(|userdata| Some(userdata.values().get(index)?.get())) {
+        Some(value) => {
+            lua.push(value);
             lua.push(true);
             Ok(2)
         }
@@ -163,7 +160,7 @@ fn traceback(lua: &Lua) -> Result<usize> {
     if message.is_none() && !lua.arg(first).is_nil() {
         return lua.give(lua.arg(first));
     }
-    let level = lua.optional(first + 1, check_int)?.unwrap_or(std::ptr::eq(coroutine, lua).into());
+    let level = lua.optional(first + 1, check_int)?.unwrap_or((coroutine == lua.as_gc()).into());
     let level = usize::try_from(level).unwrap_or(usize::MAX);
     match message {
         Some(message) => lua.give(coroutine.with_traceback(c_text(message).to_bytes(), level)?),

@@ -5,10 +5,8 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
-use crate::capi;
+use crate::core::{Lua, NativeFn, Result, Value, foreign};
 use crate::library::stdio::File;
-use crate::object::{NativeFn, Value};
-use crate::state::{Lua, Result};
 
 pub const KIND: &str = "FILE*";
 
@@ -81,7 +79,7 @@ pub fn close(lua: &Lua) -> Result<usize> {
     {
         Some(closer) => (closer.body)(lua),
         // SAFETY: the module that made the handle put a `lua_CFunction` there.
-        None => unsafe { capi::call(lua, function) },
+        None => unsafe { foreign::call(lua, function) },
     }
 }
 
@@ -96,7 +94,8 @@ macro_rules! closer {
         unsafe extern "C" fn for_c(state: *mut c_void) -> c_int {
             // SAFETY: a `lua_State` is a `Lua`.
             let lua = unsafe { &*state.cast::<Lua>() };
-            capi::or_raise(lua, || $body(lua)) as c_int
+            // SAFETY: C has called, and nothing here is owned.
+            unsafe { foreign::or_raise(lua, || $body(lua)) as c_int }
         }
         Closer { body: $body, for_c }
     }};

@@ -11,9 +11,7 @@ use handle::{Closer, Handle, check_file};
 use super::flush;
 use super::stdio::File;
 use super::system::{Outcome, c_text};
-use crate::heap::room::quoting;
-use crate::object::{Gc, Native, Table, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Gc, Lua, Native, Result, Table, Value, quoting};
 
 static FUNCTIONS: [Native; 11] = [
     Native::new("io.close", close),
@@ -25,7 +23,7 @@ static FUNCTIONS: [Native; 11] = [
     Native::new("io.popen", open_pipe),
     Native::new("io.read", |lua| read::read(lua, INPUT.file(lua)?.1, 1)),
     Native::new("io.tmpfile", |lua| give_opened(lua, &handle::PLAIN, None, File::temporary)),
-    Native::new("io.type", kind),
+    Native::new("io.type", kind).pure(),
     Native::new("io.write", |lua| {
         OUTPUT.file(lua).and_then(|(handle, file)| write::write(lua, file, 1, handle))
     }),
@@ -46,7 +44,7 @@ static METHODS: [Native; 7] = [
 static METAMETHODS: [Native; 3] = [
     Native::new("file:__close", release),
     Native::new("file:__gc", release),
-    Native::new("file:__tostring", describe),
+    Native::new("file:__tostring", describe).pure(),
 ];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
@@ -162,7 +160,7 @@ fn open_pipe(lua: &Lua) -> Result<usize> {
     let command = lua.check_c_text(1)?;
     let mode = check_mode(lua, |mode| matches!(mode, b"r" | b"w"))?;
     // Pending output goes first, so that the command's comes later. Other processes mind their own.
-    let own = lua.global().member.get().map(|_| open_files(lua)).transpose()?;
+    let own = lua.global().scheduler().map(|_| open_files(lua)).transpose()?;
     give_opened(lua, &handle::PIPE, Some(command), || {
         own.as_deref().map_or_else(flush::everything, flush::output_of);
         File::pipe(command, mode)

@@ -1,12 +1,10 @@
 //! Reading by formats, and the iterator of `lines`.
 
 use super::handle::{self, Handle};
+use crate::core::{Lua, Native, Result, Unwind, Value, locale};
+use crate::front::number::Number;
 use crate::library::stdio::{File, Locked};
 use crate::library::system::Outcome;
-use crate::locale;
-use crate::number::Number;
-use crate::object::{Native, Value};
-use crate::state::{Lua, Result, Unwind};
 
 /// The most formats that `lines` takes: they are upvalues, which a byte counts.
 const MAX_LINES_FORMATS: usize = 250;
@@ -183,14 +181,14 @@ static NEXT_LINE: Native = Native::new("io.lines iterator", next_line);
 /// An iterator over the file in the first argument, by the formats in the others.
 pub fn lines(lua: &Lua, closes: bool) -> Result<Value> {
     lua.check(lua.count() - 1 <= MAX_LINES_FORMATS, MAX_LINES_FORMATS + 2, "too many arguments")?;
-    let formats = lua.slots()[1..].iter().map(|format| format.get());
+    let formats = lua.args_from(2);
     let values: Vec<Value> = [lua.arg(1), closes.into()].into_iter().chain(formats).collect();
     lua.declare(&NEXT_LINE);
     Ok(lua.new_closure(&NEXT_LINE, &values)?.into())
 }
 
 fn next_line(lua: &Lua) -> Result<usize> {
-    let Some(closure) = lua.frame().function().as_native_closure() else { return Ok(0) };
+    let Some(closure) = lua.running_closure() else { return Ok(0) };
     let [handle, closes, formats @ ..] = closure.values() else { return Ok(0) };
     let file = Handle::of(lua, handle.get())?.and_then(Handle::file);
     let file = file.ok_or_else(|| lua.error("file is already closed"))?;

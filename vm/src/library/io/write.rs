@@ -1,20 +1,19 @@
 //! Writing strings and numbers.
 
+use crate::core::{Lua, Result, Value};
+use crate::front::number::Number;
 use crate::library::stdio::File;
-use crate::number::Number;
-use crate::object::Value;
-use crate::state::{Lua, Result};
 
 /// Writes the arguments from position `first` on, and gives `handle`. Those before a bad one are
 /// written all the same.
 #[inline]
 pub fn write(lua: &Lua, file: File, first: usize, handle: Value) -> Result<usize> {
-    let values = &lua.slots()[first - 1..];
+    let values = lua.args_from(first);
     let mut locked = file.try_lock();
     let buffered = locked.as_mut().map_or(0, |file| {
         values
-            .iter()
-            .take_while(|value| with_text(value.get(), |text| file.try_buffer(text)) == Some(true))
+            .clone()
+            .take_while(|&value| with_text(value, |text| file.try_buffer(text)) == Some(true))
             .count()
     });
     if buffered == values.len() {
@@ -22,9 +21,9 @@ pub fn write(lua: &Lua, file: File, first: usize, handle: Value) -> Result<usize
     }
     let (written, outcome) = lua.blocking(|| {
         let mut file = locked.unwrap_or_else(|| file.lock());
-        let outcomes = values[buffered..]
-            .iter()
-            .map_while(|value| with_text(value.get(), |text| file.write(text)));
+        let outcomes = lua
+            .args_from(first + buffered)
+            .map_while(|value| with_text(value, |text| file.write(text)));
         outcomes
             .fold((buffered, Ok(())), |(count, earlier), outcome| (count + 1, earlier.and(outcome)))
     });
@@ -44,5 +43,5 @@ fn with_text<T>(value: Value, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
     let number: Number = value.as_number()?;
     let text = Lua::number_text(number);
     // Unlike `tostring`, `write` does not mark a float that looks like an integer.
-    Some(take(text.strip_suffix(&[crate::locale::decimal_point(), b'0']).unwrap_or(&text)))
+    Some(take(text.strip_suffix(&[crate::core::locale::decimal_point(), b'0']).unwrap_or(&text)))
 }

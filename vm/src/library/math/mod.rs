@@ -5,9 +5,8 @@ mod random;
 use std::f64::consts::PI;
 use std::ffi::c_int;
 
-use crate::number::{self, Number};
-use crate::object::{Gc, Native, Slot, Table, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Frameless, Gc, Lua, Native, Result, Table, Value};
+use crate::front::number::{self, Number};
 
 // Rust's own `asin` and the like are the C library's too. These two it lacks.
 unsafe extern "C" {
@@ -19,6 +18,7 @@ unsafe extern "C" {
 macro_rules! on_float {
     ($name:literal, $function:expr) => {
         Native::new($name, |lua| lua.give($function(lua.check_float(1)?)))
+            .pure_on_text()
             .quick(|_, arguments| Some($function(float_at(arguments, 0)?).into()))
     };
 }
@@ -30,7 +30,8 @@ macro_rules! on_number {
             Some(integer) => lua.give($of_integer(integer)),
             None => lua.give($of_float(lua.check_float(1)?)),
         })
-        .quick(|_, arguments| match arguments.first()?.get().as_number()? {
+        .pure_on_text()
+        .quick(|_, arguments| match arguments.first()?.as_number()? {
             Number::Integer(integer) => Some($of_integer(integer).into()),
             Number::Float(float) => Some($of_float(float).into()),
         })
@@ -41,25 +42,27 @@ static FUNCTIONS: [Native; 31] = [
     on_number!("math.abs", i64::wrapping_abs, f64::abs),
     on_float!("math.acos", f64::acos),
     on_float!("math.asin", f64::asin),
-    Native::new("math.atan", atan).quick(quick_atan),
-    Native::new("math.atan2", atan).quick(quick_atan),
+    Native::new("math.atan", atan).pure_on_text().quick(quick_atan),
+    Native::new("math.atan2", atan).pure_on_text().quick(quick_atan),
     on_number!("math.ceil", i64::from, ceil),
     on_float!("math.cos", f64::cos),
     on_float!("math.cosh", f64::cosh),
     on_float!("math.deg", |angle| angle * (180.0 / PI)),
     on_float!("math.exp", f64::exp),
     on_number!("math.floor", i64::from, floor),
-    Native::new("math.fmod", fmod).quick(quick_fmod),
-    Native::new("math.frexp", split_exponent),
+    Native::new("math.fmod", fmod).pure_on_text().quick(quick_fmod),
+    Native::new("math.frexp", split_exponent).pure_on_text(),
     Native::new("math.ldexp", |lua| {
         lua.give(ldexp(lua.check_float(1)?, lua.check_integer(2)? as c_int))
-    }),
-    Native::new("math.log", log).quick(quick_log),
+    })
+    .pure_on_text(),
+    Native::new("math.log", log).pure_on_text().quick(quick_log),
     on_float!("math.log10", f64::log10),
-    Native::new("math.max", extreme::<true>).quick(quick_extreme::<true>),
-    Native::new("math.min", extreme::<false>).quick(quick_extreme::<false>),
-    Native::new("math.modf", modf),
+    Native::new("math.max", extreme::<true>).pure_on_text().quick(quick_extreme::<true>),
+    Native::new("math.min", extreme::<false>).pure_on_text().quick(quick_extreme::<false>),
+    Native::new("math.modf", modf).pure_on_text(),
     Native::new("math.pow", |lua| lua.give(lua.check_float(1)?.powf(lua.check_float(2)?)))
+        .pure_on_text()
         .quick(|_, arguments| Some(float_at(arguments, 0)?.powf(float_at(arguments, 1)?).into())),
     on_float!("math.rad", |angle| angle * (PI / 180.0)),
     Native::new("math.random", random::random).quick(random::quick_random),
@@ -70,12 +73,15 @@ static FUNCTIONS: [Native; 31] = [
     on_float!("math.tan", f64::tan),
     on_float!("math.tanh", f64::tanh),
     Native::new("math.tointeger", |lua| lua.give(lua.check_any(1)?.to_integer()))
-        .quick(|_, arguments| Some(arguments.first()?.get().as_number()?.to_integer().into())),
-    Native::new("math.type", |lua| lua.give(subtype(lua, lua.check_any(1)?)?))
-        .quick(|lua, arguments| subtype(lua, arguments.first()?.get()).ok()),
+        .pure_on_text()
+        .quick(|_, arguments| Some(arguments.first()?.as_number()?.to_integer().into())),
+    Native::new("math.type", |lua| lua.give(subtype(lua.frameless(), lua.check_any(1)?)?))
+        .pure_on_text()
+        .quick(|lua, arguments| subtype(lua, *arguments.first()?).ok()),
     Native::new("math.ult", |lua| {
         lua.give((lua.check_integer(1)? as u64) < lua.check_integer(2)? as u64)
     })
+    .pure_on_text()
     .quick(quick_ult),
 ];
 
@@ -93,8 +99,8 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
 }
 
 #[inline(always)]
-fn float_at(arguments: &[Slot], index: usize) -> Option<f64> {
-    arguments.get(index)?.get().as_number().map(Number::to_float)
+fn float_at(arguments: &[Value], index: usize) -> Option<f64> {
+    arguments.get(index)?.as_number().map(Number::to_float)
 }
 
 /// From this magnitude up, every float is whole.
@@ -155,9 +161,9 @@ fn fmod(lua: &Lua) -> Result<usize> {
     }
 }
 
-fn quick_fmod(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_fmod(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [dividend, divisor] = arguments else { return None };
-    match (dividend.get().as_number()?, divisor.get().as_number()?) {
+    match (dividend.as_number()?, divisor.as_number()?) {
         (Number::Integer(dividend), Number::Integer(divisor)) => {
             dividend.checked_rem(divisor).map(Value::from)
         }
@@ -169,7 +175,7 @@ fn atan(lua: &Lua) -> Result<usize> {
     lua.give(lua.check_float(1)?.atan2(lua.optional(2, Lua::check_float)?.unwrap_or(1.0)))
 }
 
-fn quick_atan(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_atan(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let run = if arguments.len() == 1 { 1.0 } else { float_at(arguments, 1)? };
     Some(float_at(arguments, 0)?.atan2(run).into())
 }
@@ -187,7 +193,7 @@ fn log(lua: &Lua) -> Result<usize> {
     lua.give(logarithm(lua.check_float(1)?, lua.optional(2, Lua::check_float)?))
 }
 
-fn quick_log(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_log(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let base = if arguments.len() == 1 { None } else { Some(float_at(arguments, 1)?) };
     Some(logarithm(float_at(arguments, 0)?, base).into())
 }
@@ -205,29 +211,27 @@ fn extreme<const IS_MAX: bool>(lua: &Lua) -> Result<usize> {
     lua.give(lua.arg(best))
 }
 
-fn quick_extreme<const IS_MAX: bool>(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_extreme<const IS_MAX: bool>(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let better = |best: Value, other: Value| {
         let (left, right) = if IS_MAX { (best, other) } else { (other, best) };
         Some(if number::less(left.as_number()?, right.as_number()?) { other } else { best })
     };
     match arguments {
-        [first, second] => better(first.get(), second.get()),
-        [first, others @ ..] if others.len() < 8 => {
-            others.iter().map(Slot::get).try_fold(first.get(), better)
-        }
+        [first, second] => better(*first, *second),
+        [first, others @ ..] if others.len() < 8 => others.iter().copied().try_fold(*first, better),
         _ => None,
     }
 }
 
-fn subtype(lua: &Lua, value: Value) -> Result<Value> {
+fn subtype(lua: &Frameless, value: Value) -> Result<Value> {
     match value.as_number() {
-        Some(Number::Integer(_)) => Ok(lua.string("integer")?.into()),
-        Some(Number::Float(_)) => Ok(lua.string("float")?.into()),
+        Some(Number::Integer(_)) => Ok(lua.heap().new_string(b"integer")?.into()),
+        Some(Number::Float(_)) => Ok(lua.heap().new_string(b"float")?.into()),
         None => Ok(Value::NIL),
     }
 }
 
-fn quick_ult(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_ult(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [left, right] = arguments else { return None };
-    Some(((left.get().as_integer()? as u64) < right.get().as_integer()? as u64).into())
+    Some(((left.as_integer()? as u64) < right.as_integer()? as u64).into())
 }

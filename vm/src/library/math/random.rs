@@ -3,12 +3,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::object::{Slot, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Frameless, Lua, Result, Value};
 
 #[inline(always)]
-fn next_bits(lua: &Lua) -> u64 {
-    let state = &lua.global().random;
+fn next_bits(lua: &Frameless) -> u64 {
+    let state = lua.random();
     let [a, b, c, d] = state.get();
     let (c, d) = (c ^ a, d ^ b);
     state.set([a ^ d, b ^ c, c ^ b << 17, d.rotate_left(45)]);
@@ -17,9 +16,9 @@ fn next_bits(lua: &Lua) -> u64 {
 
 fn seed(lua: &Lua, [first, second]: [i64; 2]) -> [i64; 2] {
     // The constant keeps the state from being all zeros, and the first results spread the seed.
-    lua.global().random.set([first as u64, 0xff, second as u64, 0]);
+    lua.frameless().random().set([first as u64, 0xff, second as u64, 0]);
     for _ in 0..16 {
-        next_bits(lua);
+        next_bits(lua.frameless());
     }
     [first, second]
 }
@@ -37,7 +36,7 @@ fn to_fraction(bits: u64) -> Value {
 
 /// Draws again for as long as the low `bits` fall outside the interval, so there is no bias.
 #[inline(always)]
-fn to_interval(lua: &Lua, mut bits: u64, low: i64, high: i64) -> Value {
+fn to_interval(lua: &Frameless, mut bits: u64, low: i64, high: i64) -> Value {
     let span = high.abs_diff(low);
     let mask = u64::MAX.unbounded_shr(span.leading_zeros());
     while bits & mask > span {
@@ -47,7 +46,7 @@ fn to_interval(lua: &Lua, mut bits: u64, low: i64, high: i64) -> Value {
 }
 
 pub fn random(lua: &Lua) -> Result<usize> {
-    let bits = next_bits(lua);
+    let bits = next_bits(lua.frameless());
     let (low, high) = match lua.count() {
         0 => return lua.give(to_fraction(bits)),
         1 => match lua.check_integer(1)? {
@@ -58,14 +57,14 @@ pub fn random(lua: &Lua) -> Result<usize> {
         _ => return Err(lua.error("wrong number of arguments")),
     };
     lua.check(low <= high, 1, "interval is empty")?;
-    lua.give(to_interval(lua, bits, low, high))
+    lua.give(to_interval(lua.frameless(), bits, low, high))
 }
 
-pub fn quick_random(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+pub fn quick_random(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let (low, high) = match arguments {
         [] => return Some(to_fraction(next_bits(lua))),
-        [high] => (1, high.get().as_integer()?),
-        [low, high] => (low.get().as_integer()?, high.get().as_integer()?),
+        [high] => (1, high.as_integer()?),
+        [low, high] => (low.as_integer()?, high.as_integer()?),
         _ => return None,
     };
     (low <= high).then(|| to_interval(lua, next_bits(lua), low, high))

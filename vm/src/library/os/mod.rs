@@ -6,20 +6,19 @@ use std::ffi::{CStr, c_char};
 use std::sync::{Mutex, PoisonError};
 
 use super::system::{Errno, c_text};
-use crate::object::{Gc, Native, Table, View};
-use crate::state::{Lua, Result};
+use crate::core::{Gc, Lua, Native, Result, Table, View};
 
 static FUNCTIONS: [Native; 11] = [
-    Native::new("os.clock", time::clock),
+    Native::new("os.clock", time::clock).pure(),
     Native::new("os.date", time::date),
-    Native::new("os.difftime", time::difference),
+    Native::new("os.difftime", time::difference).pure(),
     Native::new("os.execute", execute),
     Native::new("os.exit", exit),
     Native::new("os.getenv", get_variable),
     Native::new("os.remove", remove),
     Native::new("os.rename", rename),
     Native::new("os.setlocale", set_locale),
-    Native::new("os.time", time::time),
+    Native::new("os.time", time::time).costs(time_cost),
     Native::new("os.tmpname", temporary_name),
 ];
 
@@ -104,7 +103,7 @@ fn set_locale(lua: &Lua) -> Result<usize> {
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: `setlocale` takes and gives a C string or null.
     let result = unsafe { give_c_text(lua, libc::setlocale(category, locale)) };
-    crate::locale::changed();
+    crate::core::locale::changed();
     result
 }
 
@@ -119,4 +118,9 @@ fn temporary_name(lua: &Lua) -> Result<usize> {
         return Err(lua.error("unable to generate a unique filename"));
     }
     lua.give(lua.string(&name[..name.len() - 1])?)
+}
+
+/// With a table, `os.time` rewrites its fields.
+fn time_cost(lua: &Lua) -> Result<()> {
+    if lua.arg(1).is_nil() { Ok(()) } else { Err(crate::core::sandbox::refuse_native("os.time")) }
 }

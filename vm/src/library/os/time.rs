@@ -2,10 +2,8 @@
 
 use std::ffi::c_int;
 
-use crate::heap::room::quoting;
+use crate::core::{Lua, Result, Unwind, Value, quoting};
 use crate::library::system::before_nul;
-use crate::object::Value;
-use crate::state::{Lua, Result, Unwind};
 
 pub fn clock(lua: &Lua) -> Result<usize> {
     let mut used = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -9,15 +9,11 @@ pub use path::versioned_variable;
 pub use require::{REQUIRE, loading};
 
 use super::system::{before_nul, c_text};
-use crate::object::{Gc, Native, Table, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Gc, Global, Lua, Native, Result, Table, Value};
 
 /// The key in the registry that, when true, keeps the environment out of the search paths.
 pub const IGNORE_ENVIRONMENT: &str = "LUA_NOENV";
 
-/// The keys in the registry of `package.preload`, and of the library itself. Its functions find it
-/// there and not in an upvalue, so that they mean the same in every process.
-pub const PRELOAD: &str = "_PRELOAD";
 const PACKAGE: &str = "_PACKAGE";
 
 static FUNCTIONS: [Native; 2] =
@@ -47,7 +43,7 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
     }
     lua.set_raw_field(library, "config", lua.string("/\n;\n?\n!\n-\n")?)?;
     lua.set_raw_field(library, "loaded", lua.loaded()?)?;
-    lua.set_raw_field(library, "preload", lua.subtable(registry, PRELOAD)?)?;
+    lua.set_raw_field(library, "preload", lua.subtable(registry, Global::PRELOAD_KEY)?)?;
     if let Some(globals) = lua.globals().as_table() {
         lua.add_natives(globals, &require::REQUIRE)?;
     }

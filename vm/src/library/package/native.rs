@@ -2,10 +2,9 @@
 
 use std::ffi::{CStr, CString, c_void};
 
-use crate::capi::{self, CFunction};
+use crate::core::foreign::{self, CFunction};
+use crate::core::{Lua, Result, Value};
 use crate::library::system::before_nul;
-use crate::object::Value;
-use crate::state::{Lua, Result};
 
 /// Why a C library gave no function.
 pub struct Failure {
@@ -29,7 +28,7 @@ fn checked(address: *mut c_void, is_opened: bool) -> Result<*mut c_void, Failure
 pub fn load(lua: &Lua, path: &CStr, symbol: &[u8]) -> Result<Result<Value, Failure>> {
     let only_links = symbol.starts_with(b"*");
     let flags = libc::RTLD_NOW | if only_links { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
-    crate::trace::opening_library();
+
     // SAFETY: a script that loads a library trusts it.
     let library = lua.blocking(|| checked(unsafe { libc::dlopen(path.as_ptr(), flags) }, false));
     Ok(library.and_then(|library| {
@@ -40,6 +39,7 @@ pub fn load(lua: &Lua, path: &CStr, symbol: &[u8]) -> Result<Result<Value, Failu
         // SAFETY: the library is open.
         let address = checked(unsafe { libc::dlsym(library, symbol.as_ptr()) }, true)?;
         // SAFETY: the script says that it is a `lua_CFunction`.
-        Ok(capi::opener(unsafe { std::mem::transmute::<*mut c_void, CFunction>(address) }).into())
+        Ok(foreign::opener(unsafe { std::mem::transmute::<*mut c_void, CFunction>(address) })
+            .into())
     }))
 }

@@ -3,9 +3,8 @@
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::heap::room;
+use crate::core::{Lua, Result, room};
 use crate::library::stdio::File;
-use crate::state::{Lua, Result};
 
 /// Where LuaRocks (under `/usr/local`) and distributions install modules, in Debian's order.
 pub const DEFAULT_LUA: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/share/lua/5.4/?/init.lua;\

@@ -1,15 +1,13 @@
 //! `require`. Searchers and loaders are stackless calls, so a process can wait inside a module.
 
 use super::package_field;
-use crate::heap::room::quoting;
+use crate::core::{Lua, Native, Result, Str, Value, Wanted, quoting};
+use crate::front::limits::MAX_NESTING;
 use crate::library::system::c_text;
-use crate::limits::MAX_NESTING;
-use crate::object::{Native, Str, Value};
-use crate::state::{Lua, Result, Wanted};
 
 pub static REQUIRE: [Native; 1] = [Native::new("require", require)];
 
-// What the frame holds between the steps. Its context is the number of searchers asked so far.
+// What the frame holds between the steps.
 const NAME: usize = 1;
 const LOADED: usize = 2;
 const SEARCHERS: usize = 3;
@@ -25,11 +23,9 @@ fn name(lua: &Lua) -> Result<&[u8]> {
 /// The modules that the running coroutine, and those that wait for it, are loading.
 pub fn loading(lua: &Lua) -> impl Iterator<Item = Str> {
     let running = std::iter::successors(Some(lua.as_gc()), |lua| lua.resumer());
-    let frames = running.flat_map(|lua| lua.borrow().frames());
-    let is_require = |native: &Native| std::ptr::eq(native, &REQUIRE[0]);
-    frames
-        .filter(move |frame| frame.native().is_some_and(is_require))
-        .filter_map(|frame| (frame.base.get() + (NAME - 1)).get().as_string())
+    running
+        .flat_map(|lua| lua.first_arguments_of(&REQUIRE[0], usize::MAX))
+        .filter_map(Value::as_string)
 }
 
 fn require(lua: &Lua) -> Result<usize> {
@@ -41,38 +37,33 @@ fn require(lua: &Lua) -> Result<usize> {
         return lua.give(module);
     }
     // Modules that require each other would otherwise be compiled again until the stack is full.
-    let is_require = |native: &Native| std::ptr::eq(native, &REQUIRE[0]);
-    if lua.frames().iter().filter(|frame| frame.native().is_some_and(is_require)).count()
-        > MAX_NESTING
-    {
+    if lua.first_arguments_of(&REQUIRE[0], usize::MAX).count() > MAX_NESTING {
         return Err(lua.error(
             [b"C stack overflow (is module '", name, b"' in a cycle of requires?)"].concat(),
         ));
     }
     lua.push(package_field(lua, "searchers")?);
     lua.push(lua.string("")?);
-    lua.frame().context.set(0);
-    ask_next_searcher(lua)
+    ask_searcher(lua, 1)
 }
 
-fn ask_next_searcher(lua: &Lua) -> Result<usize> {
+fn ask_searcher(lua: &Lua, index: i64) -> Result<usize> {
     let searchers = lua
         .arg(SEARCHERS)
         .as_table()
         .ok_or_else(|| lua.error("'package.searchers' must be a table"))?;
-    let index = lua.frame().context.get() + 1;
-    lua.frame().context.set(index);
-    let searcher = searchers.get_integer(index as i64);
+
+    let searcher = searchers.get_integer(index);
     if searcher.is_nil() {
         let tried = c_text(lua.check_string(TRIED)?).to_bytes();
         return Err(lua.error(quoting(&[b"module '", name(lua)?, b"' not found:", tried])));
     }
     lua.push(searcher);
     lua.push(lua.string(name(lua)?)?);
-    lua.call_then(1, Wanted::Exactly(2), after_searcher)
+    lua.call_then(1, Wanted::Exactly(2), move |lua| after_searcher(lua, index))
 }
 
-fn after_searcher(lua: &Lua) -> Result<usize> {
+fn after_searcher(lua: &Lua, index: i64) -> Result<usize> {
     if lua.arg(LOADER).is_function() {
         [LOADER, NAME, LOADER_DATA].into_iter().for_each(|position| lua.push(lua.arg(position)));
         return lua.call_then(2, Wanted::ONE, after_loader);
@@ -82,7 +73,7 @@ fn after_searcher(lua: &Lua) -> Result<usize> {
         lua.set_arg(TRIED, lua.heap().join_strings(pieces.into_iter())?);
     }
     lua.set_count(TRIED);
-    ask_next_searcher(lua)
+    ask_searcher(lua, index + 1)
 }
 
 fn after_loader(lua: &Lua) -> Result<usize> {

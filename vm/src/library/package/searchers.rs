@@ -3,11 +3,9 @@
 use std::ffi::{CStr, CString};
 
 use super::native::{self, Failure};
-use super::{PRELOAD, package_field, path};
-use crate::heap::room::quoting;
+use super::{package_field, path};
+use crate::core::{Global, Lua, Native, Result, Value, quoting};
 use crate::library::system::c_text;
-use crate::object::{Native, Value};
-use crate::state::{Lua, Result};
 
 pub static SEARCHERS: [Native; 4] = [
     Native::new("package.searchers[1]", search_preload),
@@ -18,7 +16,7 @@ pub static SEARCHERS: [Native; 4] = [
 
 fn search_preload(lua: &Lua) -> Result<usize> {
     let name = lua.check_c_text(1)?.to_bytes();
-    let loader = lua.field(lua.raw_field(lua.global().registry(), PRELOAD)?, name)?;
+    let loader = lua.field(lua.raw_field(lua.global().registry(), Global::PRELOAD_KEY)?, name)?;
     if loader.is_nil() {
         return lua.give(lua.string(quoting(&[b"no field package.preload['", name, b"']"]))?);
     }

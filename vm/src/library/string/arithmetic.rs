@@ -1,19 +1,18 @@
 //! The metamethods through which strings that spell numbers take part in arithmetic.
 
-use crate::bytecode::{BinaryOp, UnaryOp};
-use crate::number;
-use crate::object::Native;
-use crate::state::{Event, Lua, Result};
+use crate::core::{Event, Lua, Native, Result};
+use crate::front::bytecode::{BinaryOp, UnaryOp};
+use crate::front::number;
 
 pub static METAMETHODS: [Native; 8] = [
-    Native::new("string.__add", |lua| binary(lua, BinaryOp::Add)),
-    Native::new("string.__sub", |lua| binary(lua, BinaryOp::Subtract)),
-    Native::new("string.__mul", |lua| binary(lua, BinaryOp::Multiply)),
-    Native::new("string.__mod", |lua| binary(lua, BinaryOp::Modulo)),
-    Native::new("string.__pow", |lua| binary(lua, BinaryOp::Power)),
-    Native::new("string.__div", |lua| binary(lua, BinaryOp::Divide)),
-    Native::new("string.__idiv", |lua| binary(lua, BinaryOp::FloorDivide)),
-    Native::new("string.__unm", negate),
+    Native::new("string.__add", |lua| binary(lua, BinaryOp::Add)).pure_on_text(),
+    Native::new("string.__sub", |lua| binary(lua, BinaryOp::Subtract)).pure_on_text(),
+    Native::new("string.__mul", |lua| binary(lua, BinaryOp::Multiply)).pure_on_text(),
+    Native::new("string.__mod", |lua| binary(lua, BinaryOp::Modulo)).pure_on_text(),
+    Native::new("string.__pow", |lua| binary(lua, BinaryOp::Power)).pure_on_text(),
+    Native::new("string.__div", |lua| binary(lua, BinaryOp::Divide)).pure_on_text(),
+    Native::new("string.__idiv", |lua| binary(lua, BinaryOp::FloorDivide)).pure_on_text(),
+    Native::new("string.__unm", negate).pure_on_text(),
 ];
 
 fn binary(lua: &Lua, op: BinaryOp) -> Result<usize> {

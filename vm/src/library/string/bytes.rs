@@ -1,10 +1,8 @@
 //! The string functions that work byte by byte: slices, codes, case and repetition.
 
 use super::{MAX_SIZE, slice};
+use crate::core::{Frameless, Lua, Result, Value, locale};
 use crate::library::buffer::Buffer;
-use crate::locale;
-use crate::object::{Slot, Value};
-use crate::state::{Lua, Result};
 
 /// The most that a frameless call copies, as it has to take constant time.
 const MAX_QUICK_BYTES: usize = 256;
@@ -13,8 +11,8 @@ pub fn len(lua: &Lua) -> Result<usize> {
     lua.give(lua.check_bytes(1)?.len() as i64)
 }
 
-pub fn quick_len(_: &Lua, arguments: &[Slot]) -> Option<Value> {
-    Some((arguments.first()?.get().as_string()?.len() as i64).into())
+pub fn quick_len(_: &Frameless, arguments: &[Value]) -> Option<Value> {
+    Some((arguments.first()?.as_string()?.len() as i64).into())
 }
 
 pub fn sub(lua: &Lua) -> Result<usize> {
@@ -24,13 +22,13 @@ pub fn sub(lua: &Lua) -> Result<usize> {
     lua.give(lua.heap().new_piece(part)?)
 }
 
-pub fn quick_sub(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+pub fn quick_sub(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let (string, first, last) = match arguments {
-        [string, first, last] => (string, first, last.get().as_integer()?),
+        [string, first, last] => (string, first, last.as_integer()?),
         [string, first] => (string, first, -1),
         _ => return None,
     };
-    let part = slice(string.get().as_string()?.bytes(), first.get().as_integer()?, last);
+    let part = slice(string.as_string()?.bytes(), first.as_integer()?, last);
     if part.len() > MAX_QUICK_BYTES {
         return None;
     }
@@ -49,17 +47,16 @@ pub fn byte(lua: &Lua) -> Result<usize> {
     Ok(part.len())
 }
 
-pub fn quick_byte(_: &Lua, arguments: &[Slot]) -> Option<Value> {
+pub fn quick_byte(_: &Frameless, arguments: &[Value]) -> Option<Value> {
     let (string, position) = match arguments {
-        [string, position] => (string, position.get().as_integer()?),
+        [string, position] => (string, position.as_integer()?),
         [string] => (string, 1),
-        [string, first, last] => (
-            string,
-            first.get().as_integer().filter(|&first| last.get().as_integer() == Some(first))?,
-        ),
+        [string, first, last] => {
+            (string, first.as_integer().filter(|&first| last.as_integer() == Some(first))?)
+        }
         _ => return None,
     };
-    let bytes = string.get().as_string()?.bytes();
+    let bytes = string.as_string()?.bytes();
     let offset = position.wrapping_add(if position < 0 { bytes.len() as i64 } else { -1 });
     Some(i64::from(*bytes.get(offset as usize)?).into())
 }
@@ -73,11 +70,11 @@ pub fn char(lua: &Lua) -> Result<usize> {
     lua.give(buffer.finish(lua)?)
 }
 
-pub fn quick_char(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+pub fn quick_char(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let mut bytes = [0; 8];
     let bytes = bytes.get_mut(..arguments.len())?;
     for (byte, code) in bytes.iter_mut().zip(arguments) {
-        *byte = code.get().as_integer()?.try_into().ok()?;
+        *byte = code.as_integer()?.try_into().ok()?;
     }
     Some(lua.heap().new_piece(bytes).ok()?.into())
 }

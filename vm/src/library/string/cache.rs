@@ -6,11 +6,9 @@ use std::rc::Rc;
 
 use hashbrown::HashTable;
 
-use crate::locale;
-use crate::object::Str;
-use crate::pattern::{self, Classes, Pattern};
-use crate::short_bytes;
-use crate::state::{Result, Unwind};
+use crate::core::{Result, Str, Unwind, locale};
+use crate::front::pattern::{self, Classes, Pattern};
+use crate::front::short_bytes;
 
 /// Room for about a thousand patterns. The cache starts again when it is full.
 const MOST_BYTES: usize = 1 << 20;

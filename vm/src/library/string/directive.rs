@@ -1,9 +1,10 @@
 //! One directive of `string.format`, such as `%-8.3f`: its syntax, and its output as C's `printf`
 //! gives it. Everyday floats are written here, exactly; the rest go to the C library.
 
+use crate::core::Result;
+use crate::core::locale;
+use crate::front::number;
 use crate::library::buffer::Buffer;
-use crate::state::Result;
-use crate::{locale, number};
 
 #[derive(Clone, Copy, Default)]
 pub struct Directive {

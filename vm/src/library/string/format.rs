@@ -1,10 +1,8 @@
 //! `string.format`.
 
 use super::directive::Directive;
+use crate::core::{Event, Lua, Result, Unwind, View, locale};
 use crate::library::buffer::Buffer;
-use crate::locale;
-use crate::object::View;
-use crate::state::{Event, Lua, Result, Unwind};
 
 /// Flags, width and precision may take this many bytes together, as in PUC Lua.
 const MAX_MODIFIERS: usize = 20;

@@ -3,7 +3,7 @@
 use std::ffi::c_long;
 
 use super::MAX_SIZE;
-use crate::state::{Lua, Result};
+use crate::core::{Lua, Result};
 
 /// The widest integer that a format may name, in bytes.
 pub const MAX_INTEGER_SIZE: usize = 16;

@@ -3,8 +3,7 @@
 mod arithmetic;
 mod bytes;
 mod cache;
-#[cfg(feature = "probes")]
-mod cost;
+pub(super) mod cost;
 mod directive;
 mod format;
 mod layout;
@@ -12,30 +11,26 @@ mod pack;
 mod replace;
 mod search;
 
-#[cfg(feature = "probes")]
-pub use cost::{search_work, slice_length};
-
-use crate::object::{Gc, Native, Table};
-use crate::state::{Event, Lua, Result};
+use crate::core::{Event, Gc, Lua, Native, Result, Table};
 
 static FUNCTIONS: [Native; 17] = [
-    Native::new("string.byte", bytes::byte).quick(bytes::quick_byte),
-    Native::new("string.char", bytes::char).quick(bytes::quick_char),
+    Native::new("string.byte", bytes::byte).costs(cost::byte).quick(bytes::quick_byte),
+    Native::new("string.char", bytes::char).pure_on_text().quick(bytes::quick_char),
     Native::new("string.dump", dump),
-    Native::new("string.find", search::find),
-    Native::new("string.format", format::format),
-    Native::new("string.gmatch", search::gmatch),
-    Native::new("string.gsub", replace::gsub),
-    Native::new("string.len", bytes::len).quick(bytes::quick_len),
-    Native::new("string.lower", bytes::lower),
-    Native::new("string.match", search::r#match),
-    Native::new("string.pack", pack::pack),
-    Native::new("string.packsize", pack::packsize),
-    Native::new("string.rep", bytes::rep),
-    Native::new("string.reverse", bytes::reverse),
-    Native::new("string.sub", bytes::sub).quick(bytes::quick_sub),
-    Native::new("string.unpack", pack::unpack),
-    Native::new("string.upper", bytes::upper),
+    Native::new("string.find", search::find).costs(cost::find),
+    Native::new("string.format", format::format).pure_on_text(),
+    Native::new("string.gmatch", search::gmatch).costs(cost::gmatch).gives_new_object(),
+    Native::new("string.gsub", replace::gsub).costs(cost::gsub),
+    Native::new("string.len", bytes::len).pure().quick(bytes::quick_len),
+    Native::new("string.lower", bytes::lower).pure_on_text(),
+    Native::new("string.match", search::r#match).costs(cost::r#match),
+    Native::new("string.pack", pack::pack).pure_on_text(),
+    Native::new("string.packsize", pack::packsize).pure_on_text(),
+    Native::new("string.rep", bytes::rep).costs(cost::rep),
+    Native::new("string.reverse", bytes::reverse).pure_on_text(),
+    Native::new("string.sub", bytes::sub).costs(cost::sub).quick(bytes::quick_sub),
+    Native::new("string.unpack", pack::unpack).costs(cost::decoding),
+    Native::new("string.upper", bytes::upper).pure_on_text(),
 ];
 
 /// The longest result of `rep` and `packsize`, as in PUC Lua.

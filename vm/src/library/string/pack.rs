@@ -2,9 +2,8 @@
 
 use super::layout::{Field, Kind, Layout, MAX_INTEGER_SIZE};
 use super::{MAX_SIZE, start_offset};
+use crate::core::{Lua, Result, Value};
 use crate::library::buffer::Buffer;
-use crate::object::Value;
-use crate::state::{Lua, Result};
 
 /// Appends the low `size` bytes of `value`.
 #[inline(always)]

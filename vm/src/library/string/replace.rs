@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use super::cache;
 use super::search::{capture_value, pattern_error, push_captures};
+use crate::core::{Gc, Lua, Result, Table, Type, Value, Wanted};
+use crate::front::number::NumberText;
+use crate::front::pattern::{Capture, Matcher};
 use crate::library::buffer::Buffer;
-use crate::number::NumberText;
-use crate::object::{Gc, Table, Type, Value};
-use crate::pattern::{Capture, Matcher};
-use crate::state::{Lua, Result, Wanted};
 
 #[derive(Clone, Copy)]
 enum Replacement<'a> {

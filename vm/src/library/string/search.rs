@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::{cache, start_offset};
-use crate::object::{Native, Value};
-use crate::pattern::{self, Capture, Matcher};
-use crate::state::{Lua, Result, Unwind};
+use crate::core::{Lua, Native, Result, Unwind, Value};
+use crate::front::pattern::{self, Capture, Matcher};
 
 #[cold]
 pub fn pattern_error(lua: &Lua, error: pattern::Error) -> Unwind {
@@ -108,7 +107,8 @@ pub fn r#match(lua: &Lua) -> Result<usize> {
 
 /// Its values are the subject, the pattern, and the offset at which the last match ended. Before the
 /// first match, the last is the complement of the offset to start at.
-pub static NEXT_MATCH: Native = Native::new("string.gmatch iterator", next_match);
+pub static NEXT_MATCH: Native =
+    Native::new("string.gmatch iterator", next_match).costs(super::cost::next_match);
 
 pub fn gmatch(lua: &Lua) -> Result<usize> {
     let (subject, text) = (lua.check_string(1)?, lua.check_string(2)?);
@@ -118,7 +118,7 @@ pub fn gmatch(lua: &Lua) -> Result<usize> {
 
 fn next_match(lua: &Lua) -> Result<usize> {
     // Only `debug.setupvalue` can make these fail.
-    let Some(closure) = lua.frame().function().as_native_closure() else { return Ok(0) };
+    let Some(closure) = lua.running_closure() else { return Ok(0) };
     let [subject, text, progress] = closure.values() else { return Ok(0) };
     let (Some(subject), Some(text), Some(offset)) =
         (subject.get().as_string(), text.get().as_string(), progress.get().as_integer())
@@ -135,6 +135,6 @@ fn next_match(lua: &Lua) -> Result<usize> {
     let found = matcher.find(start, previous_end).map_err(|error| pattern_error(lua, error))?;
     charge_search(lua, subject.bytes(), start, &found);
     let Some(found) = found else { return Ok(0) };
-    progress.set((found.end as i64).into());
+    closure.set_value(lua.heap(), 2, (found.end as i64).into());
     push_captures(lua, &matcher, &found, 1)
 }

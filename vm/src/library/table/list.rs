@@ -1,8 +1,7 @@
 //! A list as the table library sees it: anything that can be indexed, with its metamethods. Items in
 //! a table's array part are reached directly.
 
-use crate::object::{Gc, Slot, Table, Value};
-use crate::state::{Event, Lua, Result};
+use crate::core::{Event, Gc, Lua, Result, Table, Value};
 
 /// An argument of the running native, and so on the stack.
 #[derive(Clone, Copy)]
@@ -38,20 +37,20 @@ impl<'a> List<'a> {
     #[inline(always)]
     pub fn plain_table(self) -> Option<Gc<Table>> {
         self.value.as_table().filter(|&table| {
-            lacks(self.lua, table, Event::Index) && lacks(self.lua, table, Event::NewIndex)
+            self.lua.frameless().lacks(table, Event::Index)
+                && self.lua.frameless().lacks(table, Event::NewIndex)
         })
     }
 
-    /// The items from `first` to `last`, if they lie in the array part and no metamethod fills holes.
+    /// The table, if no metamethod fills its holes.
     #[inline(always)]
-    pub fn slots(self, first: i64, last: i64) -> Option<&'a [Slot]> {
-        let table = self.value.as_table().filter(|&table| lacks(self.lua, table, Event::Index))?;
-        table.borrow().array().get((first as usize).wrapping_sub(1)..last as usize)
+    pub fn readable_table(self) -> Option<Gc<Table>> {
+        self.value.as_table().filter(|&table| self.lua.frameless().lacks(table, Event::Index))
     }
 
     #[inline(always)]
     pub fn get(self, index: i64) -> Result<Value> {
-        match self.value.as_table().and_then(|table| table.array_slot(index).map(Slot::get)) {
+        match self.value.as_table().and_then(|table| table.item(index)) {
             Some(item) if !item.is_nil() => Ok(item),
             _ => self.get_slowly(index),
         }
@@ -65,7 +64,7 @@ impl<'a> List<'a> {
     #[inline(always)]
     pub fn set(self, index: i64, item: Value) -> Result<()> {
         match self.value.as_table() {
-            Some(table) if lacks(self.lua, table, Event::NewIndex) => {
+            Some(table) if self.lua.frameless().lacks(table, Event::NewIndex) => {
                 Ok(table.set_integer(self.lua.heap(), index, item)?)
             }
             _ => self.set_slowly(index, item),
@@ -92,13 +91,22 @@ impl<'a> List<'a> {
         while low < high {
             // Single stores grow the target as they would in a Lua loop. All else is done at once.
             if let Some(table) = target.plain_table()
-                && let Some(room) =
-                    table.array().len().checked_sub((to.wrapping_add(low) as usize).wrapping_sub(1))
+                && let Some(room) = table
+                    .array_capacity()
+                    .checked_sub((to.wrapping_add(low) as usize).wrapping_sub(1))
                 && let Ok(room @ 1..) = i64::try_from(room).map(|room| room.min(high - low))
                 && (is_forward || room == high - low)
-                && let Some(items) = self.slots(from + low, from + (low + room - 1))
+                && let Some(source) = self.readable_table()
+                && table
+                    .copy_items(
+                        self.lua.heap(),
+                        to + low,
+                        source,
+                        from + low,
+                        from + (low + room - 1),
+                    )
+                    .is_some()
             {
-                table.copy_into_array(self.lua.heap(), (to + low - 1) as usize, items);
                 low += room;
                 continue;
             }
@@ -108,9 +116,4 @@ impl<'a> List<'a> {
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-pub fn lacks(lua: &Lua, table: Gc<Table>, event: Event) -> bool {
-    table.metatable().is_none_or(|metatable| lua.global().event_of(metatable, event).is_nil())
 }

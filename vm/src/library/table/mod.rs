@@ -1,31 +1,33 @@
 //! The `table` library.
 
+pub(super) mod cost;
 mod list;
 mod sort;
-mod sort_keys;
 
-use list::{List, lacks};
+use list::List;
 
 use super::buffer::Buffer;
-use crate::limits::NATIVE_SLOTS;
-use crate::object::{Gc, Native, Slot, Str, Table, Value};
-use crate::state::{Event, Lua, Result};
+use crate::core::{Event, Frameless, Gc, Lua, Native, Result, Table, Value};
+use crate::front::limits::NATIVE_SLOTS;
 
-static FUNCTIONS: [Native; 7] = [
-    Native::new("table.concat", concat),
-    Native::new("table.insert", insert).quick_statement(quick_insert),
+static FUNCTIONS: [Native; 6] = [
+    Native::new("table.concat", concat).costs(cost::concat),
+    Native::new("table.insert", insert).costs(cost::insert).quick_statement(quick_insert),
     Native::new("table.move", r#move),
-    Native::new("table.pack", pack),
-    Native::new("table.remove", remove).quick(quick_remove),
-    Native::new("table.sort", sort::sort),
-    Native::new("table.unpack", unpack),
+    Native::new("table.pack", pack).pure().gives_new_object(),
+    Native::new("table.remove", remove).costs(cost::remove).quick(quick_remove),
+    Native::new("table.unpack", unpack).costs(cost::unpack),
 ];
+
+static SORT: Native = Native::new("table.sort", sort::sort).costs(cost::sort);
 
 /// What a value that is not a table needs, to be changed as a list.
 const EDITING: &[Event] = &[Event::Index, Event::NewIndex, Event::Length];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
-    lua.new_library(&FUNCTIONS, 0)
+    let library = lua.new_library(&FUNCTIONS, 1)?;
+    lua.add_natives(library, std::slice::from_ref(&SORT))?;
+    Ok(library)
 }
 
 fn insert(lua: &Lua) -> Result<usize> {
@@ -47,29 +49,21 @@ fn insert(lua: &Lua) -> Result<usize> {
     Ok(0)
 }
 
-fn quick_insert(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_insert(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let [table, item] = arguments else { return None };
     let table = table
-        .get()
         .as_table()
-        .filter(|&table| lacks(lua, table, Event::Length) && lacks(lua, table, Event::NewIndex))?;
-    let (end, item) = (table.nearby_border()? + 1, item.get());
-    match table.array_slot(end) {
-        Some(slot) => {
-            slot.set(item);
-            lua.heap().barrier(table, item);
-        }
-        None => grow_short_list(lua, table, end, item)?,
-    }
+        .filter(|&table| lua.lacks(table, Event::Length) && lua.lacks(table, Event::NewIndex))?;
+    let (end, item) = (table.nearby_border()? + 1, *item);
+    table.set_item(lua.heap(), end, item).or_else(|| grow_short_list(lua, table, end, item))?;
     Some(Value::NIL)
 }
 
 /// Growing takes time in proportion to the table, so only a small one may do it without a frame.
 #[inline(never)]
-fn grow_short_list(lua: &Lua, table: Gc<Table>, end: i64, item: Value) -> Option<()> {
+fn grow_short_list(lua: &Frameless, table: Gc<Table>, end: i64, item: Value) -> Option<()> {
     const SHORT: usize = 64;
-    (table.array().len() + table.nodes().len() < SHORT)
-        .then(|| table.set_integer(lua.heap(), end, item).ok())?
+    (table.capacity() < SHORT).then(|| table.set_integer(lua.heap(), end, item).ok())?
 }
 
 fn remove(lua: &Lua) -> Result<usize> {
@@ -89,21 +83,18 @@ fn remove(lua: &Lua) -> Result<usize> {
     Ok(1)
 }
 
-fn quick_remove(lua: &Lua, arguments: &[Slot]) -> Option<Value> {
+fn quick_remove(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let (table, position) = match arguments {
         [table] => (table, None),
-        [table, position] => (table, Some(position.get().as_integer()?)),
+        [table, position] => (table, Some(position.as_integer()?)),
         _ => return None,
     };
-    let table = table.get().as_table().filter(|&table| lacks(lua, table, Event::Length))?;
+    let table = table.as_table().filter(|&table| lua.lacks(table, Event::Length))?;
     let length = table
         .nearby_border()
         .filter(|&length| position.is_none_or(|position| position == length))?;
     // The last item is not nil, so no other metamethod has a say.
-    let slot = table.array_slot(length)?;
-    let item = slot.get();
-    slot.clear();
-    Some(item)
+    table.take_item(length)
 }
 
 fn r#move(lua: &Lua) -> Result<usize> {
@@ -126,8 +117,8 @@ fn concat(lua: &Lua) -> Result<usize> {
     let length = list.length()?;
     let (separator, first, last) =
         (lua.bytes_or(2, b"")?, lua.integer_or(3, 1)?, lua.integer_or(4, length)?);
-    if let Some(slots) = list.slots(first, last)
-        && let Some(string) = join(lua, slots, separator)?
+    if let Some(table) = list.readable_table()
+        && let Some(string) = lua.join_items(table, first, last, separator)?
     {
         return lua.give(string);
     }
@@ -147,16 +138,8 @@ fn concat(lua: &Lua) -> Result<usize> {
     lua.give(buffer.finish(lua)?)
 }
 
-/// Joins items that are all strings, straight into the result.
-fn join(lua: &Lua, slots: &[Slot], separator: &[u8]) -> Result<Option<Str>> {
-    let string = lua.heap().join_slots(slots, separator)?;
-    lua.charge(slots.len() + string.map_or(0, |string| string.len()));
-    Ok(string)
-}
-
 fn pack(lua: &Lua) -> Result<usize> {
-    let table = lua.new_table(lua.count(), 1)?;
-    table.copy_into_array(lua.heap(), 0, lua.slots());
+    let table = lua.list_of_args(1)?;
     lua.set_raw_field(table, "n", lua.count() as i64)?;
     lua.give(table)
 }
@@ -173,9 +156,8 @@ fn unpack(lua: &Lua) -> Result<usize> {
         return Err(lua.error("too many results to unpack"));
     }
     lua.charge(count);
-    match list.slots(first, last) {
-        Some(slots) => slots.iter().for_each(|slot| lua.push(slot.get())),
-        None => (first..=last).try_for_each(|index| list.get(index).map(|item| lua.push(item)))?,
+    if list.readable_table().and_then(|table| lua.push_items(table, first, last)).is_none() {
+        (first..=last).try_for_each(|index| list.get(index).map(|item| lua.push(item)))?;
     }
     Ok(count)
 }

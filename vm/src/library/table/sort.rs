@@ -6,10 +6,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use super::EDITING;
 use super::list::List;
-use super::{EDITING, sort_keys};
-use crate::object::Value;
-use crate::state::{Lua, Result};
+use crate::core::{Lua, Result, Value};
 
 /// A shorter range always takes its middle item as a candidate for the pivot.
 const SHORT_RANGE: i64 = 100;
@@ -32,7 +31,7 @@ pub fn sort(lua: &Lua) -> Result<usize> {
     lua.charge(length as usize * 32);
     if order.is_none()
         && let Some(table) = list.value.as_table()
-        && sort_keys::sort(lua.heap(), table, length as usize)
+        && table.sort_uniform(lua.heap(), length as usize)
     {
         return Ok(0);
     }
@@ -67,16 +66,8 @@ impl Sorter<'_> {
     #[inline(always)]
     fn swap(&self, first: i64, second: i64) -> Result<()> {
         if let Some(table) = self.list.value.as_table()
-            && let (Some(left), Some(right)) = (table.array_slot(first), table.array_slot(second))
-            && !left.is_nil()
-            && !right.is_nil()
+            && table.swap_items(self.lua.heap(), first, second).is_some()
         {
-            let (left_item, right_item) = (left.get(), right.get());
-            left.set(right_item);
-            right.set(left_item);
-            // The collector may be halfway through a large table.
-            self.lua.heap().barrier(table, left_item);
-            self.lua.heap().barrier(table, right_item);
             return Ok(());
         }
         self.swap_slowly(first, second)

@@ -16,8 +16,8 @@ use std::sync::Arc;
 pub use modules::{is_loading, require_then};
 pub use pack::pack;
 
-use crate::bytecode::Prototype;
-use crate::object::{Gc, Table, Tag, Value};
+use crate::core::{Gc, Table, Tag, Value};
+use crate::front::bytecode::Prototype;
 
 /// The first byte of an item. Any lower byte is the [`Tag`] of a value that owns no memory, and its
 /// payload follows. Each word below is 8 bytes.
@@ -89,17 +89,19 @@ struct Shape {
 impl Shape {
     #[inline]
     fn of(table: Gc<Table>) -> Self {
-        let last = table.array().iter().rposition(|slot| !slot.is_nil());
+        // SAFETY: nothing changes the table meanwhile.
+        let (array, nodes) = unsafe { table.parts() };
+        let last = array.iter().rposition(|slot| !slot.is_nil());
         let (mut entries, mut is_portable) = (0, true);
-        for node in table.nodes() {
+        for node in nodes {
             let (key, is_live) = (node.key(), !node.slot().is_nil());
             entries += usize::from(is_live);
             // The place of a key that is hashed by its address is another in the next heap.
             let is_placed_alike = key.tag() < Tag::Native || key.as_string().is_some();
             is_portable &= if is_live { is_placed_alike } else { key.is_nil() };
         }
-        let is_image = is_portable && entries > table.nodes().len() / 2;
-        let hash = if is_image { table.nodes().len() } else { entries };
+        let is_image = is_portable && entries > nodes.len() / 2;
+        let hash = if is_image { nodes.len() } else { entries };
         Self { array: last.map_or(0, |last| last as u32 + 1), hash: hash as u32, is_image }
     }
 }

@@ -6,9 +6,8 @@
 use foldhash::HashMap;
 
 use super::{Import, Parcel};
+use crate::core::{Continuation, Gc, Lua, Native, Result, Status, Str, Table, Value, Wanted};
 use crate::library::package::{REQUIRE, loading};
-use crate::object::{Gc, Native, NativeFn, Str, Table, Value};
-use crate::state::{Lua, Result, Status, Wanted};
 
 /// After this many searches of `package.loaded`, an index of it is worth making.
 const FEW_SEARCHES: usize = 4;
@@ -18,11 +17,10 @@ const SEPARATOR: u8 = 0;
 
 static IMPORT: Native = Native::new("process.import", |lua| {
     lua.push(Value::NIL);
-    lua.frame().context.set(0);
-    require_next_name(lua)
+    require_name(lua, 0)
 });
 
-// What the frame of `IMPORT` holds. Its context is the number of names tried.
+// What the frame of `IMPORT` holds.
 const NAMES: usize = 1;
 const FIRST_ERROR: usize = 2;
 
@@ -35,14 +33,16 @@ pub struct Modules {
 }
 
 fn named(table: Gc<Table>) -> impl Iterator<Item = (Str, Value)> {
-    let live = table.borrow().nodes().iter().filter(|node| !node.slot().is_nil());
+    // SAFETY: packing changes no table, and does not collect.
+    let live = unsafe { table.parts() }.1.iter().filter(|node| !node.slot().is_nil());
     live.filter_map(|node| Some((node.key().as_string()?, node.value())))
 }
 
 /// The string key under which `table` holds `object`.
 #[inline]
 fn key_of(table: Gc<Table>, object: Value) -> Option<Str> {
-    table.nodes().iter().find_map(|node| {
+    // SAFETY: nothing changes the table meanwhile.
+    unsafe { table.parts() }.1.iter().find_map(|node| {
         let value = node.value();
         let is_object = value.bits() == object.bits() && value.tag() == object.tag();
         if is_object { node.key().as_string() } else { None }
@@ -145,7 +145,7 @@ pub fn require_then(
     lua: &Lua,
     module: Str,
     handler: Option<usize>,
-    then: NativeFn,
+    then: impl Continuation,
 ) -> Result<usize> {
     lua.declare(&IMPORT);
     lua.push(&IMPORT);
@@ -153,18 +153,17 @@ pub fn require_then(
     lua.pcall_then(1, Wanted::NONE, handler, then)
 }
 
-fn require_next_name(lua: &Lua) -> Result<usize> {
+fn require_name(lua: &Lua, index: usize) -> Result<usize> {
     let names = lua.check_bytes(NAMES)?;
-    if let Some(name) = split(names).nth(lua.frame().context.get()) {
-        lua.frame().context.update(|tried| tried + 1);
+    if let Some(name) = split(names).nth(index) {
         lua.push(&REQUIRE[0]);
         lua.push(lua.string(name)?);
-        return lua.pcall_then(1, Wanted::NONE, None, |lua| {
+        return lua.pcall_then(1, Wanted::NONE, None, move |lua| {
             if lua.call_status() != Status::Ok && lua.arg(FIRST_ERROR).is_nil() {
                 lua.set_arg(FIRST_ERROR, lua.peek());
             }
             lua.set_count(FIRST_ERROR);
-            require_next_name(lua)
+            require_name(lua, index + 1)
         });
     }
     let loaded = lua.loaded()?;

@@ -2,16 +2,18 @@
 
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::modules::{self, Modules};
 use super::{Extras, Import, Parcel, Shape, item, path};
-use crate::object::{Closure, Gc, LuaString, Slot, Str, Table, Tag, Upvalue, Value, View};
+use crate::core::{
+    Closure, Gc, Lua, LuaString, Result, Slot, Str, Table, Tag, Unwind, Upvalue, Value, View,
+};
+use crate::front::short_bytes;
 use crate::process::settings::settings;
-use crate::short_bytes;
-use crate::state::{Lua, Result, Unwind};
 
 /// Up to this many objects, searching their list is quicker than hashing.
 const FEW_OBJECTS: usize = 8;
@@ -105,16 +107,18 @@ struct Packer<'a> {
 /// Copies `values` out of the heap. In an error, `name` gives the start of the path to the value at
 /// an index.
 #[inline]
-pub fn pack(lua: &Lua, values: &[Slot], name: fn(usize) -> String) -> Result<Parcel> {
-    match values {
-        [] => Ok(Parcel::Empty),
-        [only] if only.get().tag() < Tag::Native => Ok(Parcel::Scalar(only.get())),
-        _ => pack_objects(lua, values, name),
+pub fn pack(lua: &Lua, positions: Range<usize>, name: fn(usize) -> String) -> Result<Parcel> {
+    let first = lua.arg(positions.start);
+    match positions.len() {
+        0 => Ok(Parcel::Empty),
+        1 if first.tag() < Tag::Native => Ok(Parcel::Scalar(first)),
+        1 => pack_objects(lua, &[first], name),
+        _ => pack_objects(lua, &lua.args(positions).collect::<Vec<_>>(), name),
     }
 }
 
 #[inline(never)]
-fn pack_objects(lua: &Lua, values: &[Slot], name: fn(usize) -> String) -> Result<Parcel> {
+fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Result<Parcel> {
     SCRATCH.with_borrow_mut(|scratch| {
         scratch.parcels += 1;
         let mut packer = Packer {
@@ -149,8 +153,9 @@ impl Scratch {
 }
 
 impl Packer<'_> {
-    fn walk(&mut self, values: &[Slot]) -> Packed {
-        self.slots(values)?;
+    fn walk(&mut self, values: &[Value]) -> Packed {
+        self.reserve(values.len() * ITEM_BYTES)?;
+        values.iter().try_for_each(|&value| self.value(value))?;
         let mut index = 0;
         while let Some(&Met { object, .. }) = self.scratch.met.get(index) {
             self.parent = Some(index as u32);
@@ -174,7 +179,7 @@ impl Packer<'_> {
     }
 
     #[cold]
-    fn explain(&self, refusal: Refusal, values: &[Slot], name: fn(usize) -> String) -> Unwind {
+    fn explain(&self, refusal: Refusal, values: &[Value], name: fn(usize) -> String) -> Unwind {
         match refusal {
             Refusal::Raised(unwind) => unwind,
             Refusal::TooLarge => self.lua.error(format!(
@@ -299,7 +304,7 @@ impl Packer<'_> {
     #[inline(never)]
     fn object(&mut self, value: Value) -> Packed {
         if let View::Native(native) = value.view()
-            && native.foreign.is_none()
+            && !native.is_c_function()
         {
             self.item(Tag::Native as u8, value.bits());
             return Ok(());
@@ -357,10 +362,12 @@ impl Packer<'_> {
     }
 
     fn table_contents(&mut self, table: Gc<Table>, shape: Shape) -> Packed {
-        self.array(&table.array()[..shape.array as usize])?;
+        // SAFETY: packing changes no table, and does not collect.
+        let (array, nodes) = unsafe { table.parts() };
+        self.array(&array[..shape.array as usize])?;
         self.reserve(2 * shape.hash as usize * ITEM_BYTES)?;
         let is_alone = self.scratch.met.len() == 1;
-        for node in table.nodes() {
+        for node in nodes {
             if shape.is_image {
                 let items = &mut self.scratch.items;
                 if is_alone && append_plain_node(items, node.chain(), [node.key(), node.value()]) {
@@ -377,7 +384,7 @@ impl Packer<'_> {
     }
 
     fn closure_contents(&mut self, closure: Gc<Closure>) -> Packed {
-        for upvalue in closure.upvalues().iter().map(std::cell::Cell::get) {
+        for upvalue in closure.each_upvalue() {
             if !self.is_repeated(upvalue.as_ptr() as u64)? {
                 self.meet(Object::Upvalue(upvalue), item::UPVALUE, 0)?;
             }

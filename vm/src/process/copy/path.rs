@@ -2,8 +2,7 @@
 //! the keys between them are searched for here.
 
 use super::pack::{Met, Object};
-use crate::object::{Slot, Value, View};
-use crate::state::Lua;
+use crate::core::{Lua, Value, View};
 
 /// How many steps a long path shows at each end.
 const STEPS_SHOWN: usize = 12;
@@ -25,7 +24,7 @@ pub fn to(
     value: Value,
     mut parent: Option<u32>,
     met: &[Met],
-    roots: &[Slot],
+    roots: &[Value],
     name: fn(usize) -> String,
 ) -> String {
     let (mut steps, mut address) = (Vec::new(), value.bits());
@@ -35,7 +34,7 @@ pub fn to(
         (parent, address) = (holder.parent, holder.object.address());
     }
     steps.reverse();
-    let mut path = name(roots.iter().position(|root| is_at(root.get(), address)).unwrap_or(0));
+    let mut path = name(roots.iter().position(|root| is_at(*root, address)).unwrap_or(0));
     let hidden = STEPS_SHOWN..steps.len().saturating_sub(STEPS_SHOWN);
     for (index, &(holder, address)) in steps.iter().enumerate() {
         if !hidden.contains(&index) {
@@ -64,9 +63,9 @@ fn step(holder: Object, address: u64) -> String {
             }
         }
         Object::Closure(closure) => {
-            let mut upvalues = closure.upvalues().iter();
+            let mut upvalues = closure.each_upvalue();
             let index =
-                upvalues.position(|upvalue| upvalue.get().as_ptr() as u64 == address).unwrap_or(0);
+                upvalues.position(|upvalue| upvalue.as_ptr() as u64 == address).unwrap_or(0);
             match &closure.code.prototype.upvalues[index].name {
                 Some(name) => format!("<upvalue '{}'>", name.escape_ascii()),
                 None => format!("<upvalue {}>", index + 1),

@@ -6,9 +6,7 @@
 use std::cell::RefCell;
 
 use super::{Extras, Parcel, Shape, item, modules};
-use crate::interpreter::Code;
-use crate::object::{Closure, Gc, Slot, Table, Tag, Upvalue, Value};
-use crate::state::{Lua, Result};
+use crate::core::{Closure, Code, Gc, Lua, Result, Slot, Table, Tag, Upvalue, Value};
 
 /// Working memory beyond this many entries is freed after use.
 const KEPT_CAPACITY: usize = 1 << 14;
@@ -93,7 +91,7 @@ impl<'a> Unpacker<'a> {
             match hollow {
                 Hollow::Table(table, shape) => self.fill_table(table, shape)?,
                 Hollow::Closure(closure) => self.fill_closure(closure)?,
-                Hollow::Upvalue(upvalue) => upvalue.slot().set(self.value()?),
+                Hollow::Upvalue(upvalue) => upvalue.set(self.lua.heap(), self.value()?),
             }
             index += 1;
         }
@@ -190,8 +188,8 @@ impl<'a> Unpacker<'a> {
     }
 
     fn fill_closure(&mut self, closure: Gc<Closure>) -> Result<()> {
-        for place in closure.upvalues() {
-            place.set(match self.item() {
+        for index in 0..closure.each_upvalue().len() {
+            let upvalue = match self.item() {
                 (item::UPVALUE, _) => {
                     let upvalue = Upvalue::holding(self.lua.heap(), Value::NIL)?;
                     self.number(Numbered::Upvalue(upvalue))?;
@@ -202,28 +200,33 @@ impl<'a> Unpacker<'a> {
                     Numbered::Upvalue(upvalue) => upvalue,
                     Numbered::Value(_) => unreachable!("a closure refers only to upvalues"),
                 },
-            });
+            };
+            closure.join(self.lua.heap(), index, upvalue);
         }
         Ok(())
     }
 
     fn fill_array(&mut self, slots: &[Slot]) -> Result<()> {
+        // SAFETY: the slots are in a table that this unpacking has made.
+        let fill = |slot: &Slot, value: Value| unsafe { slot.initialize(value) };
         if slots.is_empty() || self.items[0] != item::UNIFORM {
-            return slots.iter().try_for_each(|slot| self.value().map(|value| slot.set(value)));
+            return slots.iter().try_for_each(|slot| self.value().map(|value| fill(slot, value)));
         }
         let (_, tag) = self.item();
         let (payloads, _) = self.text(slots.len() * size_of::<u64>()).as_chunks();
         for (slot, &payload) in slots.iter().zip(payloads) {
-            slot.set(scalar(tag as u8, u64::from_ne_bytes(payload)));
+            fill(slot, scalar(tag as u8, u64::from_ne_bytes(payload)));
         }
         Ok(())
     }
 
     fn fill_table(&mut self, table: Gc<Table>, shape: Shape) -> Result<()> {
-        self.fill_array(&table.array()[..shape.array as usize])?;
+        // SAFETY: the table gains keys only after the last use of these, and nothing here collects.
+        let (array, nodes) = unsafe { table.parts() };
+        self.fill_array(&array[..shape.array as usize])?;
         if shape.is_image {
-            assert_eq!(table.nodes().len(), shape.hash as usize);
-            for node in table.nodes() {
+            assert_eq!(nodes.len(), shape.hash as usize);
+            for node in nodes {
                 let (&chain, rest) = self.items.split_first_chunk().expect("a whole node");
                 self.items = rest;
                 let (key, value) = (self.value()?, self.value()?);

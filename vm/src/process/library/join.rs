@@ -1,33 +1,32 @@
-//! `process.join`. Its frame's context is the pid that it waits for.
+//! `process.join`.
 
-use super::{check_known_process, deadline, give_timeout, optional_deadline, set_deadline};
+use super::{check_known_process, give_timeout, optional_deadline};
+use crate::core::{Lua, Result, Status};
 use crate::process::member::Member;
 use crate::process::outcome::{self, Fate};
+use crate::process::scheduler::Time;
 use crate::process::task::{Pid, Reason, Wait};
 use crate::process::{copy, scheduler};
-use crate::state::{Lua, Result, Status};
 
 pub fn join(lua: &Lua) -> Result<usize> {
     let id = check_known_process(lua)?;
     lua.check(id != lua.global().process_id, 1, "a process cannot wait for its own end")?;
-    set_deadline(lua, optional_deadline(lua, 2)?);
-    lua.frame().context.set(id as usize);
-    attempt(lua)
+    attempt(lua, id, optional_deadline(lua, 2)?)
 }
 
-fn attempt(lua: &Lua) -> Result<usize> {
-    let (member, id) = (Member::alive(lua)?, lua.frame().context.get() as Pid);
+fn attempt(lua: &Lua, id: Pid, deadline: Time) -> Result<usize> {
+    let (member, again) = (Member::alive(lua)?, move |lua: &Lua| attempt(lua, id, deadline));
     member.joining.set(None);
     lua.set_count(0);
     let outcome = match member.task.begin_join(id) {
-        Ok(()) if scheduler::now() >= deadline(lua) => {
+        Ok(()) if scheduler::now() >= deadline => {
             member.task.cancel_join(id);
             return give_timeout(lua);
         }
         Ok(()) => {
             member.joining.set(Some(id));
-            let wait = Wait { reason: Reason::Join, deadline: deadline(lua) };
-            return scheduler::wait(lua, wait, attempt);
+            let wait = Wait { reason: Reason::Join, deadline };
+            return scheduler::wait(lua, wait, again);
         }
         Err(Some(outcome)) => outcome,
         Err(None) => {
@@ -38,8 +37,8 @@ fn attempt(lua: &Lua) -> Result<usize> {
         }
     };
     if let Some(module) = outcome.values.missing_module(lua)? {
-        return copy::require_then(lua, module, None, |lua| match lua.call_status() {
-            Status::Ok => attempt(lua),
+        return copy::require_then(lua, module, None, move |lua| match lua.call_status() {
+            Status::Ok => again(lua),
             _ => Err(lua.rethrow(lua.peek())),
         });
     }

@@ -12,10 +12,9 @@ use super::scheduler::{self, NEVER, Time};
 use super::settings::{self, settings};
 use super::task::{Delivery, Pid, Reason, Task, Wait};
 use super::{MAIN_PROCESS, alert, copy, directory, report, spawned};
-use crate::library::package::PRELOAD;
+use crate::core::{Lua, Native, Result, Unwind, Value};
+
 use crate::library::stdio::File;
-use crate::object::{Native, Value};
-use crate::state::{Lua, Result, Unwind};
 
 static LOADER: Native = Native::new("process.open", open);
 
@@ -27,7 +26,7 @@ static FUNCTIONS: [Native; 14] = [
     Native::new("process.monitor", |lua| tie(lua, Task::monitor)),
     Native::new("process.receive", receive::receive),
     Native::new("process.register", register),
-    Native::new("process.self", |lua| lua.give(lua.global().process_id as i64)),
+    Native::new("process.self", |lua| lua.give(lua.global().process_id as i64)).pure(),
     Native::new("process.send", send),
     Native::new("process.sleep", sleep),
     Native::new("process.spawn", |lua| lua.give(spawned::spawn(lua, false)? as i64)),
@@ -38,16 +37,16 @@ static FUNCTIONS: [Native; 14] = [
     }),
 ];
 
-/// Leaves the module in `package.preload`, for `require` to find.
-pub fn offer(lua: &Lua) -> Result<()> {
-    lua.declare(&LOADER);
-    lua.set_raw_field(lua.subtable(lua.global().registry(), PRELOAD)?, "process", &LOADER)
+/// Opens the standard libraries, and leaves this module in `package.preload` for `require` to find.
+pub fn open_libraries(lua: &Lua) -> Result<()> {
+    lua.preload("process", &LOADER)?;
+    crate::library::open_all(lua)
 }
 
 fn open(lua: &Lua) -> Result<usize> {
     let global = lua.global();
     settings::load().map_err(|problem| lua.error(problem))?;
-    if global.member.get().is_none() {
+    if global.scheduler().is_none() {
         if global.process_id != MAIN_PROCESS {
             return Err(lua.error("a state that C code has made cannot use processes"));
         }
@@ -93,17 +92,6 @@ fn optional_deadline(lua: &Lua, position: usize) -> Result<Time> {
     Ok(lua.optional(position, check_deadline)?.unwrap_or(NEVER))
 }
 
-/// The deadline of the current native, which keeps it across its waits.
-#[inline]
-fn deadline(lua: &Lua) -> Time {
-    lua.frame().foreign.get() as Time
-}
-
-#[inline]
-fn set_deadline(lua: &Lua, deadline: Time) {
-    lua.frame().foreign.set(deadline as usize);
-}
-
 fn give_timeout(lua: &Lua) -> Result<usize> {
     lua.push(Value::NIL);
     lua.push(lua.string("timeout")?);
@@ -127,7 +115,7 @@ fn send(lua: &Lua) -> Result<usize> {
 fn send_as(lua: &Lua, member: &Member, is_alert: bool) -> Result<usize> {
     let id = lua.arg(1).as_integer().map_or_else(|| check_process(lua), |id| Ok(id as Pid))?;
     lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
-    let content = Content::Value(copy::pack(lua, &lua.slots()[1..2], |_| "message".into())?);
+    let content = Content::Value(copy::pack(lua, 2..3, |_| "message".into())?);
     let Some(receiver) = member.peer(id) else { return lua.give(false) };
     match receiver.send(member.task.id, content, is_alert) {
         Delivery::Queued => {}
@@ -149,21 +137,19 @@ fn mailbox_full(lua: &Lua, task: &Task) -> Unwind {
 }
 
 fn sleep(lua: &Lua) -> Result<usize> {
-    fn until_deadline(lua: &Lua) -> Result<usize> {
-        if scheduler::now() >= deadline(lua) {
+    fn until(lua: &Lua, deadline: Time) -> Result<usize> {
+        if scheduler::now() >= deadline {
             return Ok(0);
         }
-        scheduler::wait(
-            lua,
-            Wait { reason: Reason::Sleep, deadline: deadline(lua) },
-            until_deadline,
-        )
+        scheduler::wait(lua, Wait { reason: Reason::Sleep, deadline }, move |lua| {
+            until(lua, deadline)
+        })
     }
-    set_deadline(lua, check_deadline(lua, 1)?);
+    let deadline = check_deadline(lua, 1)?;
     if lua.check_float(1)? == 0.0 {
         return scheduler::wait(lua, Wait::default(), |_| Ok(0));
     }
-    until_deadline(lua)
+    until(lua, deadline)
 }
 
 fn register(lua: &Lua) -> Result<usize> {
@@ -179,7 +165,7 @@ fn kill(lua: &Lua) -> Result<usize> {
     let outcome = match lua.arg(2) {
         reason if reason.is_nil() => Outcome::new(Fate::Killed, Default::default(), b"killed"),
         reason => {
-            let parcel = copy::pack(lua, &lua.slots()[1..2], |_| "reason".into())?;
+            let parcel = copy::pack(lua, 2..3, |_| "reason".into())?;
             Outcome::new(Fate::Killed, parcel, &report::text_of(lua, reason)?)
         }
     };

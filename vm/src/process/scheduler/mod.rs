@@ -30,9 +30,8 @@ pub use worker::{adopt, enqueue, run_next};
 
 use super::member::Member;
 use super::task::Wait;
-use crate::object::NativeFn;
-use crate::state::{Lua, Result, Unwind};
-use crate::trace;
+use crate::core::{Continuation, Lua, Result, Unwind};
+use crate::process::probes;
 
 /// The calls and loop turns that a process may take between waking another and waiting itself.
 const HANDOFF_BUDGET: i32 = 256;
@@ -40,7 +39,7 @@ const HANDOFF_BUDGET: i32 = 256;
 /// Gives up the worker until `wait` may be over. The native must return what this returns; `then`
 /// takes its place, and must look whether the wait is over.
 #[inline(always)]
-pub fn wait(lua: &Lua, wait: Wait, then: NativeFn) -> Result<usize> {
+pub fn wait(lua: &Lua, wait: Wait, then: impl Continuation) -> Result<usize> {
     if !pool::is_started() {
         start().map_err(|problem| lua.error(problem))?;
     }
@@ -69,7 +68,7 @@ fn wait_pinned(lua: &Lua, member: &Member, wait: Wait) -> Result<()> {
             member.pinned_to.take();
         } else {
             worker.wait_for_seat(&sleeper);
-            trace::scheduled(lua.global());
+            probes::scheduled(lua.global());
         }
     });
     Member::alive(lua).map(drop)
@@ -88,18 +87,10 @@ pub fn poll(lua: &Lua) -> Result<()> {
     }
 }
 
-/// A poll in a native, which must return what this returns; `then` takes its place.
-#[cold]
-pub fn poll_then(lua: &Lua, then: NativeFn) -> Result<usize> {
-    lua.continue_with(then);
-    lua.poll()?;
-    Err(Unwind::Transfer)
-}
-
 /// Must follow a send that wakes its receiver, which must not wait long for a sender that runs on.
 #[inline(always)]
 pub fn look_again_soon(lua: &Lua) {
-    lua.budget.set(lua.budget.get().min(HANDOFF_BUDGET));
+    lua.poll_within(HANDOFF_BUDGET);
 }
 
 /// A member is about to make a call that may block.
@@ -110,6 +101,6 @@ pub fn before_blocking() {
 /// A member has made such a call, during which it may have been killed or lost its seat.
 pub fn after_blocking(lua: &Lua, member: &Member) {
     if member.task.is_doomed() || !Worker::with(Worker::keep_seat) {
-        lua.budget.set(0);
+        lua.poll_within(0);
     }
 }

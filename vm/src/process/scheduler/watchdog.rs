@@ -10,8 +10,8 @@ use super::pool;
 use super::seat::Seat;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
+use crate::core::INTERRUPT;
 use crate::process::{MAIN_PROCESS, directory, report};
-use crate::state::INTERRUPT;
 
 /// The time between looks; and after one that found a stall, as more are then likely.
 const INTERVAL: Time = 2 * MILLISECOND;

@@ -8,11 +8,11 @@ use super::pool::{self, Sleeper};
 use super::seat::Seat;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
+use crate::core::{Global, Unwind};
 use crate::process::alert;
 use crate::process::member::Member;
+use crate::process::probes::{self, WorkerTrace};
 use crate::process::task::{Reason, Task, Wait};
-use crate::state::{Global, Unwind};
-use crate::trace::{self, WorkerTrace};
 
 /// How long a process may keep others waiting. Processes that run next to one another share one.
 const SLICE: Time = MILLISECOND;
@@ -142,7 +142,7 @@ impl Worker {
                 let Some(task) = task else { break };
                 self.start(task, seat);
             }
-            let Some(seat) = trace::idling(|| pool::rest(self.seat.take(), may_end)) else {
+            let Some(seat) = probes::idling(|| pool::rest(self.seat.take(), may_end)) else {
                 return;
             };
             self.sit(seat);
@@ -168,7 +168,7 @@ impl Worker {
     #[inline(never)]
     fn poll_between_turns(&self, seat: &Seat) {
         if seat.pulse().is_multiple_of(TURNS_PER_LOOK) {
-            trace::look_for_tracers();
+            probes::look_for_tracers();
         }
         self.look_around(seat, SLICE);
     }
@@ -263,7 +263,7 @@ impl Worker {
     }
 
     fn requeue(&self, task: Arc<Task>, global: &Global) {
-        trace::unscheduled(global, Reason::Preempted);
+        probes::unscheduled(global, Reason::Preempted);
         timers::fire_due();
         self.share_next();
         match self.seat.get().filter(|seat| self.holds(seat) && seat.len() == 0) {
@@ -276,7 +276,7 @@ impl Worker {
     /// Leaves the seat until a worker passes one to `sleeper`.
     pub fn wait_for_seat(&self, sleeper: &Sleeper) {
         self.seat.take().into_iter().for_each(|seat| pool::leave(seat, self.id()));
-        self.sit(trace::idling(|| sleeper.wait()));
+        self.sit(probes::idling(|| sleeper.wait()));
     }
 
     /// Lets any worker have the task that was to run next.
@@ -337,7 +337,7 @@ impl Worker {
 /// Tells tracers of a turn, and returns whether the task has been killed.
 #[cold]
 fn start_during_alert(task: &Task, global: &Global) -> bool {
-    trace::scheduled(global);
+    probes::scheduled(global);
     task.is_doomed()
 }
 

@@ -1,0 +1,222 @@
+//! Blocks: memory that an object owns and frees itself, such as a table's parts or a stack.
+//!
+//! Small blocks come from pages that each hold one size, and an empty page goes back to the pool.
+//! Large blocks, and all those of a heap too small to fill pages, come from the global allocator.
+//! An address tells which: blocks in pages lie 8 past a multiple of 16.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ptr::null_mut;
+
+use super::pool::{self, PAGE_SIZE};
+use super::{GRANULE, Heap, OutOfMemory, room};
+
+const MAX_PAGED: usize = 800;
+const FIRST_BLOCK: usize = size_of::<BlockPage>();
+
+#[repr(C)]
+struct BlockPage {
+    /// Free blocks, linked through their first word.
+    free: Cell<*mut u8>,
+    used: Cell<usize>,
+    /// The neighbours among the pages of this size that have free blocks.
+    next: Cell<*const BlockPage>,
+    previous: Cell<*const BlockPage>,
+    is_listed: Cell<bool>,
+}
+
+const _: () = assert!(FIRST_BLOCK % GRANULE == GRANULE / 2);
+
+/// For each size, the first of the pages that have free blocks.
+pub struct Blocks([Cell<*const BlockPage>; MAX_PAGED / GRANULE + 1]);
+
+fn layout(size: usize) -> Result<Layout, OutOfMemory> {
+    Layout::from_size_align(size, GRANULE).map_err(|_| OutOfMemory)
+}
+
+/// Memory from the global allocator. `size` is not 0.
+pub fn allocate_global(size: usize) -> Result<*mut u8, OutOfMemory> {
+    room::claim(size)?;
+    // SAFETY: the size is not 0.
+    let memory = unsafe { alloc::alloc(layout(size)?) };
+    if memory.is_null() { Err(OutOfMemory) } else { Ok(memory) }
+}
+
+/// # Safety
+/// `memory` came from [`allocate_global`] with this size.
+pub unsafe fn free_global(memory: *mut u8, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { alloc::dealloc(memory, Layout::from_size_align_unchecked(size, GRANULE)) }
+}
+
+fn is_paged(block: *mut u8) -> bool {
+    !(block as usize).is_multiple_of(GRANULE)
+}
+
+impl Blocks {
+    pub fn new() -> Self {
+        Self([const { Cell::new(std::ptr::null()) }; _])
+    }
+
+    fn list(&self, class: usize, page: &BlockPage) {
+        let first = self.0[class].replace(page);
+        page.next.set(first);
+        page.previous.set(std::ptr::null());
+        page.is_listed.set(true);
+        // SAFETY: listed pages are alive.
+        if let Some(first) = unsafe { first.as_ref() } {
+            first.previous.set(page);
+        }
+    }
+
+    fn unlist(&self, class: usize, page: &BlockPage) {
+        // SAFETY: listed pages are alive.
+        let (previous, next) = unsafe { (page.previous.get().as_ref(), page.next.get().as_ref()) };
+        previous.map_or(&self.0[class], |previous| &previous.next).set(page.next.get());
+        if let Some(next) = next {
+            next.previous.set(page.previous.get());
+        }
+        page.is_listed.set(false);
+    }
+
+    #[inline(always)]
+    fn take(&self, class: usize) -> Option<*mut u8> {
+        // SAFETY: listed pages are alive, and have a free block.
+        unsafe {
+            let page = self.0.get(class)?.get().as_ref()?;
+            let block = page.free.get();
+            page.free.set(block.cast::<*mut u8>().read());
+            page.used.set(page.used.get() + 1);
+            if page.free.get().is_null() {
+                self.unlist(class, page);
+            }
+            Some(block)
+        }
+    }
+
+    fn add_page(&self, class: usize) -> Result<(), OutOfMemory> {
+        let (memory, size) = (pool::take_page()?, class * GRANULE);
+        let mut free = null_mut();
+        // SAFETY: all of this lies within the new page.
+        unsafe {
+            for index in (0..(PAGE_SIZE - FIRST_BLOCK) / size).rev() {
+                let block = memory.add(FIRST_BLOCK + index * size);
+                block.cast::<*mut u8>().write(free);
+                free = block;
+            }
+            memory.write_bytes(0, FIRST_BLOCK);
+            let page = &*memory.cast::<BlockPage>();
+            page.free.set(free);
+            self.list(class, page);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `block` is a block of this class, in a page, and no longer used.
+    #[inline(always)]
+    unsafe fn put(&self, class: usize, block: *mut u8) {
+        // SAFETY: a page starts with its header, at a multiple of its size.
+        unsafe {
+            let memory = block.map_addr(|address| address & !(PAGE_SIZE - 1));
+            let page = &*memory.cast::<BlockPage>();
+            block.cast::<*mut u8>().write(page.free.replace(block));
+            page.used.set(page.used.get() - 1);
+            if !page.is_listed.get() {
+                self.list(class, page);
+            } else if page.used.get() == 0
+                && !(page.next.get().is_null() && page.previous.get().is_null())
+            {
+                // The last page of a size stays, or one block could take and return it for ever.
+                self.unlist(class, page);
+                pool::give_back(memory);
+            }
+        }
+    }
+}
+
+impl Drop for Blocks {
+    fn drop(&mut self) {
+        for first in &self.0 {
+            let mut page = first.get();
+            while !page.is_null() {
+                // SAFETY: all objects are gone, so the pages that are left are empty.
+                unsafe {
+                    let next = (*page).next.get();
+                    pool::give_back(page.cast_mut().cast());
+                    page = next;
+                }
+            }
+        }
+    }
+}
+
+impl Heap {
+    /// `size` uninitialised bytes, aligned to 8. `size` is not 0.
+    #[inline]
+    pub(in crate::core) fn allocate_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        let block = match self.blocks.take(size.div_ceil(GRANULE)) {
+            Some(block) => block,
+            None => self.find_block(size)?,
+        };
+        self.count_allocated(size);
+        Ok(block)
+    }
+
+    #[inline(never)]
+    fn find_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        if size > MAX_PAGED
+            || self.is_small()
+            || self.blocks.add_page(size.div_ceil(GRANULE)).is_err()
+        {
+            return allocate_global(size);
+        }
+        self.blocks.take(size.div_ceil(GRANULE)).ok_or(OutOfMemory)
+    }
+
+    /// # Safety
+    /// `block` is a block of this heap with this size, and no longer used.
+    #[inline]
+    pub(in crate::core) unsafe fn free_block(&self, block: *mut u8, size: usize) {
+        self.count_freed(size);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if is_paged(block) {
+                self.blocks.put(size.div_ceil(GRANULE), block)
+            } else {
+                free_global(block, size)
+            }
+        }
+    }
+
+    /// Moves a block's contents to a larger one. A failure leaves it as it was.
+    ///
+    /// # Safety
+    /// `block` is a block of this heap of `size` bytes.
+    pub(in crate::core) unsafe fn grow_block(
+        &self,
+        block: *mut u8,
+        size: usize,
+        new_size: usize,
+    ) -> Result<*mut u8, OutOfMemory> {
+        if new_size == size {
+            return Ok(block);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if is_paged(block) || new_size <= MAX_PAGED {
+                let new = self.allocate_block(new_size)?;
+                new.copy_from_nonoverlapping(block, size);
+                self.free_block(block, size);
+                return Ok(new);
+            }
+            room::claim(new_size - size)?;
+            let new = alloc::realloc(block, layout(size)?, layout(new_size)?.size());
+            if new.is_null() {
+                return Err(OutOfMemory);
+            }
+            self.count_allocated(new_size - size);
+            Ok(new)
+        }
+    }
+}

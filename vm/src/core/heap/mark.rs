@@ -1,0 +1,253 @@
+//! Marking: finding the reachable objects, in steps and then atomically.
+
+use super::weak::{WeakTables, Weakness};
+use super::{Heap, MAX_SMALL_OBJECT, Phase};
+use crate::core::interpreter::Code;
+use crate::core::object::{
+    Closure, Gc, Header, Kind, NativeClosure, Node, Slot, Table, Upvalue, Userdata, Value,
+};
+use crate::core::state::{Global, Lua};
+
+/// A table with more places than this is scanned this many at a time.
+const SLICE: usize = 4096;
+
+pub fn is_large(table: &Table) -> bool {
+    table.array().len() + table.nodes().len() > SLICE
+}
+
+/// One step of marking. It borrows the heap's gray list while it lasts.
+pub struct Marker<'a> {
+    global: &'a Global,
+    heap: &'a Heap,
+    color: u8,
+    gray: Vec<Gc<Header>>,
+    /// The weak tables that were met; `None` until the atomic step.
+    pub(super) weak: Option<WeakTables>,
+    /// Roughly how many values have been looked at.
+    work: usize,
+}
+
+impl Drop for Marker<'_> {
+    fn drop(&mut self) {
+        self.heap.gray.replace(std::mem::take(&mut self.gray));
+    }
+}
+
+impl<'a> Marker<'a> {
+    pub fn new(global: &'a Global) -> Self {
+        let heap = &global.heap;
+        Self { global, heap, color: heap.color.get(), gray: heap.gray.take(), weak: None, work: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_marked(&self, object: Gc<Header>) -> bool {
+        object.color.get() == self.color
+    }
+
+    #[inline(always)]
+    pub fn mark<T>(&mut self, object: Gc<T>) {
+        let object = object.erase();
+        if !self.is_marked(object) {
+            object.color.set(self.color);
+            if !matches!(object.kind, Kind::ShortString | Kind::LongString) {
+                self.gray.push(object);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn mark_value(&mut self, value: Value) {
+        if let Some(object) = value.as_object() {
+            self.mark(object);
+        }
+    }
+
+    #[inline(always)]
+    fn mark_slots(&mut self, slots: &[Slot]) {
+        self.work += slots.len();
+        slots.iter().for_each(|slot| self.mark_value(slot.get()));
+    }
+
+    #[inline(always)]
+    fn mark_nodes(&mut self, nodes: &[Node]) {
+        self.work += nodes.len();
+        for node in nodes {
+            if node.slot().is_nil() {
+                node.release_key();
+            } else {
+                self.mark_value(node.key());
+                self.mark_value(node.value());
+            }
+        }
+    }
+
+    pub fn mark_roots(&mut self) {
+        let (global, heap) = (self.global, self.heap);
+        global.each_root(|value| self.mark_value(value));
+        heap.to_finalize.borrow().iter().for_each(|&value| self.mark_value(value));
+    }
+
+    /// Scans gray objects until about `work` values are done. Tells whether none is left.
+    pub fn propagate(&mut self, work: usize) -> bool {
+        let limit = self.work.saturating_add(work);
+        while self.work < limit {
+            if let Some(object) = self.gray.pop() {
+                self.scan(object);
+            } else if let Some((table, position)) = self.heap.partly_scanned.take() {
+                self.scan_slice(table, position);
+            } else {
+                return true;
+            }
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, object: Gc<Header>) {
+        self.work += 2;
+        object.scanned.set(true);
+        // SAFETY: each kind is paired with its type.
+        unsafe {
+            match object.kind {
+                Kind::Table => self.scan_table(object.cast()),
+                Kind::Closure => {
+                    let closure = object.cast::<Closure>();
+                    self.mark(closure.code);
+                    closure.upvalues().iter().for_each(|upvalue| self.mark(upvalue.get()));
+                }
+                Kind::Upvalue => self.mark_value(object.cast::<Upvalue>().get()),
+                Kind::NativeClosure => self.mark_slots(object.cast::<NativeClosure>().values()),
+                Kind::Userdata => {
+                    let userdata = object.cast::<Userdata>();
+                    self.mark_value(userdata.metatable().into());
+                    self.mark_slots(userdata.values());
+                }
+                Kind::Code => object.cast::<Code>().each_reference(|object| {
+                    self.work += 1;
+                    self.mark(object);
+                }),
+                Kind::Coroutine => self.scan_coroutine(&object.cast::<Lua>()),
+                Kind::ShortString | Kind::LongString | Kind::Free => {}
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scan_table(&mut self, table: Gc<Table>) {
+        if let Some(metatable) = table.metatable() {
+            self.mark(metatable);
+            if let Some(weakness) = Weakness::of(self.global, metatable) {
+                self.work += table.array().len() + table.nodes().len();
+                return self.scan_weak(table, weakness);
+            }
+        }
+        if is_large(&table) && self.weak.is_none() && self.heap.partly_scanned.get().is_none() {
+            self.heap.partly_scanned.set(Some((table, 0)));
+        } else {
+            self.mark_slots(table.array());
+            self.mark_nodes(table.nodes());
+        }
+    }
+
+    /// An entry that moves within the table meanwhile may be missed here, but moving it touches the
+    /// table, and so the atomic step scans it whole.
+    fn scan_slice(&mut self, table: Gc<Table>, position: usize) {
+        let (array, nodes) = (table.array(), table.nodes());
+        let end = position + SLICE;
+        let within = |length: usize, skipped: usize| {
+            position.saturating_sub(skipped).min(length)..end.saturating_sub(skipped).min(length)
+        };
+        self.mark_slots(&array[within(array.len(), 0)]);
+        self.mark_nodes(&nodes[within(nodes.len(), array.len())]);
+        if end < array.len() + nodes.len() {
+            self.heap.partly_scanned.set(Some((table, end)));
+        }
+    }
+
+    /// Puts off the rest of an object's scan until the atomic step.
+    pub(super) fn defer(&mut self, object: Gc<Header>) {
+        object.scanned.set(false);
+        self.heap.remembered.borrow_mut().push(object);
+    }
+
+    /// For a value on a stack, in a minor collection. Making a large string is often what starts
+    /// the collection, and marking would make it old just before it dies. So it is only *spared*,
+    /// which its `scanned` flag says until the sweep, and stays young unless an object refers to it.
+    #[inline(always)]
+    fn mark_or_spare(&mut self, value: Value) {
+        match value.as_string().filter(|string| string.len() > MAX_SMALL_OBJECT) {
+            Some(string) if !self.is_marked(string.erase()) => string.erase().scanned.set(true),
+            _ => self.mark_value(value),
+        }
+    }
+
+    fn scan_coroutine(&mut self, coroutine: &Lua) {
+        if self.heap.phase.get() == Phase::Marking {
+            self.mark_slots(coroutine.live_slots());
+        } else {
+            coroutine.live_slots().iter().for_each(|slot| self.mark_or_spare(slot.get()));
+        }
+        self.mark_value(coroutine.resumer().into());
+        coroutine.open_upvalues().for_each(|upvalue| self.mark(upvalue));
+        if self.weak.is_some() {
+            coroutine.clear_dead_slots(self.heap.phase.get() == Phase::Marking);
+        }
+    }
+
+    /// Completes the marking, clears weak tables, and finds the objects to finalize. Afterwards an
+    /// unmarked object is garbage.
+    pub fn finish(&mut self) {
+        let (global, heap) = (self.global, self.heap);
+        self.weak = Some(WeakTables::default());
+        self.mark_roots();
+        let mut remembered = heap.remembered.take();
+        self.gray.append(&mut remembered);
+        heap.remembered.replace(remembered);
+        for coroutine in global.coroutines() {
+            if self.is_marked(coroutine.erase()) {
+                self.scan_coroutine(&coroutine);
+                continue;
+            }
+            // It may have changed a variable that a live closure shares, and will not be scanned.
+            for upvalue in coroutine.open_upvalues() {
+                if self.is_marked(upvalue.erase()) {
+                    self.mark_value(upvalue.get());
+                }
+            }
+        }
+        self.converge();
+
+        // Values leave weak tables before they are resurrected for their finalizers; keys after.
+        self.clear_dead_values();
+        if self.resurrect_finalizable() {
+            self.converge();
+            self.clear_dead_values();
+        }
+        self.clear_dead_keys();
+        global.retire_coroutines(|coroutine| !self.is_marked(coroutine.erase()));
+    }
+
+    /// Tells whether there were any.
+    fn resurrect_finalizable(&mut self) -> bool {
+        let heap = self.heap;
+        let mut finalizable = heap.finalizable.borrow_mut();
+        let is_dead =
+            |value: &mut Value| value.as_object().is_some_and(|object| !heap.is_marked(object));
+        let old = heap.old_finalizable.get();
+        let count = finalizable[old..].iter_mut().map(is_dead).filter(|&is_dead| is_dead).count();
+        if count > 0 {
+            // Memory may be short, so neither this queue nor the gray list grows more than it must.
+            let mut queue = heap.to_finalize.borrow_mut();
+            let waiting = queue.len();
+            queue.reserve_exact(count);
+            queue.extend(finalizable.extract_if(old.., is_dead));
+            queue.make_contiguous()[waiting..].reverse();
+            for &value in queue.range(waiting..) {
+                self.mark_value(value);
+                self.propagate(usize::MAX);
+            }
+        }
+        heap.old_finalizable.set(finalizable.len());
+        count > 0
+    }
+}

@@ -1,0 +1,234 @@
+//! The heap of one process, and its collector: non-moving, incremental, optionally generational.
+//!
+//! An object is *marked* when its colour is the heap's. Marks stay after a collection, so the
+//! marked objects are also the old ones:
+//!
+//! - A **major** collection changes the heap's colour, which unmarks everything at once. It marks
+//!   in steps, finishes in one atomic step, and sweeps in steps.
+//! - A **minor** collection, in generational mode, is just that atomic step, followed by a sweep of
+//!   the pages that were allocated in since the last one.
+//!
+//! The invariant is the same for both: a scanned object that points to an unmarked one is in the
+//! `remembered` list. [`Heap::barrier`] keeps it. Stacks have no barrier, and are always scanned in the
+//! atomic step.
+//!
+//! Allocation never collects. It spends credit, and the next safepoint sees that none is left.
+
+mod blocks;
+mod code_list;
+mod compose;
+mod cycle;
+mod mark;
+mod pages;
+mod pool;
+pub mod room;
+mod strings;
+mod sweep;
+mod verify;
+mod weak;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+
+pub use cycle::{Mode, Pause, Tuning};
+
+use crate::core::object::{Gc, Header, Kind, Table, Value};
+
+/// Sizes are rounded up to a multiple of this, which is also the alignment of objects.
+const GRANULE: usize = 16;
+
+/// The largest object that lives in a page.
+pub const MAX_SMALL_OBJECT: usize = 512;
+
+/// A heap below this size uses small pages and no block pages.
+const SMALL_HEAP: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+/// Where a major collection stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    Marking,
+    Sweeping,
+}
+
+#[repr(C)]
+pub struct Heap {
+    /// The bytes that may be allocated before the collector is due.
+    credit: Cell<isize>,
+    /// The size of the heap when the credit is 0.
+    threshold: Cell<usize>,
+    pages: pages::Pages,
+    blocks: blocks::Blocks,
+    interner: strings::Interner,
+    code: code_list::CodeList,
+
+    color: Cell<u8>,
+    phase: Cell<Phase>,
+    /// Marked, and not yet scanned.
+    gray: RefCell<Vec<Gc<Header>>>,
+    /// To be scanned again in the atomic step.
+    remembered: RefCell<Vec<Gc<Header>>>,
+    /// A large table that is being scanned over several steps, and how far that has come.
+    partly_scanned: Cell<Option<(Gc<Table>, usize)>>,
+
+    /// Objects with a finalizer, oldest first. The first `old_finalizable` are marked.
+    finalizable: RefCell<Vec<Value>>,
+    old_finalizable: Cell<usize>,
+    /// Dead objects whose finalizers are yet to be called, in order.
+    to_finalize: RefCell<VecDeque<Value>>,
+
+    pacing: cycle::Pacing,
+}
+
+impl Heap {
+    pub fn new() -> Self {
+        let heap = Self {
+            credit: Cell::new(0),
+            threshold: Cell::new(0),
+            pages: pages::Pages::new(),
+            blocks: blocks::Blocks::new(),
+            interner: strings::Interner::default(),
+            code: code_list::CodeList::default(),
+            color: Cell::new(1),
+            phase: Cell::new(Phase::Idle),
+            gray: RefCell::default(),
+            remembered: RefCell::default(),
+            partly_scanned: Cell::new(None),
+            finalizable: RefCell::default(),
+            old_finalizable: Cell::new(0),
+            to_finalize: RefCell::default(),
+            pacing: cycle::Pacing::new(),
+        };
+        heap.schedule();
+        heap
+    }
+
+    /// The bytes in use, garbage included.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.threshold.get().wrapping_sub(self.credit.get() as usize)
+    }
+
+    /// The two words whose difference is the size.
+    pub(in crate::core) fn size_words(&self) -> (*const usize, *const isize) {
+        (self.threshold.as_ptr(), self.credit.as_ptr())
+    }
+
+    /// Whether the next safepoint should run the collector.
+    #[inline(always)]
+    pub(in crate::core) fn is_due(&self) -> bool {
+        self.credit.get() < 0
+    }
+
+    fn is_small(&self) -> bool {
+        self.size() < SMALL_HEAP
+    }
+
+    /// Counts memory that an object holds outside the heap's own allocations.
+    #[inline(always)]
+    pub(in crate::core) fn count_allocated(&self, bytes: usize) {
+        self.credit.set(self.credit.get().wrapping_sub(bytes as isize));
+    }
+
+    #[inline(always)]
+    pub(in crate::core) fn count_freed(&self, bytes: usize) {
+        self.credit.set(self.credit.get().wrapping_add(bytes as isize));
+    }
+
+    fn set_credit(&self, credit: isize) {
+        self.threshold.set(self.size().wrapping_add(credit as usize));
+        self.credit.set(credit);
+    }
+
+    #[inline(always)]
+    fn is_marked(&self, object: Gc<Header>) -> bool {
+        object.color.get() == self.color.get()
+    }
+
+    /// Whether the minor collection under way keeps `object` without marking it.
+    fn is_spared(&self, object: Gc<Header>) -> bool {
+        object.kind == Kind::LongString && object.scanned.get() && !self.is_marked(object)
+    }
+
+    /// Must follow every store of `value` into `parent`.
+    #[inline(always)]
+    pub(in crate::core) fn barrier<T>(&self, parent: Gc<T>, value: Value) {
+        if self.needs_barrier(parent, value)
+            && let Some(child) = value.as_object()
+        {
+            self.stored_unmarked(parent.erase(), child);
+        }
+    }
+
+    /// Whether [`barrier`](Self::barrier) would do anything.
+    #[inline(always)]
+    pub(in crate::core) fn needs_barrier<T>(&self, parent: Gc<T>, value: Value) -> bool {
+        value
+            .as_object()
+            .is_some_and(|child| parent.erase().scanned.get() && !self.is_marked(child))
+    }
+
+    /// The barrier for a change to `object` that is more than the store of one value.
+    #[inline(always)]
+    pub fn barrier_back<T>(&self, object: Gc<T>) {
+        if object.erase().scanned.get() {
+            self.scan_again(object.erase());
+        }
+    }
+
+    #[inline(never)]
+    fn stored_unmarked(&self, parent: Gc<Header>, child: Gc<Header>) {
+        // Scanning a large table again would lengthen the atomic step, so the child is marked now.
+        // SAFETY: the kind is checked first.
+        let is_large =
+            || parent.kind == Kind::Table && mark::is_large(&*unsafe { parent.cast::<Table>() });
+        if self.phase.get() == Phase::Marking && self.is_marked(parent) && is_large() {
+            child.color.set(self.color.get());
+            self.gray.borrow_mut().push(child);
+        } else {
+            self.scan_again(parent);
+        }
+    }
+
+    #[inline(never)]
+    fn scan_again(&self, object: Gc<Header>) {
+        object.scanned.set(false);
+        if self.is_marked(object)
+            && (self.phase.get() == Phase::Marking || self.mode() == Mode::Generational)
+        {
+            self.remembered.borrow_mut().push(object);
+        }
+    }
+
+    /// Lists a table or userdata for finalization, unless it already is.
+    pub(in crate::core) fn add_finalizer(&self, value: Value) {
+        if value.as_object().is_some_and(|object| !object.finalizable.replace(true)) {
+            self.finalizable.borrow_mut().push(value);
+        }
+    }
+
+    pub(in crate::core) fn finalizable_count(&self) -> usize {
+        self.finalizable.borrow().len()
+    }
+
+    /// The objects whose finalizers have not been called, dead or alive.
+    pub fn awaiting_finalizers(&self) -> Vec<Value> {
+        self.finalizable.borrow().iter().chain(&*self.to_finalize.borrow()).copied().collect()
+    }
+
+    /// The next object whose finalizer is due.
+    pub(in crate::core) fn next_to_finalize(&self) -> Option<Value> {
+        let value = self.to_finalize.borrow_mut().pop_front()?;
+        value.as_object()?.finalizable.set(false);
+        Some(value)
+    }
+
+    /// Makes every finalizer due, as the process is ending.
+    pub(in crate::core) fn finalize_all(&self) {
+        self.old_finalizable.set(0);
+        self.to_finalize.borrow_mut().extend(self.finalizable.take().into_iter().rev());
+    }
+}

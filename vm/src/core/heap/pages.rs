@@ -1,0 +1,259 @@
+//! Where objects live: small ones in pages that each hold one size, large ones on their own.
+//!
+//! A page is in exactly one list. It is *young* from when allocation takes it until it is next
+//! swept, so the young pages hold all objects that a minor collection can free. Sweeping puts it
+//! among the *open* pages of its size or the *full* ones, or releases it.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::null_mut;
+
+use super::blocks::{allocate_global, free_global};
+use super::pool::{self, PAGE_SIZE};
+use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
+use crate::core::object::{Gc, Header, Kind};
+
+const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
+
+/// The size of a page in a small heap, so that an idle process stays small.
+const SMALL_PAGE_SIZE: usize = 1024;
+
+/// The room in a page for objects above the common size, until the first collection. A new process
+/// has only one or two of most such sizes.
+const FIRST_PAGE_ROOM: usize = 192;
+const COMMON_OBJECT_SIZE: usize = 48;
+
+/// A vacant place in a page.
+#[repr(C)]
+pub struct FreeCell {
+    pub header: Header,
+    pub next: *mut FreeCell,
+}
+
+#[repr(C, align(16))]
+pub struct Page {
+    /// The vacancies, while the page is open.
+    pub free_list: Cell<*mut FreeCell>,
+    /// The next open page of this size.
+    next: Cell<*const Page>,
+    pub object_size: usize,
+    size: usize,
+}
+
+impl Page {
+    pub fn capacity(&self) -> usize {
+        (self.size - size_of::<Self>()) / self.object_size
+    }
+
+    /// Every place in the page, from the last to the first.
+    #[inline(always)]
+    pub fn places(&self) -> impl Iterator<Item = *mut FreeCell> + use<> {
+        let (first, size) = (std::ptr::from_ref(self).wrapping_add(1).cast_mut(), self.object_size);
+        (0..self.capacity()).rev().map(move |index| first.wrapping_byte_add(index * size).cast())
+    }
+
+    /// # Safety
+    /// The page has no object, and is in no list.
+    pub unsafe fn release(&self) {
+        let memory = std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the size tells where the page came from.
+        unsafe {
+            if self.size == PAGE_SIZE {
+                pool::give_back(memory)
+            } else {
+                free_global(memory, self.size)
+            }
+        }
+    }
+}
+
+/// A place that holds objects, as the lists name it.
+#[derive(Clone, Copy)]
+pub enum Space {
+    Page(&'static Page),
+    Large(Gc<Header>),
+}
+
+pub struct Pages {
+    /// For each size, the vacancies of the page that is being filled.
+    free_list: [Cell<*mut FreeCell>; CLASSES],
+    open: [Cell<*const Page>; CLASSES],
+    pub young: RefCell<Vec<Space>>,
+    pub full: RefCell<Vec<Space>>,
+    /// What a major collection has yet to sweep.
+    pub unswept: RefCell<Vec<Space>>,
+}
+
+impl Pages {
+    pub fn new() -> Self {
+        Self {
+            free_list: [const { Cell::new(null_mut()) }; _],
+            open: [const { Cell::new(std::ptr::null()) }; _],
+            young: RefCell::default(),
+            full: RefCell::default(),
+            unswept: RefCell::default(),
+        }
+    }
+
+    pub fn reopen(&self, page: &'static Page) {
+        page.next.set(self.open[page.object_size / GRANULE].replace(page));
+    }
+
+    fn open_pages(&self) -> impl Iterator<Item = Space> {
+        // SAFETY: listed pages are alive.
+        let follow = |link: &Cell<*const Page>| unsafe { link.get().as_ref() };
+        self.open
+            .iter()
+            .flat_map(move |first| {
+                std::iter::successors(follow(first), move |page| follow(&page.next))
+            })
+            .map(Space::Page)
+    }
+
+    /// Stops allocation in the young pages, which are about to be swept.
+    pub fn seal_young(&self) {
+        self.free_list.iter().for_each(|free_list| free_list.set(null_mut()));
+    }
+
+    /// Lists everything as unswept.
+    pub fn start_sweep(&self) {
+        self.seal_young();
+        let mut unswept = self.unswept.borrow_mut();
+        let mut all = self.full.take();
+        all.append(&mut unswept);
+        all.extend(self.open_pages());
+        all.append(&mut self.young.borrow_mut());
+        *unswept = all;
+        self.open.iter().for_each(|first| first.set(std::ptr::null()));
+    }
+
+    /// Every space, in whichever list.
+    pub fn all(&self) -> Vec<Space> {
+        let mut all: Vec<Space> = self.open_pages().collect();
+        for list in [&self.young, &self.full, &self.unswept] {
+            all.extend_from_slice(&list.borrow());
+        }
+        all
+    }
+}
+
+impl Heap {
+    /// Allocates a small object if its page has a vacancy, with no call.
+    #[inline(always)]
+    pub(in crate::core) fn try_allocate<T>(
+        &self,
+        size: usize,
+        object: impl FnOnce() -> T,
+    ) -> Option<Gc<T>> {
+        debug_assert!(size >= size_of::<T>() && align_of::<T>() <= GRANULE);
+        let class = size.div_ceil(GRANULE);
+        let free_list = self.pages.free_list.get(class)?;
+        let place = free_list.get();
+        if place.is_null() {
+            return None;
+        }
+        self.count_allocated(class * GRANULE);
+        // SAFETY: the place is vacant, and large enough.
+        unsafe {
+            free_list.set((*place).next);
+            place.cast::<T>().write(object());
+            Some(Gc::from_raw(place.cast()))
+        }
+    }
+
+    /// Allocates `size` bytes, aligned to 16, that start with `object`, which starts with a header.
+    /// Nothing is dropped when it is freed. This never collects.
+    #[inline(always)]
+    pub(in crate::core) fn allocate<T>(
+        &self,
+        size: usize,
+        object: T,
+    ) -> Result<Gc<T>, OutOfMemory> {
+        debug_assert!(size >= size_of::<T>() && align_of::<T>() <= GRANULE);
+        let class = size.div_ceil(GRANULE);
+        match self.pages.free_list.get(class) {
+            None => self.allocate_large(0, size, object),
+            Some(free_list) => {
+                if free_list.get().is_null() {
+                    self.refill(class)?;
+                }
+                self.try_allocate(size, || object).ok_or(OutOfMemory)
+            }
+        }
+    }
+
+    /// Allocates an object outside the pages. Code and coroutines must be: they are dropped.
+    /// The first `prefix` of the `size` bytes lie in front of the object.
+    #[inline(always)]
+    pub(in crate::core) fn allocate_large<T>(
+        &self,
+        prefix: usize,
+        size: usize,
+        object: T,
+    ) -> Result<Gc<T>, OutOfMemory> {
+        debug_assert!(size >= prefix + size_of::<T>() && prefix.is_multiple_of(GRANULE));
+        let memory = self.large_memory(prefix, size)?.cast::<T>();
+        // SAFETY: the memory is new, and large enough.
+        unsafe {
+            memory.write(object);
+            Ok(Gc::from_raw(memory))
+        }
+    }
+
+    #[inline(never)]
+    fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
+        let mut young = self.pages.young.borrow_mut();
+        young.try_reserve(1).map_err(|_| OutOfMemory)?;
+        let memory = allocate_global(size)?.wrapping_add(prefix);
+        // SAFETY: the caller writes the object before anything looks at the list.
+        young.push(Space::Large(unsafe { Gc::from_raw(memory.cast()) }));
+        self.count_allocated(size);
+        Ok(memory)
+    }
+
+    #[inline(never)]
+    fn refill(&self, class: usize) -> Result<(), OutOfMemory> {
+        let pages = &self.pages;
+        let mut young = pages.young.borrow_mut();
+        young.try_reserve(1).map_err(|_| OutOfMemory)?;
+        // SAFETY: listed pages are alive.
+        let page = match unsafe { pages.open[class].get().as_ref() } {
+            Some(page) => {
+                pages.open[class].set(page.next.get());
+                page
+            }
+            None => self.new_page(class * GRANULE)?,
+        };
+        pages.free_list[class].set(page.free_list.get());
+        young.push(Space::Page(page));
+        Ok(())
+    }
+
+    fn new_page(&self, object_size: usize) -> Result<&'static Page, OutOfMemory> {
+        // When the pool gets no more, the global allocator may still hold memory that was freed.
+        let (memory, size) = match (!self.is_small()).then(pool::take_page) {
+            Some(Ok(page)) => (page, PAGE_SIZE),
+            None if object_size > COMMON_OBJECT_SIZE && self.has_never_collected() => {
+                let size = size_of::<Page>() + object_size * (FIRST_PAGE_ROOM / object_size).max(1);
+                (allocate_global(size)?, size)
+            }
+            _ => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
+        };
+        let memory = memory.cast::<Page>();
+        // SAFETY: the header and the places lie within the new memory.
+        unsafe {
+            memory.write(Page {
+                free_list: Cell::new(null_mut()),
+                next: Cell::new(std::ptr::null()),
+                object_size,
+                size,
+            });
+            let mut next = null_mut();
+            for place in (*memory).places() {
+                place.write(FreeCell { header: Header::new(Kind::Free), next });
+                next = place;
+            }
+            (*memory).free_list.set(next);
+            Ok(&*memory)
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Running native functions and their continuations.
+//!
+//! The forms with `OBSERVED` are for a coroutine that is traced or has a hook.
+
+use super::{calls, metamethods, returns};
+use crate::core::interpreter::machine::{self, Dispatch, Machine};
+use crate::core::object::Native;
+use crate::core::state::{Flags, Lua, Result, Shape, StackPtr, Unwind};
+use crate::core::{interpreter, probes};
+use crate::front::limits::NATIVE_SLOTS;
+
+#[inline(always)]
+pub fn has_room(lua: &Lua, top: StackPtr) -> bool {
+    top + NATIVE_SLOTS <= lua.stack_end.get() && lua.has_room_for_frame()
+}
+
+/// Calls `native`, which is just below `base`, for an instruction that does not name it.
+#[inline(always)]
+pub fn start(m: Machine, native: &'static Native, base: StackPtr, shape: Shape) -> Unwind {
+    push_frame(m, native, base, shape);
+    Machine { base, ..m }.at(interpreter::invoke_word()).dispatch()
+}
+
+#[inline(always)]
+fn push_frame(m: Machine, native: &'static Native, base: StackPtr, shape: Shape) {
+    m.lua.top.set(base + shape.arguments());
+    m.save();
+    m.lua.push_frame(m.lua.frame(), std::ptr::from_ref(native).cast(), base, shape);
+}
+
+/// A call instruction whose function is not a Lua function.
+#[inline(always)]
+pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
+    let Some(native) = m.a().get().native() else {
+        return m.cold(|m| metamethods::call_object(m, calls::shape::<ALL>(m)));
+    };
+    if OBSERVED && probes::wants_native(m.lua, native) {
+        return m.generic();
+    }
+    if native.quick.is_some() && !calls::shape::<ALL>(m).has(Flags::EXACT) {
+        return m.outlined(call_quick::<OBSERVED, ALL>);
+    }
+    call_framed::<OBSERVED, ALL>(m, native)
+}
+
+#[inline(always)]
+fn call_quick<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
+    // SAFETY: `call` has just found both.
+    let (native, quick) = unsafe {
+        m.a().get().native().and_then(|native| Some((native, native.quick?))).unwrap_unchecked()
+    };
+    // SAFETY: a `Frameless` gives no way to store into a stack.
+    let arguments = unsafe { (m.a() + 1).values(calls::shape::<ALL>(m).arguments()) };
+    let Some(result) = quick(m.lua.frameless(), arguments) else {
+        return call_framed::<OBSERVED, ALL>(m, native);
+    };
+    m.a().set(result);
+    m.lua.top.set(m.a() + native.quick_results);
+    if m.heap().is_due() {
+        std::hint::cold_path();
+        m.save();
+        return machine::collect(m.lua);
+    }
+    m.next::<Dispatch>()
+}
+
+#[inline(always)]
+fn call_framed<const OBSERVED: bool, const ALL: bool>(
+    m: Machine,
+    native: &'static Native,
+) -> Unwind {
+    let (lua, shape, base) = (m.lua, calls::shape::<ALL>(m), m.a() + 1);
+    if !has_room(lua, base + shape.arguments()) {
+        return m.generic();
+    }
+    push_frame(m, native, base, shape);
+    finish::<OBSERVED>(lua, (native.function)(lua))
+}
+
+/// Goes on after a native, or its continuation, has run in the innermost frame of `lua`.
+#[inline(always)]
+fn finish<const OBSERVED: bool>(lua: &Lua, outcome: Result<usize>) -> Unwind {
+    // A C function may give itself as one more result.
+    debug_assert!(
+        !outcome.is_ok_and(|count| count > lua.count() + 1),
+        "a native gave too many results"
+    );
+    match outcome {
+        Ok(count) if lua.heap().is_due() || OBSERVED && lua.is_hooked() => {
+            finish_slowly(lua, count)
+        }
+        Ok(count) => returns::values(lua, lua.top.get() - count, count),
+        Err(Unwind::Transfer) => {
+            let current = lua.global().current().borrow();
+            if OBSERVED && !std::ptr::eq(current, lua) {
+                probes::switched(lua, current);
+            }
+            Machine::at_innermost(current).dispatch()
+        }
+        Err(unwind) => unwind,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn finish_slowly(lua: &Lua, count: usize) -> Unwind {
+    lua.safepoint().err().unwrap_or_else(|| lua.end_call(count))
+}
+
+/// Starts the native whose frame was pushed by a slow path.
+#[inline(always)]
+pub fn invoke<const OBSERVED: bool>(m: Machine) -> Unwind {
+    let lua = m.lua;
+    // SAFETY: only a native's frame starts here.
+    let native = unsafe { lua.frame().native().unwrap_unchecked() };
+    if OBSERVED {
+        if lua.is_traced() && probes::wants_native(lua, native) {
+            probes::enter(lua);
+        }
+        if let Err(unwind) = lua.run_call_hook() {
+            return unwind;
+        }
+    }
+    finish::<OBSERVED>(lua, (native.function)(lua))
+}
+
+/// Runs the continuation of a native's frame.
+#[inline(always)]
+pub fn resume<const OBSERVED: bool>(m: Machine) -> Unwind {
+    let frame = m.lua.frame();
+    m.lua.unprotect(frame);
+    // SAFETY: a frame is sent here only with its continuation.
+    let continuation = unsafe { frame.native_extra().continuation.get() };
+    finish::<OBSERVED>(m.lua, continuation(m.lua))
+}
+
+#[inline(always)]
+pub fn recover(m: Machine) -> Unwind {
+    m.lua.recover(m.lua.peek())
+}

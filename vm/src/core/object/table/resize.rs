@@ -1,0 +1,263 @@
+//! Growing and shrinking a table's parts.
+//!
+//! When a key finds the hash part full, the array part becomes the largest power of two that would
+//! be more than half used, and the hash part the smallest that holds the other keys.
+
+use std::ptr::NonNull;
+
+use super::{Node, Table};
+use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::object::{Gc, Slot, Value};
+
+const OWNS_ARRAY: u8 = 1;
+const OWNS_NODES: u8 = 2;
+
+/// The most items in either part: chains are 32-bit distances.
+const MAX_PART: usize = 1 << 30;
+
+/// A table that gains one item or field is likely to gain more.
+const FIRST_ITEMS: usize = 4;
+const FIRST_NODES: usize = 2;
+
+const fn array_bytes(size: usize) -> usize {
+    (if size < FIRST_ITEMS { FIRST_ITEMS } else { size }) * size_of::<Slot>()
+}
+
+/// How many integer keys lie in each range from one power of two, exclusive, to the next.
+#[derive(Default)]
+struct KeyCounts {
+    ranges: [u32; 31],
+    total: usize,
+}
+
+impl KeyCounts {
+    fn add(&mut self, key: Value) {
+        if let Some(index) = key.as_integer().filter(|index| (1..=MAX_PART as i64).contains(index))
+        {
+            self.ranges[(index as usize).next_power_of_two().ilog2() as usize] += 1;
+            self.total += 1;
+        }
+    }
+
+    fn add_array(&mut self, array: &[Slot]) {
+        let mut start = 0;
+        for (power, range) in self.ranges.iter_mut().enumerate() {
+            if start == array.len() {
+                break;
+            }
+            let end = array.len().min(1 << power);
+            let used = array[start..end].iter().filter(|slot| !slot.is_nil()).count();
+            *range += used as u32;
+            self.total += used;
+            start = end;
+        }
+    }
+
+    /// The size for the array part, and how many keys it takes.
+    fn best_array(&self) -> (usize, usize) {
+        let (mut best, mut keys) = ((0, 0), 0);
+        for (power, &range) in self.ranges.iter().enumerate() {
+            let size = 1usize << power;
+            if self.total <= size / 2 {
+                break;
+            }
+            keys += range as usize;
+            if keys > size / 2 {
+                best = (size, keys);
+            }
+        }
+        best
+    }
+}
+
+impl Table {
+    /// Frees the parts of a dead table.
+    #[inline(always)]
+    pub(in crate::core) fn free_parts(&self, heap: &Heap) {
+        if self.owned.get() != 0 {
+            self.free_owned_parts(heap);
+        }
+    }
+
+    #[inline(never)]
+    fn free_owned_parts(&self, heap: &Heap) {
+        // SAFETY: owned parts are blocks of these sizes, and the table is dead.
+        unsafe {
+            if self.owned.get() & OWNS_ARRAY != 0 {
+                heap.free_block(
+                    self.array.get().cast_mut().cast(),
+                    array_bytes(self.array().len()),
+                );
+            }
+            if self.owned.get() & OWNS_NODES != 0 {
+                heap.free_block(self.nodes.get().cast_mut().cast(), size_of_val(self.nodes()));
+            }
+        }
+    }
+
+    fn set_owned(&self, part: u8, owned: bool) {
+        self.owned.set(self.owned.get() & !part | if owned { part } else { 0 });
+    }
+
+    /// Grows the array part, when the hash part has no key that would then belong in it.
+    fn extend_array(&self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
+        if size > MAX_PART {
+            return Err(OutOfMemory);
+        }
+        let (old, kept) = (self.array.get().cast_mut(), self.array().len());
+        // SAFETY: an owned array is a block of this size; any other is copied from.
+        unsafe {
+            let slots = if self.owned.get() & OWNS_ARRAY != 0 {
+                heap.grow_block(old.cast(), array_bytes(kept), array_bytes(size))?.cast()
+            } else {
+                let slots = heap.allocate_block(array_bytes(size))?.cast::<Slot>();
+                slots.copy_from_nonoverlapping(old, kept);
+                slots
+            };
+            self.adopt_array(slots, kept, size);
+        }
+        self.set_owned(OWNS_ARRAY, true);
+        Ok(())
+    }
+
+    /// Stores an entry for which a resize has made room.
+    #[inline(always)]
+    fn restore(&self, key: Value, value: Value) {
+        match key.as_integer().and_then(|index| self.array_slot(index)) {
+            Some(slot) => slot.set(value),
+            None => self.place(key).expect("a resize leaves room for every key").slot().set(value),
+        }
+    }
+}
+
+impl Gc<Table> {
+    /// Resizes a table whose hash part is full, and adds the entry.
+    #[inline(never)]
+    pub(super) fn grow_for(self, heap: &Heap, key: Value, value: Value) -> Result<(), OutOfMemory> {
+        let array = self.array();
+        if key.as_integer() == Some(array.len() as i64 + 1)
+            && !self
+                .nodes()
+                .iter()
+                .any(|node| node.key().as_integer().is_some() && !node.slot().is_nil())
+            && !array.iter().any(Slot::is_nil)
+        {
+            self.extend_array(heap, (array.len() + 1).next_power_of_two())?;
+        } else {
+            let live = || self.nodes().iter().filter(|node| !node.slot().is_nil());
+            let (mut keys, mut has_integers) = (1, key.as_integer().is_some());
+            for node in live() {
+                keys += 1;
+                has_integers |= node.key().as_integer().is_some();
+            }
+            let (mut array_size, live_nodes) = (array.len(), keys - 1);
+            if has_integers {
+                let mut counts = KeyCounts::default();
+                counts.add_array(array);
+                keys += counts.total;
+                counts.add(key);
+                live().for_each(|node| counts.add(node.key()));
+                let (size, taken) = counts.best_array();
+                (array_size, keys) = (size, keys - taken);
+            } else {
+                keys = keys.max(FIRST_NODES);
+            }
+            if self.has_nodes() && live_nodes < self.nodes().len() {
+                // Keys come and go. Without headroom, nearly every new one would resize again.
+                keys += keys / 4;
+            }
+            self.resize(heap, array_size, keys)?;
+        }
+        self.restore(key, value);
+        Ok(())
+    }
+
+    /// Makes the array part hold at least the keys 1 to `size`.
+    pub(in crate::core) fn reserve_array(
+        self,
+        heap: &Heap,
+        size: usize,
+    ) -> Result<(), OutOfMemory> {
+        if size <= self.array().len() {
+            Ok(())
+        } else if self.has_nodes() {
+            self.resize(heap, size, self.nodes().len())
+        } else {
+            self.extend_array(heap, size)
+        }
+    }
+
+    /// `hash` must cover the keys that the array part will not. A failure changes nothing.
+    pub(super) fn resize(
+        self,
+        heap: &Heap,
+        array_size: usize,
+        hash: usize,
+    ) -> Result<(), OutOfMemory> {
+        if array_size > MAX_PART || hash > MAX_PART {
+            return Err(OutOfMemory);
+        }
+        let count = if hash == 0 { 0 } else { hash.next_power_of_two() };
+        let bytes = count * size_of::<Node>();
+        let nodes = if count == 0 { std::ptr::null_mut() } else { heap.allocate_block(bytes)? };
+        let (old_array, old_nodes, owned) =
+            (self.borrow().array(), self.borrow().nodes(), self.owned.get());
+        let shrinks = array_size < old_array.len();
+        let resized = if shrinks {
+            self.shorten_array(heap, array_size)
+        } else if array_size > old_array.len() {
+            self.extend_array(heap, array_size)
+        } else {
+            Ok(())
+        };
+        // SAFETY: `nodes` is a new block for `count` nodes. The old parts are freed, with their own
+        // sizes, only after their entries have moved.
+        unsafe {
+            if resized.is_err() {
+                if count > 0 {
+                    heap.free_block(nodes, bytes);
+                }
+                return resized;
+            }
+            self.adopt_nodes(nodes.cast(), count);
+            self.set_owned(OWNS_NODES, count > 0);
+            if shrinks {
+                for (index, slot) in old_array.iter().enumerate().skip(array_size) {
+                    if !slot.is_nil() {
+                        self.restore((index as i64 + 1).into(), slot.get());
+                    }
+                }
+                if owned & OWNS_ARRAY != 0 {
+                    heap.free_block(
+                        old_array.as_ptr().cast_mut().cast(),
+                        array_bytes(old_array.len()),
+                    );
+                }
+            }
+            for node in old_nodes.iter().filter(|node| !node.slot().is_nil()) {
+                self.restore(node.key(), node.value());
+            }
+            if owned & OWNS_NODES != 0 {
+                heap.free_block(old_nodes.as_ptr().cast_mut().cast(), size_of_val(old_nodes));
+            }
+        }
+        heap.barrier_back(self);
+        Ok(())
+    }
+
+    /// Copies the first `size` items to a new array part, and leaves the old one to the caller.
+    fn shorten_array(self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
+        let slots: *mut Slot = if size == 0 {
+            NonNull::dangling().as_ptr()
+        } else {
+            heap.allocate_block(array_bytes(size))?.cast()
+        };
+        // SAFETY: both arrays have at least `size` slots.
+        unsafe {
+            slots.copy_from_nonoverlapping(self.array.get(), size);
+            self.adopt_array(slots, size, size);
+        }
+        self.set_owned(OWNS_ARRAY, size > 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! The hooks of a build without probes. The other modules here say what each one means.
+
+use super::Ending;
+use crate::core::heap::Pause;
+use crate::core::interpreter::Code;
+use crate::core::object::{Native, Value};
+use crate::core::state::{Global, Lua};
+use crate::front::bytecode::Prototype;
+
+pub struct ProcessTrace {}
+
+impl ProcessTrace {
+    pub fn new(_id: u64) -> Self {
+        Self {}
+    }
+}
+
+#[derive(Default)]
+pub struct CodeTrace {}
+
+pub fn command_started() {}
+
+pub fn process_created(_global: &Global) {}
+
+pub fn state_created(_global: &Global) {}
+
+pub fn process_ended(_global: &Global) {}
+
+pub fn poll(_lua: &Lua) {}
+
+pub fn describe_code(_lua: &Lua, _code: &Code) {}
+
+pub fn describe_native(_native: &'static Native) {}
+
+pub fn rename_native(_native: &Native, _name: &[u8]) {}
+
+pub fn wants_native(_lua: &Lua, _native: &Native) -> bool {
+    false
+}
+
+pub fn enter(_lua: &Lua) {}
+
+pub fn leave(_lua: &Lua, _ending: Ending) {}
+
+pub fn tail_call(_lua: &Lua) {}
+
+pub fn abandon(_lua: &Lua, _ending: Ending) {}
+
+pub fn coroutine_created(_parent: &Lua, _coroutine: &Lua) {}
+
+pub fn coroutine_freed(_coroutine: &Lua) {}
+
+pub fn switched(_from: &Lua, _to: &Lua) {}
+
+pub fn called_on(_from: &Lua, _to: &Lua) {}
+
+pub fn closing(_from: &Lua, _to: &Lua) {}
+
+pub fn raised(_lua: &Lua, _error: Value) {}
+
+pub fn wants_user_events() -> bool {
+    false
+}
+
+pub fn user_event(_lua: &Lua, _label: &[u8], _text: &[u8], _number: i64) {}
+
+pub fn collecting(_lua: &Lua, _pause: Pause, collect: impl FnOnce()) {
+    collect();
+}
+
+pub fn loading<T, E>(
+    _name: &[u8],
+    _bytes: usize,
+    compile: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    compile()
+}
+
+pub fn instantiating(_global: &Global, _prototype: &Prototype) {}
+
+/// Only the sandbox asks, and no tracer can put code there.
+pub fn now() -> u64 {
+    0
+}

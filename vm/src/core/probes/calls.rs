@@ -1,0 +1,122 @@
+//! Calls, and switches between coroutines.
+
+use vmtrace_provider::{self as provider, Function, Interest, Switch, enabled};
+
+use super::Ending;
+use super::functions::{function_of, with_frame, with_native};
+use crate::core::object::{Native, Value};
+use crate::core::state::{CoroutineStatus, Flags, Lua, Status};
+
+impl From<Ending> for provider::Ending {
+    #[inline(always)]
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Returned => Self::Return,
+            Ending::Error => Self::Error,
+            Ending::Closed => Self::Closed,
+        }
+    }
+}
+
+/// In a traced coroutine: whether a call of `native` must have a frame, and go to [`enter`].
+#[inline(always)]
+pub fn wants_native(_lua: &Lua, native: &Native) -> bool {
+    enabled(Interest::CALLS) && with_native(native, Function::is_traced)
+}
+
+/// The innermost frame has just been pushed, for traced code or a wanted native.
+#[inline(never)]
+pub fn enter(lua: &Lua) {
+    let (frame, depth) = (lua.frame(), lua.depth() as u32);
+    let report = |function: &Function| lua.global().trace.provider().enter(lua.id, depth, function);
+    if with_frame(frame, report) == Some(true) {
+        frame.set(Flags::TRACED);
+    }
+}
+
+/// The innermost frame, which has [`Flags::TRACED`], is about to be popped.
+#[inline(never)]
+pub fn leave(lua: &Lua, ending: Ending) {
+    lua.global().trace.provider().leave(lua.id, lua.depth() as u32, ending.into());
+}
+
+/// The innermost frame, which has [`Flags::TRACED`], is about to be taken over by a tail call.
+#[inline(never)]
+pub fn tail_call(lua: &Lua) {
+    if !lua.global().trace.provider().tail_call(lua.id, lua.depth() as u32) {
+        lua.frame().clear(Flags::TRACED);
+    }
+}
+
+/// The coroutine has died, and keeps its frames for a traceback. Their calls end now.
+pub fn abandon(lua: &Lua, ending: Ending) {
+    let mut process = lua.global().trace.provider();
+    if process.tracks_coroutines() {
+        process.leave(lua.id, 0, ending.into());
+        lua.frames().iter().for_each(|frame| frame.clear(Flags::TRACED));
+    }
+}
+
+/// Called if `parent` is traced or hooked.
+pub fn coroutine_created(parent: &Lua, coroutine: &Lua) {
+    if enabled(Interest::COROUTINES) {
+        let body = function_of(if coroutine.count() > 0 { coroutine.peek() } else { Value::NIL });
+        parent.global().trace.provider().coroutine_create(coroutine.id, parent.id, &body);
+    }
+}
+
+/// The coroutine is garbage, and has no frames left.
+#[inline]
+pub fn coroutine_freed(coroutine: &Lua) {
+    let mut process = coroutine.global().trace.provider();
+    if process.tracks_coroutines() {
+        process.coroutine_drop(coroutine.id);
+    }
+}
+
+/// Control has passed between two coroutines; the status of `from` tells why. The plain handlers
+/// do not call this.
+#[inline]
+pub fn switched(from: &Lua, to: &Lua) {
+    if enabled(Interest::COROUTINES) && from.id != to.id {
+        report_switch(from, to);
+    }
+}
+
+#[inline(never)]
+fn report_switch(from: &Lua, to: &Lua) {
+    let (why, resumed) = match from.raw_status() {
+        CoroutineStatus::Normal | CoroutineStatus::Running => (Switch::Resume, to),
+        CoroutineStatus::Suspended => (Switch::Yield, from),
+        CoroutineStatus::Dead if from.failure() == Status::Ok => (Switch::Finished, from),
+        CoroutineStatus::Dead => (Switch::Error, from),
+    };
+    let report = |body: Option<&Function>| {
+        from.global().trace.provider().coroutine_switch(from.id, to.id, why, body);
+    };
+    match resumed.frames().get(1) {
+        Some(frame) => _ = with_frame(frame, |body| report(Some(body))),
+        // The body has no frame yet, and lies below its arguments.
+        None if why == Switch::Resume => {
+            report(Some(&function_of(to.arg(to.count() - to.transferred()))));
+        }
+        None => report(None),
+    }
+}
+
+/// Control passes between coroutines with no resume, as C code calls a function on another.
+pub fn called_on(from: &Lua, to: &Lua) {
+    if enabled(Interest::COROUTINES) {
+        from.global().trace.provider().coroutine_call(from.id, to.id);
+    }
+}
+
+/// Control passes to a coroutine that is being closed, or back from it.
+#[inline]
+pub fn closing(from: &Lua, to: &Lua) {
+    if enabled(Interest::COROUTINES) {
+        let why =
+            if from.raw_status() == CoroutineStatus::Dead { Switch::Closed } else { Switch::Close };
+        from.global().trace.provider().coroutine_switch(from.id, to.id, why, None);
+    }
+}

@@ -1,0 +1,71 @@
+//! Errors, pauses of the collector, loads and the program's own events.
+//!
+//! None of this runs Lua code or touches the Lua heap, so a program cannot tell that it is traced.
+
+use vmtrace_provider::layout::GcKind;
+use vmtrace_provider::{self as provider, Interest, enabled};
+
+use super::functions::{file_name, with_frame};
+use crate::core::heap::Pause;
+use crate::core::object::Value;
+use crate::core::sandbox;
+use crate::core::state::Lua;
+
+#[inline]
+pub fn raised(lua: &Lua, error: Value) {
+    if enabled(Interest::ERRORS) && !sandbox::is_active() {
+        report_error(lua, error);
+    }
+}
+
+/// An error in a native, `error` itself included, is placed at the line of Lua that led to it.
+#[cold]
+fn report_error(lua: &Lua, error: Value) {
+    let message = match (error.as_string(), error.as_number()) {
+        (Some(text), _) => text.bytes().to_vec(),
+        (_, Some(number)) => Lua::number_text(number).to_vec(),
+        _ => format!("(a {} value)", error.type_name()).into_bytes(),
+    };
+    let frame = lua.frames().iter().rfind(|frame| frame.code().is_some()).unwrap_or(lua.frame());
+    let line = frame.line().unwrap_or(0);
+    with_frame(frame, |function| provider::error_raise(function, line, lua.id, &message));
+}
+
+#[inline]
+pub fn wants_user_events() -> bool {
+    enabled(Interest::USER_EVENTS)
+}
+
+#[inline]
+pub fn user_event(lua: &Lua, label: &[u8], text: &[u8], number: i64) {
+    provider::user_event(label, text, number, lua.id);
+}
+
+/// Wraps a pause of the collector.
+#[inline]
+pub fn collecting(lua: &Lua, pause: Pause, collect: impl FnOnce()) {
+    let kind = match pause {
+        Pause::Step => GcKind::Step,
+        Pause::Minor => GcKind::Minor,
+        Pause::Full => GcKind::Full,
+    };
+    let trace = &lua.global().trace;
+    trace.provider().gc_start(kind, lua.heap().size());
+    collect();
+    trace.provider().gc_done(kind, lua.heap().size());
+}
+
+/// Wraps the compiling of a chunk.
+#[inline]
+pub fn loading<T, E>(
+    name: &[u8],
+    bytes: usize,
+    compile: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    let started = enabled(Interest::LOADS).then(provider::now);
+    let compiled = compile()?;
+    if let Some(started) = started {
+        provider::code_load(&file_name(name), bytes, provider::now().saturating_sub(started));
+    }
+    Ok(compiled)
+}

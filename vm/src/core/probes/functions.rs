@@ -1,0 +1,103 @@
+//! The descriptors by which tracers know functions.
+//!
+//! Code gets one when it first runs, and keeps it until it is collected. Natives keep theirs.
+
+use std::cell::OnceCell;
+use std::sync::atomic::Ordering;
+
+use vmtrace_provider::{Function, Interest, enabled};
+
+use crate::core::interpreter::Code;
+use crate::core::object::{Native, Value, View};
+use crate::core::state::{Frame, Lua};
+use crate::front::bytecode::{self, Prototype};
+
+/// What tracing keeps for each copy of a function's code.
+#[derive(Default)]
+pub struct CodeTrace(OnceCell<Function>);
+
+/// Sends the calls of lowered code through its prologue if a tracer wants them, and else past it.
+pub(super) fn set_entry(code: &Code) {
+    code.set_traced(
+        enabled(Interest::CALLS) && code.trace.0.get().is_some_and(Function::is_traced),
+    );
+}
+
+/// The code has been lowered, and is about to run for the first time.
+pub fn describe_code(lua: &Lua, code: &Code) {
+    code_function(code);
+    set_entry(code);
+    if let Some(debugger) = lua.global().trace.debugger.get() {
+        debugger.lowered(code);
+    }
+}
+
+fn code_function(code: &Code) -> &Function {
+    code.trace.0.get_or_init(|| {
+        let function = define(&code.prototype);
+        code.descriptor.set(function.address());
+        function
+    })
+}
+
+fn define(prototype: &Prototype) -> Function {
+    let unnamed: &[u8] = if prototype.first_line == 0 { b"<main>" } else { b"<anonymous>" };
+    let name = prototype.name.as_deref().unwrap_or(unnamed);
+    let file = prototype.source.as_deref().map_or_else(|| b"?".to_vec(), file_name);
+    Function::new(name, &file, prototype.first_line, prototype.lines.clone())
+}
+
+/// A chunk's name as tracers show it: as in an error message, but a path is never shortened.
+pub fn file_name(chunk_name: &[u8]) -> Vec<u8> {
+    match chunk_name {
+        [b'@' | b'=', name @ ..] => name.to_vec(),
+        source => bytecode::chunk_id(source),
+    }
+}
+
+#[inline]
+pub fn describe_native(native: &'static Native) {
+    if native.descriptor.load(Ordering::Acquire) == 0 {
+        rename_native(native, native.name.as_bytes());
+    }
+}
+
+/// Threads that race here get one descriptor, as equal definitions are shared. An earlier name
+/// lives on, for the calls under way.
+#[cold]
+pub fn rename_native(native: &Native, name: &[u8]) {
+    let function = Function::native(name);
+    native.descriptor.store(function.address(), Ordering::Release);
+    std::mem::forget(function);
+}
+
+/// Calls `report` with the function of a native.
+#[inline(always)]
+pub(super) fn with_native<T>(native: &Native, report: impl FnOnce(&Function) -> T) -> T {
+    let mut address = native.descriptor.load(Ordering::Acquire);
+    if address == 0 {
+        rename_native(native, native.name.as_bytes());
+        address = native.descriptor.load(Ordering::Acquire);
+    }
+    // SAFETY: the address is that of a function that is never dropped.
+    report(unsafe { Function::from_address(&address) })
+}
+
+/// Calls `report` with the function that runs in a frame, if there is one.
+#[inline(always)]
+pub(super) fn with_frame<T>(frame: &Frame, report: impl FnOnce(&Function) -> T) -> Option<T> {
+    match frame.code() {
+        Some(code) => Some(report(code_function(&code))),
+        None => frame.native().map(|native| with_native(native, report)),
+    }
+}
+
+/// The descriptor of a function value.
+pub fn function_of(value: Value) -> Function {
+    match value.view() {
+        View::Closure(closure) => code_function(&closure.code).clone(),
+        View::Native(native) => with_native(native, Function::clone),
+        View::NativeClosure(closure) => with_native(closure.native, Function::clone),
+        _ => Function::native(b"<unknown>"),
+    }
+}

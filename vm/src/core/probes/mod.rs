@@ -1,0 +1,36 @@
+//! Where the VM tells tracers what it does, through `vmtrace-provider`.
+//!
+//! Untraced code passes no test for tracers in a call, a return or a coroutine switch. When a poll
+//! finds one, each function that it wants has its entry moved to a prologue, and each coroutine is
+//! put on the handlers that watch natives and switches. A frame that a tracer saw start is flagged,
+//! which sends its return down the slow path.
+//!
+//! Without the `probes` feature, [`absent`] has an empty form of every hook.
+
+#[cfg(not(feature = "probes"))]
+mod absent;
+#[cfg(feature = "probes")]
+mod calls;
+#[cfg(feature = "probes")]
+mod debugger;
+#[cfg(feature = "probes")]
+mod events;
+#[cfg(feature = "probes")]
+mod functions;
+#[cfg(feature = "probes")]
+mod process;
+
+#[cfg(not(feature = "probes"))]
+pub use absent::*;
+#[cfg(feature = "probes")]
+pub(super) use calls::*;
+#[cfg(feature = "probes")]
+pub use {debugger::*, events::*, functions::*, process::*, vmtrace_provider::now};
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Returned,
+    Error,
+    Closed,
+}

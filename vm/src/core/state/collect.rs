@@ -1,0 +1,141 @@
+//! Safepoints: where the collector runs, and finalizers after it.
+
+use super::{Event, Flags, Lua, Result, Status, Wanted};
+use crate::core::heap::{Mode, Pause};
+use crate::core::object::Value;
+use crate::core::probes;
+
+impl Lua {
+    /// Collects if it is due. Every live value must be on a stack, below its top.
+    #[inline(always)]
+    pub fn safepoint(&self) -> Result<()> {
+        if self.heap().is_due() { self.collect_as_due() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn collect_as_due(&self) -> Result<()> {
+        if self.heap().is_stopped() || !self.can_collect() {
+            self.heap().postpone();
+            return Ok(());
+        }
+        let (pause, finalizable) = (self.heap().next_pause(), self.heap().finalizable_count());
+        self.collect(pause)?;
+        // Near a limit, objects that have just been finalized cannot wait for the next cycle.
+        if pause == Pause::Full && self.heap().finalizable_count() < finalizable {
+            self.collect(pause)?;
+        }
+        Ok(())
+    }
+
+    /// False in a finalizer.
+    pub fn can_collect(&self) -> bool {
+        !self.global().is_finalizing.get()
+    }
+
+    /// Runs `body` with no pause and no finalizer. What it allocates counts towards the next pause.
+    pub(in crate::core) fn without_collecting<T>(&self, body: impl FnOnce() -> T) -> T {
+        let was_finalizing = self.global().is_finalizing.replace(true);
+        let result = self.heap().keeping_pace(body);
+        self.global().is_finalizing.set(was_finalizing);
+        result
+    }
+
+    /// Makes one pause, and calls the finalizers that are then due.
+    pub fn collect(&self, pause: Pause) -> Result<()> {
+        let global = self.global();
+        probes::collecting(self, pause, || global.heap.collect(global, pause));
+        global.foreign.collected();
+        // Pauses come with allocation, however few calls and loops there are between them.
+        self.budget.set(0);
+        self.run_finalizers()
+    }
+
+    /// `collectgarbage("step")`: collects as if `kilobytes` had been allocated, or makes one pause
+    /// for 0. Tells whether that ended a cycle.
+    pub fn collect_step(&self, kilobytes: usize) -> Result<bool> {
+        let heap = self.heap();
+        heap.spend_credit(kilobytes.saturating_mul(1024));
+        if kilobytes > 0 && !heap.is_due() {
+            return Ok(false);
+        }
+        // In generational mode a step is a whole collection, of one kind or the other.
+        self.collect(match (heap.next_pause(), heap.mode()) {
+            (Pause::Step, Mode::Generational) => Pause::Full,
+            (pause, _) => pause,
+        })?;
+        Ok(heap.is_between_cycles())
+    }
+
+    /// Switches the collector's mode, and returns the old one. `parameters` are those of
+    /// `collectgarbage` for that mode; 0 leaves one as it is.
+    pub fn set_collector_mode(&self, mode: Mode, parameters: [u32; 3]) -> Result<Mode> {
+        let (heap, mut tuning) = (self.heap(), self.heap().tuning());
+        let fields: &mut [&mut u32] = match mode {
+            Mode::Incremental => {
+                &mut [&mut tuning.pause, &mut tuning.step_multiplier, &mut tuning.step_size]
+            }
+            Mode::Generational => &mut [&mut tuning.minor_multiplier, &mut tuning.major_multiplier],
+        };
+        fields
+            .iter_mut()
+            .zip(parameters)
+            .filter(|&(_, value)| value != 0)
+            .for_each(|(field, value)| **field = value);
+        heap.set_tuning(tuning);
+        let previous = heap.set_mode(mode);
+        if (previous, mode) == (Mode::Incremental, Mode::Generational) {
+            self.collect(Pause::Full)?;
+        }
+        Ok(previous)
+    }
+
+    fn run_finalizers(&self) -> Result<()> {
+        while let Some(object) = self.heap().next_to_finalize() {
+            let finalizer = self.metamethod(object, Event::Gc);
+            let is_barred = self.global().is_cut_short.get() && finalizer.native().is_none();
+            if finalizer.is_nil() || is_barred {
+                continue;
+            }
+            self.global().is_finalizing.set(true);
+            self.frame().set(Flags::IN_FINALIZER);
+            self.push(finalizer);
+            self.push(object);
+            let status = self.without_hooks(|| self.pcall(1, Wanted::NONE, None));
+            self.frame().clear(Flags::IN_FINALIZER);
+            self.global().is_finalizing.set(false);
+            if status? != Status::Ok {
+                self.warn_of_error("__gc", self.pop_pushed());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn warn_of_error(&self, place: &str, error: Value) {
+        let message = error
+            .as_string()
+            .map_or(&b"error object is not a string"[..], |message| message.bytes());
+        for piece in [b"error in ", place.as_bytes(), b" (", message] {
+            self.global().warn(piece, true);
+        }
+        self.global().warn(b")", false);
+    }
+
+    /// Ends the process in good order: closes the main coroutine's variables, and calls every
+    /// finalizer. Only dropping the process, or leaving the program, may follow.
+    pub fn shut_down(&self) -> Result<()> {
+        let (global, main) = (self.global(), self.global().main());
+        global.set_current(&main);
+        main.close()?;
+        main.set_count(0);
+        global.is_closing.set(true);
+        global.heap.finalize_all();
+        main.run_finalizers()
+    }
+
+    /// From now on, the end of the process calls only the finalizers that are builtin or in C. Those
+    /// give back its files and sockets.
+    pub fn cut_short(&self) {
+        self.global().is_cut_short.set(true);
+        self.global().coroutines().for_each(|lua| while lua.take_to_close(0).is_some() {});
+    }
+}

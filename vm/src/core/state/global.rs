@@ -1,0 +1,235 @@
+//! What the coroutines of one process share: the heap, the registry and the list of coroutines.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use super::{CoroutineStatus, Event, Lua, Scheduler};
+use crate::core::foreign::ForeignState;
+use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::object::{Gc, Str, Table, Type, Value};
+
+use crate::core::probes;
+
+/// Takes a piece of a warning, and whether more pieces follow.
+pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool)>;
+
+/// The objects that a process cannot do without.
+struct Essentials {
+    main: Gc<Lua>,
+    registry: Gc<Table>,
+    event_names: [Str; Event::COUNT],
+    type_names: [Str; Type::COUNT],
+    /// Made beforehand, as it is needed when nothing can be.
+    out_of_memory: Str,
+}
+
+#[repr(C)]
+pub struct Global {
+    pub heap: Heap,
+    current: Cell<Option<Gc<Lua>>>,
+    /// The newest coroutine. The main one is last.
+    pub(super) first_coroutine: Cell<Option<Gc<Lua>>>,
+    essentials: OnceCell<Essentials>,
+    pub(super) metatables: [Cell<Option<Gc<Table>>>; Type::COUNT],
+    /// The error that is on its way to a handler.
+    pub(super) error: Cell<Value>,
+    /// How many interpreter loops are on the Rust stack.
+    pub(in crate::core) loops: Cell<u32>,
+    /// The collector must not run: a finalizer is running, or the process is ending.
+    pub(super) is_finalizing: Cell<bool>,
+    pub(super) is_closing: Cell<bool>,
+    pub(super) is_cut_short: Cell<bool>,
+    warning: RefCell<Option<WarningFn>>,
+    /// The switch of the standard warning function.
+    pub shows_warnings: Cell<bool>,
+    /// The state of `math.random`.
+    pub(in crate::core) random: Cell<[u64; 4]>,
+    pub process_id: u64,
+    pub(in crate::core) foreign: ForeignState,
+    /// Set once the process can have to do with others.
+    pub(super) scheduler: OnceCell<Box<dyn Scheduler>>,
+    pub trace: probes::ProcessTrace,
+}
+
+impl Global {
+    /// The keys of the main coroutine and of the globals table in the registry.
+    pub const MAIN_KEY: i64 = 1;
+    pub const GLOBALS_KEY: i64 = 2;
+    /// The key of `package.preload` in the registry.
+    pub const PRELOAD_KEY: &str = "_PRELOAD";
+
+    #[inline(always)]
+    fn essentials(&self) -> &Essentials {
+        // SAFETY: `Process::new` sets them before anything else can look.
+        unsafe { self.essentials.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn main(&self) -> Gc<Lua> {
+        self.essentials().main
+    }
+
+    /// The coroutine that is running.
+    #[inline(always)]
+    pub fn current(&self) -> Gc<Lua> {
+        // SAFETY: as for the essentials.
+        unsafe { self.current.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_current(&self, coroutine: &Lua) {
+        self.current.set(Some(coroutine.as_gc()));
+    }
+
+    /// The words that tracers read in place.
+    pub(in crate::core) fn coroutine_words(&self) -> (*const usize, *const usize) {
+        (self.current.as_ptr().cast(), self.first_coroutine.as_ptr().cast())
+    }
+
+    #[inline(always)]
+    pub fn registry(&self) -> Gc<Table> {
+        self.essentials().registry
+    }
+
+    #[inline(always)]
+    pub fn event_name(&self, event: Event) -> Str {
+        self.essentials().event_names[event as usize]
+    }
+
+    /// What `type` returns.
+    #[inline(always)]
+    pub fn type_name(&self, kind: Type) -> Str {
+        self.essentials().type_names[kind as usize]
+    }
+
+    pub(in crate::core) fn out_of_memory_message(&self) -> Str {
+        self.essentials().out_of_memory
+    }
+
+    pub(in crate::core) fn each_root(&self, mut visit: impl FnMut(Value)) {
+        let Essentials { main, registry, event_names, type_names, out_of_memory } =
+            self.essentials();
+        let others = [
+            (*main).into(),
+            (*registry).into(),
+            (*out_of_memory).into(),
+            self.current().into(),
+            self.error.get(),
+        ];
+        others.into_iter().for_each(&mut visit);
+        event_names.iter().chain(type_names).for_each(|&name| visit(name.into()));
+        self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
+    }
+
+    /// Every coroutine that the collector has not found dead.
+    pub(in crate::core) fn coroutines(&self) -> impl Iterator<Item = Gc<Lua>> + use<> {
+        std::iter::successors(self.first_coroutine.get(), |coroutine| coroutine.next.get())
+    }
+
+    /// Unlists the coroutines that are garbage, and moves their upvalues off their stacks.
+    pub(in crate::core) fn retire_coroutines(&self, is_dead: impl Fn(Gc<Lua>) -> bool) {
+        for coroutine in self.coroutines().filter(|&coroutine| is_dead(coroutine)) {
+            coroutine.pop_frames(0, probes::Ending::Closed);
+            probes::coroutine_freed(&coroutine);
+            while let Some(upvalue) = coroutine.open_upvalues.get() {
+                coroutine.open_upvalues.set(upvalue.next_open());
+                upvalue.close_without_barrier();
+            }
+            let (previous, next) = (coroutine.previous.get(), coroutine.next.get());
+            previous.map_or(&self.first_coroutine, |previous| &previous.borrow().next).set(next);
+            if let Some(next) = next {
+                next.previous.set(previous);
+            }
+        }
+    }
+
+    pub fn set_warning_function(&self, function: Option<WarningFn>) {
+        self.warning.replace(function);
+    }
+
+    pub fn warn(&self, piece: &[u8], continues: bool) {
+        let function = self.warning.borrow().clone();
+        if let Some(function) = function {
+            function(self, piece, continues);
+        }
+    }
+}
+
+/// Owns a [`Global`]. Dropping it frees the heap; [`Lua::shut_down`] runs the finalizers first.
+pub struct Process(NonNull<Global>);
+
+impl Process {
+    /// A process with a registry and an empty globals table.
+    pub fn new(process_id: u64) -> Result<Self, OutOfMemory> {
+        let process = Self(NonNull::from(Box::leak(Box::new(Global {
+            heap: Heap::new(),
+            current: Cell::new(None),
+            first_coroutine: Cell::new(None),
+            essentials: OnceCell::new(),
+            metatables: Default::default(),
+            error: Cell::new(Value::NIL),
+            loops: Cell::new(0),
+            is_finalizing: Cell::new(false),
+            is_closing: Cell::new(false),
+            is_cut_short: Cell::new(false),
+            warning: RefCell::new(None),
+            shows_warnings: Cell::new(false),
+            random: Cell::default(),
+            process_id,
+            foreign: Default::default(),
+            scheduler: OnceCell::new(),
+            trace: probes::ProcessTrace::new(process_id),
+        }))));
+        let (global, heap) = (process.global(), &process.global().heap);
+        let main = Lua::allocate(global)?;
+        main.status.set(CoroutineStatus::Running);
+        main.recursions.set(1);
+        global.set_current(&main);
+
+        let registry = Table::new(heap, 2, 4)?;
+        registry.set_integer(heap, Global::MAIN_KEY, main.into())?;
+        registry.set_integer(heap, Global::GLOBALS_KEY, Table::new(heap, 0, 0)?.into())?;
+        let out_of_memory = heap.new_string(b"not enough memory")?;
+        let (mut event_names, mut type_names) = ([out_of_memory; _], [out_of_memory; _]);
+        let names = Event::NAMES
+            .iter()
+            .zip(&mut event_names)
+            .chain(Type::NAMES.iter().zip(&mut type_names));
+        for (name, string) in names {
+            *string = heap.new_string(name.as_bytes())?;
+        }
+        global.essentials.get_or_init(|| Essentials {
+            main,
+            registry,
+            event_names,
+            type_names,
+            out_of_memory,
+        });
+        probes::process_created(global);
+        Ok(process)
+    }
+
+    pub fn global(&self) -> &Global {
+        // SAFETY: it is freed only when `self` is dropped.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// Leaves the process to the end of the program, which frees it more quickly.
+    pub fn leak(self) -> &'static Lua {
+        std::mem::ManuallyDrop::new(self).global().main().borrow()
+    }
+
+    pub fn main(&self) -> &Lua {
+        self.global().main().borrow()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.global().retire_coroutines(|_| true);
+        probes::process_ended(self.global());
+        // SAFETY: it came from a box, and nothing of the process is used again.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}

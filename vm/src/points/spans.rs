@@ -1,0 +1,119 @@
+//! The spans of one tracer that have started and not ended. All processes share them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::core::{Lua, Value, View};
+use crate::front::number;
+
+/// At least so many of the latest starts are kept, as a start may never meet its end.
+const KEPT: usize = 1 << 17;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Key {
+    Coroutine(u64),
+    Boolean(bool),
+    Integer(i64),
+    Float(u64),
+    /// A hash with a secret seed, so that a key takes little room and clients cannot make two meet.
+    Text(u64),
+    /// A process, and an address in its heap.
+    Object(u64, usize),
+}
+
+impl Key {
+    /// Values have the same key if they are the same key of a table. Nil has none.
+    pub fn of(lua: &Lua, value: Value) -> Option<Self> {
+        static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Some(match value.view() {
+            View::Nil => return None,
+            View::Boolean(truth) => Self::Boolean(truth),
+            View::Integer(integer) => Self::Integer(integer),
+            View::Float(float) => {
+                number::float_to_integer(float).map_or(Self::Float(float.to_bits()), Self::Integer)
+            }
+            View::String(string) => Self::Text(SEED.hash_one(string.bytes())),
+            _ => Self::Object(lua.global().process_id, value.address().addr()),
+        })
+    }
+}
+
+struct Start {
+    time: u64,
+    depth: usize,
+}
+
+/// Innermost last.
+type Starts = SmallVec<[Start; 1]>;
+
+/// When the young starts are many, they become the old, and the old are forgotten.
+#[derive(Default)]
+pub struct Spans {
+    young: HashMap<Key, Starts>,
+    old: HashMap<Key, Starts>,
+}
+
+impl Spans {
+    /// A start in a deeper call nests inside those that are open. Any other shows that they will
+    /// never end, and takes their place. Returns how many spans were forgotten for want of room.
+    pub fn start(&mut self, key: Key, depth: usize, now: impl FnOnce() -> u64) -> usize {
+        let mut forgotten = 0;
+        if self.young.len() >= KEPT {
+            forgotten = self.old.values().map(Starts::len).sum();
+            self.old = std::mem::take(&mut self.young);
+        }
+        let starts =
+            self.young.entry(key).or_insert_with(|| self.old.remove(&key).unwrap_or_default());
+        while starts.last().is_some_and(|start| start.depth >= depth) {
+            starts.pop();
+        }
+        starts.push(Start { time: now(), depth });
+        forgotten
+    }
+
+    /// When the span began that ends now, in a call at `depth`.
+    pub fn end(&mut self, key: Key, depth: usize) -> Option<u64> {
+        let spans = if self.young.contains_key(&key) { &mut self.young } else { &mut self.old };
+        let starts = spans.get_mut(&key)?;
+        // An inner call that left without reaching the end must not take an outer call's end.
+        if let Some(own) = starts.iter().rposition(|start| start.depth <= depth)
+            && starts[own].depth == depth
+        {
+            starts.truncate(own + 1);
+        }
+        let start = starts.pop()?;
+        if starts.is_empty() {
+            spans.remove(&key);
+        }
+        Some(start.time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: Key = Key::Coroutine(1);
+
+    #[test]
+    fn recursion_nests_and_a_restart_replaces() {
+        let mut spans = Spans::default();
+        for (depth, time) in [(1, 10), (1, 11), (2, 20), (3, 30), (4, 40)] {
+            spans.start(KEY, depth, || time);
+        }
+        let ends = [4, 2, 1, 1].map(|depth| spans.end(KEY, depth));
+        assert_eq!(ends, [Some(40), Some(20), Some(11), None]);
+    }
+
+    #[test]
+    fn endless_starts_are_kept_or_counted() {
+        let (mut spans, starts) = (Spans::default(), 2 * KEPT + 5);
+        let forgotten: usize =
+            (0..starts).map(|id| spans.start(Key::Integer(id as i64), 0, || 7)).sum();
+        let kept = (0..starts).filter_map(|id| spans.end(Key::Integer(id as i64), 0)).count();
+        assert_eq!((kept, forgotten), (KEPT + 5, KEPT));
+    }
+}

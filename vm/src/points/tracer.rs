@@ -1,0 +1,281 @@
+//! One tracer's order, shared by all processes, and what each of its points does when it is hit.
+
+use std::borrow::Borrow;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use vmtrace_provider::points::{
+    Action, Finding, Message, Order, Outbox, Outcome, SHARED_PACKET, Scale, Tally, VERSION,
+};
+use vmtrace_provider::{self as provider, Request};
+
+use super::expression::{self, Failure, Scope};
+use super::files::{File, Files, Full, Outline};
+use super::spans::{Key, Spans};
+use super::{coverage, show};
+use crate::core::{Lua, sandbox};
+use crate::front::bytecode::Prototype;
+
+/// The operator's switch. Unless it is unset, empty or `on`, orders with expressions are refused.
+const EXPRESSIONS_VARIABLE: &str = "VMLUA_TRACE_EXPRESSIONS";
+const SECOND: u64 = 1_000_000_000;
+/// One early flush of the outbox in this time keeps their cost well under 1%.
+const POST_COST: u64 = SECOND / 2000;
+const POST_BURST: u64 = 64;
+
+/// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Tracer {
+    request: Arc<Request>,
+    /// Empty if it was refused.
+    pub order: Order,
+    files: Files,
+    spans: Mutex<Spans>,
+    /// For each point, the time at which the events that it has sent are paid for.
+    paid_at: Vec<AtomicU64>,
+    /// How many functions have been offered for coverage.
+    pub functions: AtomicUsize,
+    /// Only coverage has one.
+    outbox: Option<Mutex<Box<Outbox>>>,
+    posts_paid_at: AtomicU64,
+}
+
+static ALL: Mutex<Vec<Arc<Tracer>>> = Mutex::new(Vec::new());
+
+extern "C" fn flush_outboxes() {
+    for tracer in lock(&ALL).iter() {
+        if let Some(outbox) = &tracer.outbox {
+            lock(outbox).flush(|packet| tracer.request.send(packet));
+        }
+    }
+}
+
+impl Tracer {
+    /// Those whose requests are in force.
+    pub fn all() -> Vec<Arc<Self>> {
+        let mut all = lock(&ALL);
+        let mut requests = provider::requests();
+        requests.retain(|request| !request.payload().is_empty());
+        let is_gone = |tracer: &mut Arc<Self>| {
+            let found = requests.iter().position(|request| Arc::ptr_eq(request, &tracer.request));
+            found.map(|index| requests.swap_remove(index)).is_none()
+        };
+        // A process that sleeps holds on to a tracer, but need not hold all its memory.
+        for gone in all.extract_if(.., is_gone) {
+            gone.files.clear();
+            *lock(&gone.spans) = Spans::default();
+        }
+        all.extend(requests.into_iter().map(|request| Arc::new(Self::accept(request))));
+        all.clone()
+    }
+
+    fn accept(request: Arc<Request>) -> Self {
+        let (order, answer) = match check(request.payload()) {
+            Ok(order) => (order, Message::Ready),
+            Err(refusal) => (Order::default(), refusal),
+        };
+        let tracer = Self {
+            request,
+            paid_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
+            outbox: order.coverage.then(Mutex::default),
+            order,
+            files: Files::default(),
+            spans: Mutex::default(),
+            functions: AtomicUsize::new(0),
+            posts_paid_at: AtomicU64::new(0),
+        };
+        let outbox = tracer.outbox.as_ref().map(|outbox| {
+            static AT_EXIT: Once = Once::new();
+            // SAFETY: the handler is an ordinary function. It runs before the provider's own.
+            AT_EXIT.call_once(|| _ = unsafe { libc::atexit(flush_outboxes) });
+            Message::Outbox { address: (&raw const **lock(outbox)).expose_provenance() as u64 }
+        });
+        tracer.send_all([answer].into_iter().chain(outbox));
+        tracer
+    }
+
+    pub fn send(&self, message: &Message) {
+        self.send_all([message]);
+    }
+
+    /// Each packet costs a probe hit, so messages share them.
+    pub fn send_all(&self, messages: impl IntoIterator<Item = impl Borrow<Message>>) {
+        let mut packet = Vec::with_capacity(64);
+        for message in messages {
+            let before = packet.len();
+            message.borrow().append_to(&mut packet);
+            if before > 0 && packet.len() > SHARED_PACKET {
+                self.request.send(&packet[..before]);
+                packet.drain(..before);
+            }
+        }
+        if !packet.is_empty() {
+            self.request.send(&packet);
+        }
+    }
+
+    /// For short messages that may arrive twice. They wait only if many come at once.
+    pub fn post(&self, messages: impl IntoIterator<Item = Message>) {
+        let Some(outbox) = &self.outbox else { return self.send_all(messages) };
+        let mut bytes = Vec::new();
+        messages.into_iter().for_each(|message| message.append_to(&mut bytes));
+        let (mut outbox, send) = (lock(outbox), |packet: &[u8]| self.request.send(packet));
+        outbox.add(&bytes, send);
+        if !bytes.is_empty() && pay(&self.posts_paid_at, POST_COST, POST_BURST * POST_COST) {
+            outbox.flush(send);
+        }
+    }
+
+    pub fn tally(&self, point: usize, outcome: Outcome, values: [u64; 3]) {
+        self.request.record(Tally { point: point as u16, outcome }.id(), values);
+    }
+
+    pub fn file_of(&self, prototype: &Prototype) -> Option<Arc<File>> {
+        self.files.find(&self.order, prototype).ok()?
+    }
+
+    /// Tells the tracer what these functions, and those inside them, mean for its order.
+    #[inline(never)]
+    pub fn survey(&self, roots: &[&Prototype]) {
+        let mut found = Vec::new();
+        for &root in roots {
+            match self.files.find(&self.order, root) {
+                Ok(file) => found.extend(file.map(|file| (file, root))),
+                Err(Full) => self.tally(0, Outcome::Lost, [0; 3]),
+            }
+        }
+        found.sort_by_key(|(file, _)| file.number);
+        for group in found.chunk_by(|left, right| Arc::ptr_eq(&left.0, &right.0)) {
+            let (file, roots) = (&group[0].0, group.iter().map(|&(_, root)| root));
+            roots.clone().for_each(|root| coverage::describe(self, file, root));
+            if file.is_untold_namesake.swap(false, Ordering::Relaxed) {
+                self.send(&Message::Namesake { path: file.names.path.clone() });
+            }
+            let mut outline = None;
+            for (point, told) in &file.points {
+                let mut told = lock(told);
+                if *told == Some(Finding::Code) {
+                    continue;
+                }
+                let outline =
+                    outline.get_or_insert_with(|| Outline::of(&roots.clone().collect::<Vec<_>>()));
+                let finding = outline.find(self.order.points[*point].line);
+                if told.replace(finding) != Some(finding) {
+                    let (point, file) = (*point as u32, file.names.clone());
+                    self.send(&Message::Matched { point, file, finding });
+                }
+            }
+        }
+    }
+
+    /// The line of a point is starting, in the innermost frame of the scope's coroutine.
+    pub fn fire(&self, index: usize, scope: &Scope) {
+        let (outcome, values) = self.act(index, scope).unwrap_or_else(|failure| {
+            if self.may_send(index) {
+                self.send_event(scope.call.lua, Err(failure));
+            }
+            (Outcome::Failed, [0; 3])
+        });
+        self.tally(index, outcome, values);
+    }
+
+    fn act(&self, index: usize, scope: &Scope) -> Result<(Outcome, [u64; 3]), Failure> {
+        let (point, lua) = (&self.order.points[index], scope.call.lua);
+        if let Some(condition) = &point.condition
+            && !scope.evaluate(condition, |values| Ok(expression::first(values).is_truthy()))?
+        {
+            return Ok((Outcome::Filtered, [0; 3]));
+        }
+        let text = point.expression.as_deref();
+        let outcome = match point.action {
+            Action::Count => Outcome::Done,
+            Action::Log if !self.may_send(index) => Outcome::Skipped,
+            Action::Log => {
+                let shown =
+                    scope.evaluate(text.unwrap_or_default(), |values| show::all(lua, values));
+                let outcome = if shown.is_ok() { Outcome::Done } else { Outcome::Failed };
+                self.send_event(lua, shown);
+                outcome
+            }
+            Action::Measure => {
+                let (scale, values) = Scale::split(number(scope, text.unwrap_or_default())?);
+                return Ok((Outcome::Measured(scale), values));
+            }
+            Action::StartSpan => {
+                let (key, depth) = span_key(scope, text)?;
+                let forgotten = lock(&self.spans).start(key, depth, provider::now);
+                (0..forgotten).for_each(|_| self.tally(index, Outcome::Lost, [0; 3]));
+                Outcome::Done
+            }
+            Action::EndSpan => {
+                let (now, (key, depth)) = (provider::now(), span_key(scope, text)?);
+                match lock(&self.spans).end(key, depth) {
+                    Some(start) => return Ok((Outcome::Done, [now.saturating_sub(start), 0, 0])),
+                    None => Outcome::Unmatched,
+                }
+            }
+        };
+        Ok((outcome, [0; 3]))
+    }
+
+    /// Each event costs its share of a second, and a point may be up to a second in debt.
+    fn may_send(&self, index: usize) -> bool {
+        let cost = SECOND / u64::from(self.order.points[index].rate.max(1));
+        pay(&self.paid_at[index], cost, SECOND)
+    }
+
+    fn send_event(&self, lua: &Lua, values: Result<Vec<Vec<u8>>, Failure>) {
+        let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let (process, coroutine) = (lua.global().process_id, lua.id);
+        self.send(&Message::Event { unix_ns: unix_ns as u64, process, coroutine, values });
+    }
+}
+
+/// Adds `cost` to the time at which an account is paid off, unless that is then over `credit` away.
+fn pay(paid_at: &AtomicU64, cost: u64, credit: u64) -> bool {
+    let now = provider::now();
+    let pay = |paid_at: u64| Some(paid_at.max(now) + cost).filter(|&at| at <= now + credit);
+    paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay).is_ok()
+}
+
+/// The order in a payload, or the answer that refuses it.
+fn check(payload: &[u8]) -> Result<Order, Message> {
+    let order = Order::decode(payload).ok_or(Message::OtherVersion(VERSION))?;
+    let switch = std::env::var_os(EXPRESSIONS_VARIABLE).unwrap_or_default();
+    for point in &order.points {
+        for text in point.expression.iter().chain(&point.condition) {
+            if !switch.is_empty() && switch != "on" {
+                return Err(Message::ExpressionsOff);
+            }
+            expression::check(text).map_err(|problem| Message::SyntaxError {
+                expression: text.chars().take(200).collect(),
+                problem,
+            })?;
+        }
+    }
+    Ok(order)
+}
+
+fn number(scope: &Scope, text: &str) -> Result<f64, Failure> {
+    let value = scope.evaluate(text, |values| Ok(expression::first(values)))?;
+    match value.as_number().and_then(|_| value.to_float()) {
+        Some(number) if number.is_finite() => Ok(number),
+        Some(_) => Err("the value is not a finite number".into()),
+        None => Err(format!("the value is a {}, and not a number", value.type_name()).into()),
+    }
+}
+
+/// With the depth of the call, by which spans in one coroutine nest. Those with a key do not.
+fn span_key(scope: &Scope, text: Option<&str>) -> Result<(Key, usize), Failure> {
+    let lua = scope.call.lua;
+    let Some(text) = text else { return Ok((Key::Coroutine(lua.id), lua.depth())) };
+    let key = scope.evaluate(text, |values| {
+        sandbox::spend_on_text([expression::first(values)])?;
+        Ok(Key::of(lua, expression::first(values)))
+    })?;
+    Ok((key.ok_or("the key is nil")?, 0))
+}
