@@ -71,7 +71,7 @@ static __always_inline int read_packet(void *registers, struct vm_packet *packet
  * Copies a descriptor's texts into two arrays of VM_TEXT_LIMIT bytes. Returns 0 if they are those
  * of the function with this id, and not of one that has since taken its place.
  */
-static __always_inline int read_names(unsigned long address, __u64 id, char *name, char *file,
+static __always_inline int read_names(unsigned long address, __u64 id, __u8 *name, __u8 *file,
 				      __u32 *line)
 {
 	struct vm_function function;

@@ -35,9 +35,21 @@ struct context {
 	struct stack *stack;
 };
 
-static __always_inline int name_function(unsigned long function, struct name_message *message)
+static __always_inline long read_text(__u8 *text, unsigned long address, __u64 length)
 {
-	return read_names(function, message->id, message->name, message->file, &message->line);
+	barrier_var(length);
+	return length >= VM_TEXT_LIMIT || read_vm_bytes(text, length + 1, address);
+}
+
+static __always_inline int name_function(unsigned long address, struct name_message *message)
+{
+	struct vm_function function;
+
+	if (read_vm(&function, address) || function.id != message->id)
+		return -1;
+	message->line = function.line;
+	return read_text(message->name, function.name, function.name_length) ||
+	       read_text(message->file, function.file, function.file_length);
 }
 
 /* Finds the function that the code at `address` belongs to. */
@@ -48,7 +60,7 @@ static __always_inline void identify(struct walk *walk, unsigned long address, i
 	walk->code = address;
 	walk->function = 0;
 	walk->id = FUNCTION_UNKNOWN;
-	if (read_user(&code, address))
+	if (read_vm(&code, address))
 		return;
 	if (!code.function) {
 		walk->id = FUNCTION_FIRST_CALL;
@@ -56,7 +68,7 @@ static __always_inline void identify(struct walk *walk, unsigned long address, i
 	}
 	if (is_innermost)
 		walk->is_in_native = !code.start;
-	if (read_user(&walk->id, code.function + offsetof(struct vm_function, id)) || !walk->id)
+	if (read_vm(&walk->id, code.function + offsetof(struct vm_function, id)) || !walk->id)
 		walk->id = FUNCTION_UNKNOWN;
 	else
 		walk->function = code.function;
@@ -73,7 +85,7 @@ static long walk_frame(__u32 turn, struct context *context)
 	if (walk->frame < walk->outermost_frame) {
 		if (!walk->next_coroutine)
 			return stop_walk(stack, ENDING_WHOLE);
-		if (read_user(&coroutine, walk->next_coroutine))
+		if (read_vm(&coroutine, walk->next_coroutine))
 			return stop_walk(stack, ENDING_UNREADABLE);
 		if (coroutine.moves & 1 || coroutine.top < coroutine.frames)
 			return stop_walk(stack, ENDING_TORN);
@@ -81,7 +93,7 @@ static long walk_frame(__u32 turn, struct context *context)
 		walk->outermost_frame = coroutine.frames;
 		walk->next_coroutine = coroutine.resumer;
 	}
-	if (read_user(&code, walk->frame + offsetof(struct vm_frame, code)))
+	if (read_vm(&code, walk->frame + offsetof(struct vm_frame, code)))
 		return stop_walk(stack, ENDING_UNREADABLE);
 	walk->frame -= walk->frame_size;
 	if (!code)
@@ -99,7 +111,7 @@ static __always_inline void walk_stack(struct walk *walk, struct stack *stack,
 
 	walk->frame = walk->code = walk->is_in_native = 0;
 	walk->outermost_frame = 1;
-	if (read_user(&walk->next_coroutine, current_at))
+	if (read_vm(&walk->next_coroutine, current_at))
 		stop_walk(stack, ENDING_UNREADABLE);
 	else /* Each coroutine has one frame that stands for no function. */
 		bpf_loop(2 * MAX_DEPTH + 2, walk_frame, &context, 0);
@@ -110,7 +122,7 @@ static __always_inline int is_worker_of(unsigned long address, __u32 thread)
 	struct { __u64 id; __u32 thread; } worker;
 
 	_Static_assert(__builtin_offsetof(struct vm_worker, thread) == 8, "the thread follows the id");
-	return !read_user(&worker, address) && worker.id && worker.thread == thread;
+	return !read_vm(&worker, address) && worker.id && worker.thread == thread;
 }
 
 static long try_worker(__u32 turn, struct walk **context)
@@ -119,7 +131,7 @@ static long try_worker(__u32 turn, struct walk **context)
 	struct vm_chunk *chunk = &walk->workers;
 
 	if (!chunk->count) {
-		if (!chunk->next || read_user(chunk, chunk->next))
+		if (!chunk->next || read_vm(chunk, chunk->next))
 			return 1;
 		return 0;
 	}
@@ -138,7 +150,7 @@ static __always_inline unsigned long find_worker(struct walk *walk, unsigned lon
 {
 	if (hint && is_worker_of(hint, thread))
 		return hint;
-	if (read_user(&walk->workers.next, root + offsetof(struct vm_root, workers)))
+	if (read_vm(&walk->workers.next, root + offsetof(struct vm_root, workers)))
 		return 0;
 	walk->workers.count = 0;
 	walk->thread = thread;
@@ -152,8 +164,8 @@ static __always_inline int is_parked(unsigned long process)
 {
 	unsigned long parked_at, parked;
 
-	return !read_user(&parked_at, process + offsetof(struct vm_process, parked_at)) &&
-	       parked_at && !read_user(&parked, parked_at) && parked;
+	return !read_vm(&parked_at, process + offsetof(struct vm_process, parked_at)) &&
+	       parked_at && !read_vm(&parked, parked_at) && parked;
 }
 
 static __always_inline void locate(struct target *target, __u32 thread, unsigned long *hint,
@@ -169,12 +181,12 @@ static __always_inline void locate(struct target *target, __u32 thread, unsigned
 	if (!worker)
 		return;
 	key->location = LOCATION_SCHEDULER;
-	if (read_user(&process, worker + offsetof(struct vm_worker, process)) || !process ||
-	    read_user(&state, process + offsetof(struct vm_process, state)) ||
+	if (read_vm(&process, worker + offsetof(struct vm_worker, process)) || !process ||
+	    read_vm(&state, process + offsetof(struct vm_process, state)) ||
 	    state == VM_PROCESS_STATE_EXITED || is_parked(process) ||
-	    read_user(&current_at, process + offsetof(struct vm_process, current_at)) || !current_at)
+	    read_vm(&current_at, process + offsetof(struct vm_process, current_at)) || !current_at)
 		return;
-	read_user(&key->process, process + offsetof(struct vm_process, id));
+	read_vm(&key->process, process + offsetof(struct vm_process, id));
 	walk->frame_size = target->frame_size;
 	walk_stack(walk, stack, current_at);
 	key->stack = end_stack(stack);

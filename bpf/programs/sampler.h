@@ -138,13 +138,22 @@ static __always_inline void sample(struct mark *mark, __u32 id, unsigned long *h
 				   struct key *key)
 {
 	struct settings *chosen = single(&settings);
+	struct reading *reading = single(&readings);
 	struct stack *stack = single(&stacks);
 
 	*key = (struct key){ .vm = mark->vm, .location = LOCATION_OTHER_THREAD };
-	if (!chosen || !stack)
+	if (!chosen || !reading || !stack)
 		return;
+	*reading = (struct reading){ .vm = mark->vm };
 	begin_stack(stack, mark->vm, is_leaving ? chosen->wait_depth : chosen->cpu_depth);
 	locate(&mark->target, id, hint, stack, key);
+	if (reading->has_missed && (stack->lacks_a_name || (!key->stack && !is_leaving))) {
+		/* A cold page hid the thread's process, or a name. */
+		begin_stack(stack, mark->vm, 0);
+		stop_walk(stack, ENDING_UNREADABLE);
+		key->location = key->stack ? key->location : LOCATION_LUA;
+		key->stack = end_stack(stack);
+	}
 	if (!chosen->by_process)
 		key->process = 0;
 }

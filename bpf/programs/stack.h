@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common.h"
+#include "cold_pages.h"
 #include "wire/sampler.h"
 
 /* The walker defines this. It fills in the name, file and line, and returns 0 on success. */
@@ -58,6 +58,7 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
 static __always_inline void begin_stack(struct stack *stack, __u32 vm, __u32 max_depth)
 {
 	stack->max_depth = max_depth;
+	stack->lacks_a_name = 0;
 	stack->message.header = (struct header){ MESSAGE_STACK, vm };
 	stack->message.hash = mix(1, vm);
 	stack->message.depth = 0;
@@ -92,13 +93,14 @@ static __always_inline long push_frame(struct stack *stack, __u64 id, unsigned l
 static long send_name(__u32 turn, struct stack **context)
 {
 	struct stack *stack = *context;
+	struct reading *reading = single(&readings);
 	struct name_message *message;
 	struct sent_key key;
 	__u64 index = turn;
 	__u8 yes = 1;
 
 	barrier_var(index);
-	if (index >= MAX_DEPTH)
+	if (index >= MAX_DEPTH || !reading)
 		return 1;
 	key = (struct sent_key){ stack->message.header.vm, stack->ids[index] };
 	if (!stack->functions[index] || bpf_map_lookup_elem(&sent, &key))
@@ -111,12 +113,18 @@ static long send_name(__u32 turn, struct stack **context)
 	message->header = (struct header){ MESSAGE_NAME, key.vm };
 	message->id = key.id;
 	message->is_named = !name_function(stack->functions[index], message);
+	if (!message->is_named && reading->has_missed) {
+		/* The name is on a cold page, and a later sample will find a copy of that. */
+		bpf_ringbuf_discard(message, BPF_RB_NO_WAKEUP);
+		stack->lacks_a_name = 1;
+		return 0;
+	}
 	bpf_ringbuf_submit(message, BPF_RB_NO_WAKEUP);
 	bpf_map_update_elem(&sent, &key, &yes, BPF_ANY);
 	return 0;
 }
 
-/* Sends a new stack after its names. If the ring is full, the stack's next sample tries again. */
+/* Sends a new stack after its names. If one is missing, the stack's next sample tries again. */
 static __always_inline void send_stack(struct stack *stack)
 {
 	struct sent_key key = { 0, stack->message.hash };
@@ -125,7 +133,6 @@ static __always_inline void send_stack(struct stack *stack)
 
 	if (bpf_map_lookup_elem(&sent, &key))
 		return;
-	stack->lacks_a_name = 0;
 	bpf_loop(stack->message.depth, send_name, &stack, 0);
 	size = sizeof(stack->message) + stack->message.depth * sizeof(__u64);
 	barrier_var(size);

@@ -14,6 +14,7 @@ mod profile;
 mod profile_formats;
 mod public_probes;
 mod right_answers;
+mod sampling;
 mod scripts;
 mod serve;
 mod signals;

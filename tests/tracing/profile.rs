@@ -59,16 +59,17 @@ pub fn assert_nothing_vanished(report: &Value) {
 #[test]
 fn seventy_twenty_ten_reads_true_at_any_depth() {
     require!(Need::Bpf);
-    // The last has them at different depths, which a slow walk would make look different.
+    // The last has them at different depths. A walk's own time counts for the stack that it walks,
+    // so the rate is one at which that is small.
     for [a, b, c] in [[2, 2, 2], [100, 100, 100], [2, 100, 100]] {
         let report = profile(
-            FAST,
+            &["profile", "--hz", "1499"],
             &format!(
                 "local function a(n) spin(7 * n) end
                 local function b(n) spin(2 * n) end
                 local function c(n) spin(n) end
                 local function at(depth, f, n) if depth > 2 then at(depth - 1, f, n) else f(n) end end
-                repeating(1.2, function()
+                repeating(1.5, function()
                     local n = math.random(100000, 200000)
                     at({a}, a, n) at({b}, b, n) at({c}, c, n)
                 end)"

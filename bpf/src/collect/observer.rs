@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::sampler::{Sampler, Settings};
+use super::sampler::{Quality, Sampler, Settings};
 use super::states::States;
 use crate::model::units::count;
 use crate::model::{Observations, Summary, ThreadStack};
@@ -39,6 +39,7 @@ pub struct Observer {
     /// It is there if waits are counted.
     states: Option<States>,
     pending: Observations,
+    quality: Quality,
     began: Option<Instant>,
     summary: Summary,
 }
@@ -50,6 +51,7 @@ impl Observer {
             sampler: Sampler::new(settings)?,
             states: settings.wait_depth.map(States::new).transpose()?,
             pending: Observations::default(),
+            quality: Quality::default(),
             began: None,
             summary: Summary::default(),
         })
@@ -82,6 +84,7 @@ impl Observer {
     }
 
     fn take(&mut self) -> Observations {
+        self.quality.add(&self.sampler.samples);
         self.pending.samples.append(&mut self.sampler.samples);
         std::mem::take(&mut self.pending)
     }
@@ -113,6 +116,8 @@ impl Observer {
                 count(lost)
             ));
         }
-        Ok((self.take(), summary))
+        let observations = self.take();
+        summary.notes.extend(self.quality.notes(self.sampler.settings.period, summary.cpu_ns));
+        Ok((observations, summary))
     }
 }

@@ -1,6 +1,5 @@
 //! `vmtrace doctor`: can this machine trace, and if not, why.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -35,9 +34,14 @@ pub fn run() -> Result<ExitCode> {
             write!(output, "{}", wrapped(problem, "        "))?;
         }
     }
-    let verdict =
+    let conclusion =
         if can_trace { "This machine can trace." } else { "This machine cannot trace with BPF." };
-    write!(output, "\n{}", wrapped(&format!("{verdict} {}", readable_processes()), ""))?;
+    write!(output, "\n{}", wrapped(&format!("{conclusion} {}", readable_processes()), ""))?;
+    // A kernel without those distributions' patch ignores the level, so the check may have passed.
+    let is_sampling_refused = can_trace && checks.iter().any(|check| check.problem.is_some());
+    if let Some(restriction) = support::perf_event_restriction().filter(|_| !is_sampling_refused) {
+        write!(output, "\n{}", wrapped(&format!("{restriction}."), ""))?;
+    }
     Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -61,11 +65,10 @@ fn readable_processes() -> &'static str {
     let may_ptrace = support::has(CapabilitySet::SYS_PTRACE);
     let may_open =
         support::has(CapabilitySet::DAC_READ_SEARCH) || support::has(CapabilitySet::DAC_OVERRIDE);
-    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    match (scope.trim(), may_ptrace) {
-        ("3", _) => "No VM can be read until a reboot, because kernel.yama.ptrace_scope is 3.",
+    match (support::sysctl("yama/ptrace_scope"), may_ptrace) {
+        (Some(3), _) => "No VM can be read until a reboot, because kernel.yama.ptrace_scope is 3.",
         (_, true) if may_open => "You may read any VM, which is all that `list` and `stacks` need.",
-        ("1" | "2", false) => {
+        (Some(1 | 2), false) => {
             "Even `list` and `stacks` need sudo or CAP_SYS_PTRACE, unless kernel.yama.ptrace_scope is 0."
         }
         _ => {

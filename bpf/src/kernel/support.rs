@@ -8,6 +8,9 @@ use rustix::thread::CapabilitySet;
 /// The oldest kernel on which the BPF programs are known to load.
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
+/// Multi links came with Linux 6.6, but until this version their filter let only one thread through.
+const FIRST_WITH_UPROBE_LINKS: (u32, u32) = (6, 10);
+
 pub struct Check {
     pub subject: String,
     /// The cause and the cure, if the check fails.
@@ -60,7 +63,7 @@ pub fn checks() -> Vec<Check> {
 }
 
 fn privilege() -> Check {
-    let (least, names) = match super::uprobe::uses_links() {
+    let (least, names) = match has_uprobe_links() {
         true => (CapabilitySet::BPF | CapabilitySet::PERFMON, "CAP_BPF and CAP_PERFMON"),
         false => (CapabilitySet::SYS_ADMIN, "CAP_SYS_ADMIN"),
     };
@@ -74,6 +77,27 @@ fn privilege() -> Check {
     )
 }
 
+/// Whether uprobes are attached as multi links, and not as perf events.
+pub fn has_uprobe_links() -> bool {
+    kernel_version() >= FIRST_WITH_UPROBE_LINKS
+}
+
+/// The cause and the cure, if `kernel.perf_event_paranoid` may keep this process from sampling.
+pub fn perf_event_restriction() -> Option<String> {
+    let level = sysctl("perf_event_paranoid").filter(|level| *level >= 3)?;
+    (!has(CapabilitySet::SYS_ADMIN)).then(|| {
+        format!(
+            "kernel.perf_event_paranoid is {level}, at which Debian's and Ubuntu's kernels let only \
+             CAP_SYS_ADMIN sample: run profile, account and top with sudo, or set it to 2"
+        )
+    })
+}
+
+/// The value of `kernel.NAME`, unless it is missing or negative.
+pub fn sysctl(name: &str) -> Option<u32> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
 /// Whether this process has all of these capabilities.
 pub fn has(capabilities: CapabilitySet) -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
@@ -83,7 +107,7 @@ fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
-pub fn kernel_version() -> (u32, u32) {
+fn kernel_version() -> (u32, u32) {
     version(&release())
 }
 

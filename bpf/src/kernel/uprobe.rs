@@ -9,10 +9,7 @@ use std::thread::JoinHandle;
 
 use libbpf_rs::{Link, OpenProgramMut, ProgramAttachType, ProgramMut, UprobeMultiOpts, UprobeOpts};
 
-use super::support;
-
-/// Multi links came with Linux 6.6, but until this version their filter let only one thread through.
-const FIRST_WITH_LINKS: (u32, u32) = (6, 10);
+use super::support::has_uprobe_links;
 
 /// Where a probe is, as offsets in a file, and the cookie that the program gets there.
 #[derive(Clone, Copy, Default)]
@@ -23,13 +20,9 @@ pub struct Site {
     pub cookie: u64,
 }
 
-pub fn uses_links() -> bool {
-    support::kernel_version() >= FIRST_WITH_LINKS
-}
-
 /// Tells the kernel, before a uprobe program is loaded, in which way it will be attached.
 pub fn prepare(program: &mut OpenProgramMut<'_>) {
-    if uses_links() && program.section() == "uprobe" {
+    if has_uprobe_links() && program.section() == "uprobe" {
         program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
     }
 }
@@ -66,7 +59,7 @@ pub fn attach(
     site: Site,
 ) -> libbpf_rs::Result<Uprobe> {
     let Site { instruction, semaphore, cookie } = site;
-    let link = if uses_links() {
+    let link = if has_uprobe_links() {
         let options = UprobeMultiOpts {
             offsets: vec![instruction],
             ref_ctr_offsets: vec![semaphore],

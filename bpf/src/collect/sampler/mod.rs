@@ -3,7 +3,9 @@
 //! It asks nothing of a VM, which runs as it would untraced. Each kind of runtime brings its own
 //! stack walker, and gets its own [`Program`].
 
+mod cold_pages;
 mod program;
+mod quality;
 mod stacks;
 
 use std::collections::HashMap;
@@ -20,6 +22,7 @@ use crate::os::ReadError;
 use crate::runtime::{Runtime, Walker, provider};
 use crate::wire::sampler::{CountMessage, Header, Key, Message, NOT_YET, StackMessage};
 use program::Program;
+pub use quality::Quality;
 use stacks::Stacks;
 
 /// The kernel's description of its own types.
@@ -70,7 +73,7 @@ impl Sampler {
         if loaded.is_none() {
             self.programs.push(Program::start(code, &self.settings)?);
         }
-        let marked = self.programs[index].mark(&process, runtime.number(), &target);
+        let marked = self.programs[index].mark(runtime.process(), &process, &target);
         marked
             .map_err(|error| if runtime.is_running() { error } else { ReadError::Gone.into() })?;
         self.vms.insert(runtime.number(), (index, process));
@@ -78,7 +81,7 @@ impl Sampler {
     }
 
     /// Stops counting a VM.
-    pub fn stop(&self, vm: u32) -> Result<()> {
+    pub fn stop(&mut self, vm: u32) -> Result<()> {
         let Some((index, process)) = self.vms.get(&vm) else { return Ok(()) };
         self.programs[*index].unmark(process, vm)
     }
@@ -127,8 +130,9 @@ impl Sampler {
 
     /// Reads the kernel's messages. Call it every few milliseconds.
     pub fn receive(&mut self) -> Result<()> {
-        let messages = Vec::from_iter(self.programs.iter().flat_map(|program| program.ring.take()));
-        let mut messages = messages.iter();
+        let messages = self.programs.iter_mut().map(Program::receive);
+        let messages = messages.collect::<Result<Vec<_>>>()?;
+        let mut messages = messages.iter().flatten();
         messages.try_for_each(|message| self.accept(message)).context("a BPF message is malformed")
     }
 

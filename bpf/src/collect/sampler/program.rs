@@ -11,16 +11,20 @@ use bytemuck::{Zeroable, bytes_of};
 use libbpf_rs::{Link, MapCore, MapFlags};
 
 use super::Settings;
-use crate::kernel::{Loaded, Ring, decode, explain, timer};
+use super::cold_pages::ColdPages;
+use crate::kernel::timer::Timers;
+use crate::kernel::{Loaded, Ring, decode, explain};
+use crate::os::OsProcess;
 use crate::wire::sampler::{self as wire, Counters, Key, Location, Thread, ThreadKey};
 
 /// Further stacks are counted in this process, at the price of a message for each sample.
 const MOST_KERNEL_COUNTS: u32 = 16384;
 
 pub struct Program {
-    /// They come first so that they are dropped before `loaded`.
-    _links: Vec<Link>,
-    pub ring: Ring,
+    /// The timers and the scheduler's hooks come first, so that they are dropped before `loaded`.
+    _attached: (Timers, Vec<Link>),
+    ring: Ring,
+    cold_pages: ColdPages,
     loaded: Loaded,
     pub code: &'static [u8],
     /// The totals as of the last call of [`new_amounts`](Self::new_amounts).
@@ -38,7 +42,8 @@ impl Program {
         };
         loaded.write("settings", &chosen)?;
         let ring = Ring::new(&loaded, "messages")?;
-        let mut links = timer::start(&loaded.program("on_timer")?, settings.period)?;
+        let timers = Timers::start(&loaded.program("on_timer")?, settings.period)?;
+        let mut links = Vec::new();
         if settings.wait_depth.is_some() {
             for name in ["on_wakeup", "on_switch"] {
                 let link = loaded.program(name)?.attach_trace();
@@ -47,24 +52,39 @@ impl Program {
                 );
             }
         }
-        Ok(Self { _links: links, ring, loaded, code, collected: HashMap::new() })
+        Ok(Self {
+            _attached: (timers, links),
+            ring,
+            cold_pages: ColdPages::default(),
+            loaded,
+            code,
+            collected: HashMap::new(),
+        })
     }
 
-    /// Starts sampling a process, as VM number `vm`. `target` is its walker's `struct target`.
-    pub fn mark(&self, process: &OwnedFd, vm: u32, target: &[u8]) -> Result<()> {
-        let mark = [bytes_of(&u64::from(vm)), target].concat();
-        let marked = self.loaded.map("marks")?.update(&pidfd_key(process), &mark, MapFlags::ANY);
-        marked.map_err(|error| explain("mark the VM for sampling", &error))
+    /// Starts sampling a process. `target` is its walker's `struct target`.
+    pub fn mark(&mut self, process: &OsProcess, pidfd: &OwnedFd, target: &[u8]) -> Result<()> {
+        let mark = [bytes_of(&u64::from(process.number)), target].concat();
+        let marked = self.loaded.map("marks")?.update(&pidfd_key(pidfd), &mark, MapFlags::ANY);
+        marked.map_err(|error| explain("mark the VM for sampling", &error))?;
+        self.cold_pages.add(process)
     }
 
-    pub fn unmark(&self, process: &OwnedFd, vm: u32) -> Result<()> {
-        let (marks, key) = (self.loaded.map("marks")?, pidfd_key(process));
+    pub fn unmark(&mut self, pidfd: &OwnedFd, vm: u32) -> Result<()> {
+        self.cold_pages.remove(vm);
+        let (marks, key) = (self.loaded.map("marks")?, pidfd_key(pidfd));
         // The process has no mark if it has ended, and another VM's if it has run a new program.
         let mark = marks.lookup(&key, MapFlags::ANY).ok().flatten();
         if mark.and_then(|mark| decode(&mark)) == Some(u64::from(vm)) {
             let _ = marks.delete(&key);
         }
         Ok(())
+    }
+
+    /// Serves the program's requests for pages, and takes its messages.
+    pub fn receive(&mut self) -> Result<Vec<Vec<u8>>> {
+        self.cold_pages.refresh(&self.loaded)?;
+        Ok(self.ring.take())
     }
 
     /// Removes the records of a VM's threads, and returns them by thread id.
@@ -105,6 +125,6 @@ impl Program {
     }
 }
 
-fn pidfd_key(process: &OwnedFd) -> [u8; 4] {
-    process.as_raw_fd().to_ne_bytes()
+fn pidfd_key(pidfd: &OwnedFd) -> [u8; 4] {
+    pidfd.as_raw_fd().to_ne_bytes()
 }
