@@ -11,6 +11,30 @@ type Layers = &'static [&'static [&'static str]];
 const VM: Layers =
     &[&["front"], &["core"], &["library"], &["process", "points"], &["capi"], &["command"]];
 
+const TRACER: Layers = &[
+    &["macros", "wire"],
+    &["model"],
+    &["os"],
+    &["kernel"],
+    &["runtime"],
+    &["collect", "render"],
+    &["session"],
+    &["commands"],
+];
+
+/// The tracer again, as its renderers must see it: nothing but the model is below them.
+const RENDERERS: Layers = &[
+    &["macros", "wire"],
+    &["model"],
+    &["render"],
+    &["os"],
+    &["kernel"],
+    &["runtime"],
+    &["collect"],
+    &["session"],
+    &["commands"],
+];
+
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
@@ -75,6 +99,12 @@ fn upward_imports(folder: &str, layers: Layers) -> Vec<String> {
 #[test]
 fn the_vm_imports_downwards() {
     assert_eq!(upward_imports("vm/src", VM), [""; 0]);
+}
+
+#[test]
+fn the_tracer_imports_downwards() {
+    assert_eq!(upward_imports("bpf/src", TRACER), [""; 0]);
+    assert_eq!(upward_imports("bpf/src", RENDERERS), [""; 0]);
 }
 
 #[test]
