@@ -1,9 +1,11 @@
 //! The pages that all heaps of the VM draw on.
 //!
 //! Memory is mapped in chunks. Pages that stay idle go back to the operating system, and keep their
-//! addresses for later, unless addresses run out.
+//! addresses for later, unless addresses run out. The kernel's pages may be larger than these, and
+//! one of them is given back only if all of it is idle.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::{OutOfMemory, room};
 
@@ -95,12 +97,13 @@ pub fn trim(most: usize) {
     let pool = &mut *guard;
     let in_use = pool.mapped_pages - pool.warm.len() - pool.cold.len();
     let surplus = pool.warm.len().saturating_sub(in_use + SPARE_PAGES).min(most);
-    let pages = &mut pool.warm[..surplus];
-    pages.sort_unstable();
-    for run in pages.chunk_by(|low, high| low + PAGE_SIZE == *high) {
+    if surplus == 0 {
+        return;
+    }
+    for range in whole_kernel_pages(&mut pool.warm[..surplus], *KERNEL_PAGE_SIZE) {
         // SAFETY: the pages are idle, and nothing relies on their contents.
         unsafe {
-            libc::madvise(run[0] as *mut libc::c_void, run.len() * PAGE_SIZE, libc::MADV_DONTNEED)
+            libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED)
         };
     }
     pool.cold.extend(pool.warm.drain(..surplus));
@@ -111,17 +114,70 @@ pub fn bytes_in_use() -> usize {
     (pool.mapped_pages - pool.warm.len() - pool.cold.len()) * PAGE_SIZE
 }
 
-/// Gives up the addresses of all idle pages, for other kinds of memory. Tells whether any was idle.
+/// Unmaps the idle pages, to leave their addresses to other kinds of memory. Returns whether any
+/// could be unmapped.
 pub fn unmap_idle() -> bool {
     let mut guard = pool();
     let pool = &mut *guard;
     pool.cold.append(&mut pool.warm);
-    pool.cold.sort_unstable();
-    for run in pool.cold.chunk_by(|low, high| low + PAGE_SIZE == *high) {
-        // SAFETY: the pages are idle, and leave the lists below.
-        unsafe { libc::munmap(run[0] as *mut libc::c_void, run.len() * PAGE_SIZE) };
+    let idle = pool.cold.len();
+    for range in whole_kernel_pages(&mut pool.cold, *KERNEL_PAGE_SIZE) {
+        // SAFETY: the pages are idle, and leave the list below.
+        unsafe { libc::munmap(range.start as *mut libc::c_void, range.len()) };
     }
-    let count = pool.cold.drain(..).len();
-    pool.mapped_pages -= count;
-    count > 0
+    // What is left are the pages that share a kernel page with one in use.
+    let (mut kept, mut next) = (0, 0);
+    while let Some(&first) = pool.cold.get(next) {
+        let is_sibling = |page: &&usize| **page / *KERNEL_PAGE_SIZE == first / *KERNEL_PAGE_SIZE;
+        let count = pool.cold[next..].iter().take_while(is_sibling).count();
+        if count * PAGE_SIZE < *KERNEL_PAGE_SIZE {
+            pool.cold.copy_within(next..next + count, kept);
+            kept += count;
+        }
+        next += count;
+    }
+    pool.cold.truncate(kept);
+    pool.mapped_pages -= idle - kept;
+    kept < idle
+}
+
+/// The unit to which the kernel rounds up the range of a `madvise` or `munmap`. It is the smallest
+/// alignment that `madvise` accepts.
+static KERNEL_PAGE_SIZE: LazyLock<usize> = LazyLock::new(|| {
+    let mut sizes = (PAGE_SIZE.ilog2()..CHUNK_SIZE.ilog2()).map(|bits| 1 << bits);
+    // SAFETY: an empty range changes no memory.
+    let is_aligned =
+        |size: &usize| unsafe { libc::madvise(*size as _, 0, libc::MADV_DONTNEED) } == 0;
+    sizes.find(is_aligned).unwrap_or(CHUNK_SIZE)
+});
+
+/// Sorts `pages`, and returns the ranges of addresses in which they fill whole kernel pages.
+fn whole_kernel_pages(pages: &mut [usize], size: usize) -> impl Iterator<Item = Range<usize>> {
+    pages.sort_unstable();
+    let runs = pages.chunk_by(|low, high| low + PAGE_SIZE == *high);
+    runs.map(move |run| {
+        run[0].next_multiple_of(size)..(run[0] + run.len() * PAGE_SIZE) / size * size
+    })
+    .filter(|range| !range.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_the_kernel_pages_that_are_wholly_idle_are_released() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for size in [4 << 10, 16 << 10, 64 << 10] {
+            let all = (CHUNK_SIZE..2 * CHUNK_SIZE).step_by(PAGE_SIZE);
+            let mut idle: Vec<_> = all.clone().filter(|_| random.usize(..12) > 0).collect();
+            random.shuffle(&mut idle);
+            let released: Vec<_> = whole_kernel_pages(&mut idle, size).collect();
+            for page in all {
+                let mut siblings = (page / size * size..).step_by(PAGE_SIZE).take(size / PAGE_SIZE);
+                let is_released = released.iter().any(|range| range.contains(&page));
+                assert_eq!(is_released, siblings.all(|sibling| idle.contains(&sibling)));
+            }
+        }
+    }
 }
