@@ -46,7 +46,8 @@ impl Editor {
     }
 }
 
-/// Echoes the line, as `readline` does, so that the output reads as a dialogue.
+/// Reads a line without editing. It echoes the line, as `readline` does, so that the output reads
+/// as a dialogue.
 fn read_plainly(prompt: &[u8]) -> Option<Vec<u8>> {
     File::output().show(prompt);
     let mut line = File::input().lock().read_line().ok().filter(|line| !line.is_empty())?;

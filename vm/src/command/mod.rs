@@ -28,7 +28,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
     let options = match Options::parse(&words, || std::io::stdin().is_terminal()) {
         Ok(options) => options,
         Err(problem) => {
-            complain(
+            print_error(
                 &words,
                 &[&problem[..], b"\nusage: ", program_name(&words), USAGE.as_bytes()].concat(),
             );
@@ -36,7 +36,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
         }
     };
     let Ok(process) = Process::new(MAIN_PROCESS) else {
-        complain(&words, b"cannot create state: not enough memory");
+        print_error(&words, b"cannot create state: not enough memory");
         return 1;
     };
     Session::new(words, options).run(process)
@@ -46,6 +46,6 @@ fn program_name(words: &[Vec<u8>]) -> &[u8] {
     words.first().filter(|name| !name.is_empty()).map_or(b"vmlua", |name| name)
 }
 
-fn complain(words: &[Vec<u8>], message: &[u8]) {
+fn print_error(words: &[Vec<u8>], message: &[u8]) {
     File::errors().show(&[program_name(words), b": ", message, b"\n"].concat());
 }

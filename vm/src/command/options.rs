@@ -40,7 +40,8 @@ Available options are:
   -         end the options, and run standard input";
 
 impl Options {
-    /// `words` starts with the program. The error says what is wrong with them.
+    /// Parses the command line, whose first word is the program. The error says what is wrong with
+    /// it.
     pub fn parse(words: &[Vec<u8>], is_terminal: impl FnOnce() -> bool) -> Result<Self, Vec<u8>> {
         let (mut steps, mut script) = (Vec::new(), 0);
         let (mut shows_version, mut is_interactive, mut ignores_environment) =
@@ -105,7 +106,8 @@ impl Options {
 }
 
 impl Step {
-    /// `global=module`, or a module whose global is its name up to any hyphen.
+    /// The step for `-l`, which takes `global=module`, or a module whose global is its name up to
+    /// any hyphen.
     fn require(text: &[u8]) -> Self {
         let (global, module) = match memchr::memchr(b'=', text) {
             Some(equals) => (&text[..equals], &text[equals + 1..]),

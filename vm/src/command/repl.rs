@@ -8,14 +8,15 @@ use crate::library::system::c_text;
 
 type Compiled = std::result::Result<Gc<Closure>, Vec<u8>>;
 
-/// One turn. It is the last step of a session, so the end of the input ends that too.
-pub fn turn(lua: &Lua, session: &'static Session) -> Result<usize> {
+/// Reads and runs one entry. The prompt is a session's last step, so the end of the input ends the
+/// session.
+pub fn read_eval_print(lua: &Lua, session: &'static Session) -> Result<usize> {
     loop {
         lua.set_count(HANDLER);
         match read(lua, session.editor.borrow_mut().get_or_insert_with(Editor::new))? {
             Some(Ok(function)) => lua.push(function),
             Some(Err(message)) => {
-                complain(&message);
+                print_error(&message);
                 continue;
             }
             None => {
@@ -27,24 +28,24 @@ pub fn turn(lua: &Lua, session: &'static Session) -> Result<usize> {
     }
 }
 
-fn complain(message: &[u8]) {
+fn print_error(message: &[u8]) {
     File::errors().show(&[message, b"\n"].concat());
 }
 
 fn print_results(lua: &Lua, session: &'static Session) -> Result<usize> {
     if let Some(message) = session::failure(lua)? {
-        complain(&message);
+        print_error(&message);
     } else if let count @ 1.. = lua.count() - HANDLER {
         lua.reserve(1, "too many results to print")?;
         lua.insert(HANDLER + 1, lua.field(lua.globals(), "print")?);
         if lua.pcall(count, Wanted::NONE, None)? != Status::Ok {
-            complain(
+            print_error(
                 &[&b"error calling 'print' ("[..], &session::error_text(lua, lua.peek())?, b")"]
                     .concat(),
             );
         }
     }
-    turn(lua, session)
+    read_eval_print(lua, session)
 }
 
 fn read_line(

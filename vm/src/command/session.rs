@@ -16,7 +16,7 @@ use crate::library::stdio::File;
 use crate::library::system::c_text;
 use crate::library::{package, warnings};
 
-/// Programs read the language's version from the start of this line.
+/// The output of `-v`. Programs read the language's version from its start.
 const VERSION: &str =
     concat!("Lua 5.4.8 (vmlua ", env!("CARGO_PKG_VERSION"), "), a language by Lua.org, PUC-Rio\n");
 
@@ -49,18 +49,18 @@ impl Session {
         lua.declare(&MESSAGE_HANDLER);
         lua.push(&MAIN);
         if let Err(unwind) = lua.start_process(0) {
-            return i32::from(!judge(&words, lua, Err(unwind)));
+            return i32::from(!is_success(&words, lua, Err(unwind)));
         }
 
-        crate::process::run_main(process, move |lua, outcome| judge(&words, lua, outcome))
+        crate::process::run_main(process, move |lua, outcome| is_success(&words, lua, outcome))
     }
 }
 
 /// Whether the steps succeeded.
-fn judge(words: &[Vec<u8>], lua: &Lua, outcome: Result<()>) -> bool {
+fn is_success(words: &[Vec<u8>], lua: &Lua, outcome: Result<()>) -> bool {
     let Err(unwind) = outcome else { return lua.peek().is_truthy() };
     if let Ok(message) = lua.take_error(unwind).and_then(|(_, error)| error_text(lua, error)) {
-        super::complain(words, &message);
+        super::print_error(words, &message);
     }
     false
 }
@@ -120,7 +120,7 @@ fn next_step(lua: &Lua, session: &'static Session) -> Result<usize> {
                 lua.push(lua.string(module)?);
                 return call(lua, 1, Wanted::ONE, move |lua| end_step(lua, session));
             }
-            Step::Interact => return repl::turn(lua, session),
+            Step::Interact => return repl::read_eval_print(lua, session),
         }
     }
     lua.give(true)
@@ -144,7 +144,7 @@ fn run(
     call(lua, arguments, Wanted::NONE, move |lua| end_step(lua, session))
 }
 
-/// The script's arguments are what `arg` holds by now.
+/// Pushes the script's arguments, which are what `arg` holds by now.
 fn push_arguments(lua: &Lua) -> Result<usize> {
     let table = lua
         .field(lua.globals(), "arg")?
@@ -169,7 +169,7 @@ fn end_step(lua: &Lua, session: &'static Session) -> Result<usize> {
 }
 
 fn fail(lua: &Lua, session: &'static Session, message: &[u8]) -> Result<usize> {
-    super::complain(&session.words, message);
+    super::print_error(&session.words, message);
     // `lua5.4 < script` exits with 0 whatever the script does; `lua5.4 - < script` does not.
     lua.give(*current_step(session) == Step::Input)
 }
@@ -197,7 +197,7 @@ pub fn error_text(lua: &Lua, error: Value) -> Result<Vec<u8>> {
         .to_vec())
 }
 
-/// An error that can describe itself gets no traceback.
+/// The message handler. An error with a `__tostring` gets no traceback.
 fn add_traceback(lua: &Lua) -> Result<usize> {
     let error = lua.arg(1);
     if let Some(message) = lua.coerce_to_string(error)? {

@@ -9,7 +9,7 @@ use std::ops::{Deref, DerefMut};
 use crate::core::{Lua, Result, Str, Unwind, Value, sandbox};
 use crate::front::short_bytes;
 
-/// Larger storage goes back to the allocator.
+/// The largest storage that is kept for the next buffer.
 const MAX_KEPT: usize = 64 << 10;
 
 thread_local! {
@@ -97,7 +97,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if self.0.capacity() <= MAX_KEPT {
             self.0.clear();
-            // A thread that is ending keeps nothing.
+            // A thread whose locals are being destroyed keeps no spare storage.
             let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
         }
     }

@@ -5,9 +5,9 @@
 //! that another thread is filling, which garbles it. Only glibc offers what the cure needs.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub use glibc::{guard_the_exit, output_of};
+pub use glibc::{output_of, prepare_exit};
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub use other::{guard_the_exit, output_of};
+pub use other::{output_of, prepare_exit};
 
 pub fn everything() {
     // SAFETY: a null stream means all of them.
@@ -20,7 +20,7 @@ mod other {
         super::everything();
     }
 
-    pub fn guard_the_exit() {}
+    pub fn prepare_exit() {}
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -33,7 +33,7 @@ mod glibc {
     use crate::library::stdio::File;
 
     /// How long the end of the program waits for writes that are under way.
-    const PATIENCE: Duration = Duration::from_millis(200);
+    const WRITE_TIMEOUT: Duration = Duration::from_millis(200);
     const LOCKED_BY_CALLER: c_int = 2;
 
     unsafe extern "C" {
@@ -55,12 +55,12 @@ mod glibc {
         written.for_each(|file| _ = file.flush());
     }
 
-    /// Must precede `exit`'s flush, on its thread. It takes the streams from other threads for
-    /// good. A pipe or device that is stuck in a write is left out of the flush, unless it is a
-    /// standard stream, which may hold what any process has written.
-    pub fn guard_the_exit() {
+    /// Makes `exit`'s flush safe, and must precede it on its thread. It takes the streams from
+    /// other threads for good. A pipe or device that is stuck in a write is left out of the flush,
+    /// unless it is a standard stream, which may hold what any process has written.
+    pub fn prepare_exit() {
         std::mem::forget([File::output().lock(), File::errors().lock()]);
-        let end = Instant::now() + PATIENCE;
+        let end = Instant::now() + WRITE_TIMEOUT;
         // SAFETY: with the list locked, its streams stay open.
         unsafe {
             _IO_list_lock();

@@ -49,7 +49,7 @@ impl File {
 
     fn opened(file: *mut FILE) -> Outcome<Self> {
         let file = NonNull::new(file).map(Self).ok_or_else(Errno::last)?;
-        file.spare_flushes_its_lock();
+        file.exempt_from_flush_all();
         Ok(file)
     }
 
@@ -71,7 +71,7 @@ impl File {
     /// Lets `fflush(NULL)` and `exit` pass this stream, if it only reads and may block in that.
     /// They take every stream's lock otherwise, and so wait for a process that waits for input.
     /// [`lock`](Self::lock) works as before.
-    pub fn spare_flushes_its_lock(self) {
+    pub fn exempt_from_flush_all(self) {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         {
             unsafe extern "C" {
@@ -116,7 +116,7 @@ impl File {
         Errno::unless(unsafe { libc::fflush(self.as_ptr()) } == 0)
     }
 
-    /// Returns the new position.
+    /// Moves the file position, and returns the new one.
     pub fn seek(self, offset: libc::off_t, whence: c_int) -> Outcome<libc::off_t> {
         // SAFETY: the stream is open.
         unsafe {
@@ -143,7 +143,7 @@ impl File {
         Locked(self)
     }
 
-    /// `None` if another thread has the stream, and may be blocked on it.
+    /// Locks the stream. Returns `None` if another thread has it, and may be blocked on it.
     #[inline]
     pub fn try_lock(self) -> Option<Locked> {
         // SAFETY: the stream is open.
@@ -226,7 +226,7 @@ impl Locked {
         Errno::unless(written == bytes.len())
     }
 
-    /// `None` at the end, and on an error.
+    /// Reads one byte. Returns `None` at the end, and on an error.
     #[inline]
     pub fn read_byte(&mut self) -> Option<u8> {
         // SAFETY: the stream is open and locked.

@@ -11,7 +11,7 @@ static FUNCTIONS: [Native; 5] = [
     Native::new("utf8.offset", offset).pure_on_text(),
 ];
 
-/// The strict one, and the lax one.
+/// The strict iterator of `utf8.codes`, and the lax one.
 static ITERATORS: [Native; 2] = [
     Native::new("utf8.codes iterator", |lua| next_code(lua, false)).pure(),
     Native::new("utf8.codes iterator", |lua| next_code(lua, true)).pure(),

@@ -14,7 +14,7 @@ use super::lines;
 use super::tracer::{Tracer, lock};
 use crate::front::bytecode::{Constant, Prototype};
 
-/// A program may load new functions for ever.
+/// The most functions that a tracer is told of, as a program may load new ones for ever.
 const MOST_FUNCTIONS: usize = 1 << 18;
 const LINES_PER_MESSAGE: usize = 400;
 const LONGEST_NAME: usize = 1024;
@@ -26,7 +26,7 @@ pub struct Covered {
     pub ran: HashSet<u32>,
 }
 
-/// The same for each copy of a function, in whatever process and from whichever load.
+/// An id that is the same for each copy of a function, in whatever process and from whichever load.
 pub fn identify(prototype: &Prototype) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     (prototype.first_line, &prototype.name, &prototype.lines, &prototype.code).hash(&mut hasher);
@@ -42,7 +42,7 @@ pub fn identify(prototype: &Prototype) -> u64 {
     hasher.finish()
 }
 
-/// Tells of the functions in `root`, whether or not they ever run.
+/// Reports the functions in `root`, whether or not they ever run.
 pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
     let mut messages = Vec::new();
@@ -69,7 +69,8 @@ pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
     tracer.send_all(messages);
 }
 
-/// A line of a function has started. That counts as its call, which may be older than the trace.
+/// Reports that a line of a function has started. That counts as its call, which may be older than
+/// the trace.
 pub fn note(tracer: &Tracer, file: &File, line: u32, function: u64) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
     let file = file.number;

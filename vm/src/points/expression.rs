@@ -20,7 +20,7 @@ pub type Failure = Vec<u8>;
 /// Where a point has been hit.
 pub struct Scope<'a> {
     pub call: Stopped<'a>,
-    /// The code keeps these alive.
+    /// The function's compiled expressions, which its code keeps alive.
     pub compiled: &'a RefCell<Vec<Compiled>>,
 }
 
@@ -36,7 +36,7 @@ pub struct Compiled {
 enum Input {
     Register(usize),
     Upvalue(usize),
-    /// For `_ENV`, in a function that uses no global.
+    /// The globals table, for `_ENV` in a function that uses no global.
     Globals,
     Varargs,
 }
@@ -51,14 +51,14 @@ pub fn first(values: &[Value]) -> Value {
     values.first().copied().unwrap_or(Value::NIL)
 }
 
-/// Passes only a list of expressions, which can then be put in other source text.
+/// Checks that `text` is a list of expressions, which can then be put in other source text.
 pub fn check(text: &str) -> Result<(), Failure> {
     let source = format!("return {text}");
-    compile(source.as_bytes(), CHUNK_NAME).map(drop).map_err(|message| tidy(&message))
+    compile(source.as_bytes(), CHUNK_NAME).map(drop).map_err(|message| without_position(&message))
 }
 
-/// A position in the expression says nothing.
-fn tidy(message: &[u8]) -> Failure {
+/// Removes the position in the expression from a message, as it says nothing.
+fn without_position(message: &[u8]) -> Failure {
     show::clipped(message.strip_prefix(b"(expression):1: ").unwrap_or(message))
 }
 
@@ -104,12 +104,12 @@ impl Scope<'_> {
             finish(&lua.args_from(count + 1).collect::<smallvec::SmallVec<[Value; 4]>>())
         });
         outcome.map_err(|failure| match failure {
-            sandbox::Failure::Refused(reason) => tidy(&reason),
-            sandbox::Failure::Raised(error) => tidy(&show::error(error)),
+            sandbox::Failure::Refused(reason) => without_position(&reason),
+            sandbox::Failure::Raised(error) => without_position(&show::error(error)),
         })
     }
 
-    /// Returns the number of arguments.
+    /// Pushes the compiled expression and its arguments, and returns the number of those.
     fn push_call(&self, text: &str) -> Result<usize> {
         let (lua, mut all) = (self.call.lua, self.compiled.borrow_mut());
         let is_it = |compiled: &Compiled| {
@@ -145,7 +145,7 @@ impl Scope<'_> {
         let source =
             [b"return function(", &*names.join(&b','), b") return ", text.as_bytes(), b"\nend"];
         let chunk = lua.compile(&source.concat(), CHUNK_NAME);
-        let chunk = chunk.map_err(|message| sandbox::refuse(tidy(&message)))?;
+        let chunk = chunk.map_err(|message| sandbox::refuse(without_position(&message)))?;
         let closure = lua.instantiate(Arc::clone(&chunk.children[0]))?;
         Ok(Compiled { text: text.into(), position: self.call.position, closure, inputs })
     }

@@ -26,7 +26,7 @@ pub struct File {
     /// The points that name it, each with what the tracer was last told.
     pub points: Vec<(usize, Mutex<Option<Finding>>)>,
     /// Whether the tracer has yet to hear that a point names it but for the folder.
-    pub is_untold_namesake: AtomicBool,
+    pub is_unreported_namesake: AtomicBool,
     /// If the tracer wants its coverage.
     pub covered: Option<Mutex<Covered>>,
 }
@@ -68,7 +68,7 @@ impl Files {
         let points: Vec<_> = named.map(|(index, _)| (index, Mutex::default())).collect();
         let file = Arc::new(File {
             number: files.len() as u32,
-            is_untold_namesake: (points.len() < alike && files.len() < MOST_FILES).into(),
+            is_unreported_namesake: (points.len() < alike && files.len() < MOST_FILES).into(),
             points,
             names: points::File { name: name.into(), path: path.as_os_str().as_bytes().into() },
             covered: is_covered.then(Mutex::default),

@@ -8,9 +8,9 @@ use crate::front::bytecode::{Instruction, Prototype};
 /// The ways in which control can reach an instruction. Dead code has neither.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Arrival {
-    /// By an edge that starts its line.
+    /// Whether some edge to the instruction starts its line.
     pub may_start: bool,
-    /// By an edge that carries on with its line.
+    /// Whether some edge to the instruction carries on with its line.
     pub may_continue: bool,
 }
 
@@ -38,7 +38,7 @@ pub fn successors(prototype: &Prototype, position: usize) -> impl Iterator<Item 
     first.into_iter().chain(second).map(|to| to as usize).filter(move |&to| to < length)
 }
 
-/// One for each instruction; none for stripped code.
+/// How control can reach each instruction. The list is empty for stripped code.
 pub fn arrivals(prototype: &Prototype) -> Vec<Arrival> {
     let mut arrivals = vec![Arrival::default(); prototype.lines.len()];
     let Some(entry) = arrivals.first_mut() else { return arrivals };

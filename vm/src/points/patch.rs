@@ -18,9 +18,9 @@ use crate::front::bytecode::{Instruction, Prototype};
 
 #[derive(Default)]
 struct Patch {
-    /// In order of position.
+    /// The trapped instructions, in order of position.
     sites: Vec<Site>,
-    /// In order of line.
+    /// The points in this function, in order of line.
     watches: Vec<Watch>,
     covers: Vec<Cover>,
     compiled: RefCell<Vec<Compiled>>,
@@ -70,11 +70,11 @@ impl Patch {
         }
         if !self.watches.is_empty() {
             let is_watched = |position: usize| !self.watches_of(lines[position]).is_empty();
-            let is_doubtful =
+            let is_ambiguous =
                 |to: usize| arrivals[to].may_start && arrivals[to].may_continue && is_watched(to);
             for (position, need) in needs.iter_mut().enumerate() {
                 if arrivals[position].may_start && is_watched(position)
-                    || lines::successors(prototype, position).any(is_doubtful)
+                    || lines::successors(prototype, position).any(is_ambiguous)
                 {
                     *need = Need::Always;
                 }

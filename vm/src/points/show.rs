@@ -13,12 +13,12 @@ const ENTRIES: usize = 20;
 const CUT: &[u8] = b"...";
 
 pub fn clipped(text: &[u8]) -> Vec<u8> {
-    let mut page = Page { text: Vec::new(), room: ROOM };
-    page.write(text);
-    page.text
+    let mut output = Output { text: Vec::new(), room: ROOM };
+    output.write(text);
+    output.text
 }
 
-/// An error's value, with no help from the program.
+/// The text of an error's value, made without running any of the program's code.
 pub fn error(value: Value) -> Vec<u8> {
     match (value.as_string(), value.as_number()) {
         (Some(text), _) => clipped(text.bytes()),
@@ -34,20 +34,20 @@ pub fn all(lua: &Lua, values: &[Value]) -> Result<Vec<Vec<u8>>> {
             shown.push(CUT.into());
             break;
         }
-        let mut page = Page { text: Vec::new(), room };
-        page.value(lua, value, 0)?;
-        room = page.room;
-        shown.push(page.text);
+        let mut output = Output { text: Vec::new(), room };
+        output.value(lua, value, 0)?;
+        room = output.room;
+        shown.push(output.text);
     }
     Ok(shown)
 }
 
-struct Page {
+struct Output {
     text: Vec<u8>,
     room: usize,
 }
 
-impl Page {
+impl Output {
     fn write(&mut self, bytes: &[u8]) {
         let (kept, rest) = bytes.split_at(bytes.len().min(self.room));
         self.text.extend_from_slice(kept);
@@ -85,7 +85,7 @@ impl Page {
         let fields = nodes.iter().map(|node| (node.key(), node.value()));
         let entries = items.take(SLOTS).chain(fields.take(SLOTS));
         let mut entries: Vec<_> = entries.filter(|(_, value)| !value.is_nil()).collect();
-        // The same order at every hit, whatever the hashes.
+        // Sorting gives the same order at every hit, whatever the hashes.
         entries.sort_by_key(|(key, _)| {
             let name = key.as_string().map(|name| &name.bytes()[..name.len().min(ROOM)]);
             (key.as_integer().is_none(), key.as_integer(), name)

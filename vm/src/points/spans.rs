@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::core::{Lua, Value, View};
 use crate::front::number;
 
-/// At least so many of the latest starts are kept, as a start may never meet its end.
+/// How many of the latest starts are kept at least, as a start may never meet its end.
 const KEPT: usize = 1 << 17;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,7 +25,8 @@ pub enum Key {
 }
 
 impl Key {
-    /// Values have the same key if they are the same key of a table. Nil has none.
+    /// The key for a value, which is equal for values that are the same key of a table. Nil has
+    /// none.
     pub fn of(lua: &Lua, value: Value) -> Option<Self> {
         static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Some(match value.view() {
@@ -46,10 +47,10 @@ struct Start {
     depth: usize,
 }
 
-/// Innermost last.
+/// The open spans of one key, innermost last.
 type Starts = SmallVec<[Start; 1]>;
 
-/// When the young starts are many, they become the old, and the old are forgotten.
+/// The open spans, in two generations. When the young ones are many, they replace the old ones.
 #[derive(Default)]
 pub struct Spans {
     young: HashMap<Key, Starts>,

@@ -17,10 +17,11 @@ use super::{coverage, show};
 use crate::core::{Lua, sandbox};
 use crate::front::bytecode::Prototype;
 
-/// The operator's switch. Unless it is unset, empty or `on`, orders with expressions are refused.
+/// The variable that turns expressions off. Unless it is unset, empty or `on`, orders with
+/// expressions are refused.
 const EXPRESSIONS_VARIABLE: &str = "VMLUA_TRACE_EXPRESSIONS";
 const SECOND: u64 = 1_000_000_000;
-/// One early flush of the outbox in this time keeps their cost well under 1%.
+/// The outbox is flushed early at most once in this time, which keeps the cost well under 1%.
 const POST_COST: u64 = SECOND / 2000;
 const POST_BURST: u64 = 64;
 
@@ -31,17 +32,17 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub struct Tracer {
     request: Arc<Request>,
-    /// Empty if it was refused.
+    /// What the tracer asked for; empty if that was refused.
     pub order: Order,
     files: Files,
     spans: Mutex<Spans>,
-    /// For each point, the time at which the events that it has sent are paid for.
-    paid_at: Vec<AtomicU64>,
+    /// For each point, the state of the rate limit on its events.
+    empty_at: Vec<AtomicU64>,
     /// How many functions have been offered for coverage.
     pub functions: AtomicUsize,
-    /// Only coverage has one.
+    /// The buffer of messages that the tracer can read in place. Only coverage has one.
     outbox: Option<Mutex<Box<Outbox>>>,
-    posts_paid_at: AtomicU64,
+    flushes_empty_at: AtomicU64,
 }
 
 static ALL: Mutex<Vec<Arc<Tracer>>> = Mutex::new(Vec::new());
@@ -55,7 +56,7 @@ extern "C" fn flush_outboxes() {
 }
 
 impl Tracer {
-    /// Those whose requests are in force.
+    /// The tracers whose requests are in force.
     pub fn all() -> Vec<Arc<Self>> {
         let mut all = lock(&ALL);
         let mut requests = provider::requests();
@@ -80,13 +81,13 @@ impl Tracer {
         };
         let tracer = Self {
             request,
-            paid_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
+            empty_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
             outbox: order.coverage.then(Mutex::default),
             order,
             files: Files::default(),
             spans: Mutex::default(),
             functions: AtomicUsize::new(0),
-            posts_paid_at: AtomicU64::new(0),
+            flushes_empty_at: AtomicU64::new(0),
         };
         let outbox = tracer.outbox.as_ref().map(|outbox| {
             static AT_EXIT: Once = Once::new();
@@ -102,7 +103,7 @@ impl Tracer {
         self.send_all([message]);
     }
 
-    /// Each packet costs a probe hit, so messages share them.
+    /// Sends messages in as few packets as they fit in, as each packet costs a probe hit.
     pub fn send_all(&self, messages: impl IntoIterator<Item = impl Borrow<Message>>) {
         let mut packet = Vec::with_capacity(64);
         for message in messages {
@@ -118,14 +119,16 @@ impl Tracer {
         }
     }
 
-    /// For short messages that may arrive twice. They wait only if many come at once.
+    /// Sends short messages that may arrive twice. They are buffered only if many come at once.
     pub fn post(&self, messages: impl IntoIterator<Item = Message>) {
         let Some(outbox) = &self.outbox else { return self.send_all(messages) };
         let mut bytes = Vec::new();
         messages.into_iter().for_each(|message| message.append_to(&mut bytes));
         let (mut outbox, send) = (lock(outbox), |packet: &[u8]| self.request.send(packet));
         outbox.add(&bytes, send);
-        if !bytes.is_empty() && pay(&self.posts_paid_at, POST_COST, POST_BURST * POST_COST) {
+        if !bytes.is_empty()
+            && within_rate(&self.flushes_empty_at, POST_COST, POST_BURST * POST_COST)
+        {
             outbox.flush(send);
         }
     }
@@ -152,19 +155,19 @@ impl Tracer {
         for group in found.chunk_by(|left, right| Arc::ptr_eq(&left.0, &right.0)) {
             let (file, roots) = (&group[0].0, group.iter().map(|&(_, root)| root));
             roots.clone().for_each(|root| coverage::describe(self, file, root));
-            if file.is_untold_namesake.swap(false, Ordering::Relaxed) {
+            if file.is_unreported_namesake.swap(false, Ordering::Relaxed) {
                 self.send(&Message::Namesake { path: file.names.path.clone() });
             }
             let mut outline = None;
-            for (point, told) in &file.points {
-                let mut told = lock(told);
-                if *told == Some(Finding::Code) {
+            for (point, reported) in &file.points {
+                let mut reported = lock(reported);
+                if *reported == Some(Finding::Code) {
                     continue;
                 }
                 let outline =
                     outline.get_or_insert_with(|| Outline::of(&roots.clone().collect::<Vec<_>>()));
                 let finding = outline.find(self.order.points[*point].line);
-                if told.replace(finding) != Some(finding) {
+                if reported.replace(finding) != Some(finding) {
                     let (point, file) = (*point as u32, file.names.clone());
                     self.send(&Message::Matched { point, file, finding });
                 }
@@ -172,7 +175,7 @@ impl Tracer {
         }
     }
 
-    /// The line of a point is starting, in the innermost frame of the scope's coroutine.
+    /// Fires a point, whose line is starting in the innermost frame of the scope's coroutine.
     pub fn fire(&self, index: usize, scope: &Scope) {
         let (outcome, values) = self.act(index, scope).unwrap_or_else(|failure| {
             if self.may_send(index) {
@@ -222,10 +225,11 @@ impl Tracer {
         Ok((outcome, [0; 3]))
     }
 
-    /// Each event costs its share of a second, and a point may be up to a second in debt.
+    /// Whether the point's rate limit allows another event. It allows a burst of one second's
+    /// worth.
     fn may_send(&self, index: usize) -> bool {
         let cost = SECOND / u64::from(self.order.points[index].rate.max(1));
-        pay(&self.paid_at[index], cost, SECOND)
+        within_rate(&self.empty_at[index], cost, SECOND)
     }
 
     fn send_event(&self, lua: &Lua, values: Result<Vec<Vec<u8>>, Failure>) {
@@ -235,11 +239,12 @@ impl Tracer {
     }
 }
 
-/// Adds `cost` to the time at which an account is paid off, unless that is then over `credit` away.
-fn pay(paid_at: &AtomicU64, cost: u64, credit: u64) -> bool {
+/// A leaky bucket: adds `cost` to the time at which the bucket is empty, unless that is then over
+/// `burst` away.
+fn within_rate(empty_at: &AtomicU64, cost: u64, burst: u64) -> bool {
     let now = provider::now();
-    let pay = |paid_at: u64| Some(paid_at.max(now) + cost).filter(|&at| at <= now + credit);
-    paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay).is_ok()
+    let add = |empty_at: u64| Some(empty_at.max(now) + cost).filter(|&at| at <= now + burst);
+    empty_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
 }
 
 /// The order in a payload, or the answer that refuses it.
@@ -269,7 +274,7 @@ fn number(scope: &Scope, text: &str) -> Result<f64, Failure> {
     }
 }
 
-/// With the depth of the call, by which spans in one coroutine nest. Those with a key do not.
+/// The key of a span, and the depth of the call, by which spans without a key nest.
 fn span_key(scope: &Scope, text: Option<&str>) -> Result<(Key, usize), Failure> {
     let lua = scope.call.lua;
     let Some(text) = text else { return Ok((Key::Coroutine(lua.id), lua.depth())) };

@@ -1,23 +1,23 @@
-//! The one word that sends, receives and switches test for anything unusual.
+//! The alert: one word that is nonzero while a kill is pending or a tracer is attached.
 //!
-//! They must look for a pending kill in any case, and the same look covers tracers. Each has two
-//! forms, and the usual one has neither test.
+//! Sends, receives and switches must check for a pending kill in any case, and the same check
+//! covers tracers. Each has a fast path, which tests nothing else, and a slow path for an alert.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The number of processes that are doomed, plus [`TRACED`].
+/// The number of processes with a pending kill, plus [`TRACED`].
 static ALERTS: AtomicUsize = AtomicUsize::new(0);
 
 const TRACED: usize = 1 << (usize::BITS - 1);
 
-/// Whether some process may be doomed, or a tracer attached.
+/// Whether some process may have a pending kill, or a tracer is attached.
 #[inline(always)]
 pub fn is_raised() -> bool {
     ALERTS.load(Relaxed) != 0
 }
 
-pub fn count_doomed(change: isize) {
+pub fn count_pending_kills(change: isize) {
     ALERTS.fetch_add(change as usize, Relaxed);
 }
 

@@ -1,8 +1,8 @@
-//! Finding processes by pid and by name.
+//! The process table and the registry of names.
 //!
-//! A process is listed from its spawn until its heap is gone, by when its outcome is remembered.
-//! Until it is listed its pid is nobody's, or those who guess it would take it for one long gone.
-//! The lock of the names is taken before that of a task.
+//! A process is listed from its spawn until its heap is gone, by when its outcome is stored. A pid
+//! counts as issued only once it is listed, or a program that guessed it would take it for one that
+//! has ended. The lock of the names is taken before that of a task.
 
 use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -12,32 +12,32 @@ use super::MAIN_PROCESS;
 use super::settings::settings;
 use super::task::{Pid, Task};
 
-static LISTING: LazyLock<RwLock<Listing>> = LazyLock::new(RwLock::default);
+static PROCESSES: LazyLock<RwLock<ProcessTable>> = LazyLock::new(RwLock::default);
 static NAMES: LazyLock<RwLock<Names>> = LazyLock::new(RwLock::default);
 
 type Names = HashMap<Box<[u8]>, Pid>;
 
 #[derive(Default)]
-struct Listing {
+struct ProcessTable {
     tasks: HashMap<Pid, Arc<Task>>,
-    /// How many pids after the main process's have been in a [`Claim`].
-    drawn: Pid,
-    /// Of those, the ones whose spawn is under way, and the ones whose spawn has failed.
-    claimed: Vec<Pid>,
+    /// How many pids after the main process's have been reserved.
+    issued: Pid,
+    /// The reserved pids whose spawn is under way, and those whose spawn has failed.
+    reserved: Vec<Pid>,
     spare: Vec<Pid>,
 }
 
-/// The pid for a process that is being made. If that fails, the next spawn gets it.
-pub struct Claim(Pid);
+/// A pid that is reserved for a spawn. If the spawn fails, the next one reuses the pid.
+pub struct Reservation(Pid);
 
-impl Claim {
+impl Reservation {
     pub fn new() -> Self {
-        let mut listing = write(&LISTING);
-        let id = listing.spare.pop().unwrap_or_else(|| {
-            listing.drawn += 1;
-            MAIN_PROCESS + listing.drawn
+        let mut table = write(&PROCESSES);
+        let id = table.spare.pop().unwrap_or_else(|| {
+            table.issued += 1;
+            MAIN_PROCESS + table.issued
         });
-        listing.claimed.push(id);
+        table.reserved.push(id);
         Self(id)
     }
 
@@ -46,12 +46,12 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        let mut listing = write(&LISTING);
-        if listing.claimed.contains(&self.0) {
-            listing.claimed.retain(|&id| id != self.0);
-            listing.spare.push(self.0);
+        let mut table = write(&PROCESSES);
+        if table.reserved.contains(&self.0) {
+            table.reserved.retain(|&id| id != self.0);
+            table.spare.push(self.0);
         }
     }
 }
@@ -66,37 +66,37 @@ fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
 
 /// Whether a process has this pid, or had it.
 pub fn was_issued(id: Pid) -> bool {
-    let Listing { drawn, claimed, spare, .. } = &*read(&LISTING);
-    (MAIN_PROCESS..=MAIN_PROCESS + drawn).contains(&id)
-        && !claimed.contains(&id)
+    let ProcessTable { issued, reserved, spare, .. } = &*read(&PROCESSES);
+    (MAIN_PROCESS..=MAIN_PROCESS + issued).contains(&id)
+        && !reserved.contains(&id)
         && !spare.contains(&id)
 }
 
-/// Tells whether there was room.
+/// Lists a task. Returns false if the limit on processes is reached.
 pub fn add(task: &Arc<Task>) -> bool {
-    let Listing { tasks, claimed, .. } = &mut *write(&LISTING);
+    let ProcessTable { tasks, reserved, .. } = &mut *write(&PROCESSES);
     let limit = settings().max_processes;
-    // Those that have ended and only tidy up do not count, as a program may have joined them.
+    // Processes that are only cleaning up do not count, as a program may have joined them.
     let alive = || tasks.values().filter(|task| task.lock().outcome.is_none()).count();
     let has_room = tasks.len() < limit || alive() < limit;
     if has_room {
         tasks.insert(task.id, Arc::clone(task));
-        claimed.retain(|&id| id != task.id);
+        reserved.retain(|&id| id != task.id);
     }
     has_room
 }
 
 pub fn remove(id: Pid) {
-    let _task = write(&LISTING).tasks.remove(&id);
+    let _task = write(&PROCESSES).tasks.remove(&id);
 }
 
 pub fn find(id: Pid) -> Option<Arc<Task>> {
-    read(&LISTING).tasks.get(&id).cloned()
+    read(&PROCESSES).tasks.get(&id).cloned()
 }
 
-/// In order of pid.
+/// Every listed task, in order of pid.
 pub fn all() -> Vec<Arc<Task>> {
-    let mut tasks: Vec<_> = read(&LISTING).tasks.values().cloned().collect();
+    let mut tasks: Vec<_> = read(&PROCESSES).tasks.values().cloned().collect();
     tasks.sort_unstable_by_key(|task| task.id);
     tasks
 }
@@ -109,7 +109,7 @@ pub fn register(task: &Task, name: &[u8]) -> Result<(), String> {
     let mut names = write(&NAMES);
     let mut shared = task.lock();
     let shown = String::from_utf8_lossy;
-    match (&shared.ties.name, names.get(name)) {
+    match (&shared.exit.name, names.get(name)) {
         (Some(own), _) if **own == *name => Ok(()),
         (Some(own), _) => Err(format!(
             "this process is already registered as '{}', and can have only one name",
@@ -122,7 +122,7 @@ pub fn register(task: &Task, name: &[u8]) -> Result<(), String> {
         )),
         _ if shared.outcome.is_some() => Err("a process that is ending cannot take a name".into()),
         (None, None) => {
-            shared.ties.name = Some(name.into());
+            shared.exit.name = Some(name.into());
             names.insert(name.into(), task.id);
             task.trace.named(name);
             Ok(())
@@ -132,7 +132,7 @@ pub fn register(task: &Task, name: &[u8]) -> Result<(), String> {
 
 /// Frees the name of a process that has started to end. The process keeps it as a label.
 pub fn unregister(task: &Task) {
-    let Some(name) = task.lock().ties.name.clone() else { return };
+    let Some(name) = task.lock().exit.name.clone() else { return };
     let mut names = write(&NAMES);
     if names.get(&name) == Some(&task.id) {
         names.remove(&name);

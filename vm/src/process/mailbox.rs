@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::copy::Parcel;
+use super::copy::Fragment;
 use super::outcome::Outcome;
 use super::task::{Pid, Task};
 use crate::core::{Gc, Lua, Result, Str, Table, Value};
@@ -17,8 +17,8 @@ use crate::process::probes::{self, Stamp};
 /// An empty queue with more room than this is freed, so that a burst leaves nothing behind.
 const KEPT_CAPACITY: usize = 1024;
 
-/// The key in the registry of the values that a `match` has seen and left, by serial number.
-const PASSED_OVER: &str = "_PASSED_OVER";
+/// The registry key of the unpacked messages that a `match` has rejected, by serial number.
+const SKIPPED: &str = "_PASSED_OVER";
 
 pub struct Message {
     pub content: Content,
@@ -27,21 +27,21 @@ pub struct Message {
 }
 
 pub enum Content {
-    Value(Parcel),
+    Value(Fragment),
     /// The end of a monitored process, which counts as the sender.
     Down(Arc<Outcome>),
-    /// It has been unpacked, and its value is among those [passed over](PASSED_OVER).
+    /// A message that has been unpacked. Its value is in the table at [`SKIPPED`].
     Unpacked {
         bytes: usize,
     },
-    /// It was sent while a tracer listened.
+    /// A message that was sent while a tracer was attached.
     Stamped(Box<(Stamp, Content)>),
 }
 
 impl Content {
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Value(parcel) => parcel.bytes(),
+            Self::Value(fragment) => fragment.bytes(),
             Self::Down(outcome) => outcome.reason_bytes(),
             Self::Unpacked { bytes } => *bytes,
             Self::Stamped(stamped) => stamped.1.bytes(),
@@ -50,7 +50,7 @@ impl Content {
 
     pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
         match self {
-            Self::Value(parcel) => parcel.missing_module(lua),
+            Self::Value(fragment) => fragment.missing_module(lua),
             Self::Down(outcome) => outcome.reason().map_or(Ok(None), |it| it.missing_module(lua)),
             Self::Unpacked { .. } => Ok(None),
             Self::Stamped(stamped) => stamped.1.missing_module(lua),
@@ -59,17 +59,17 @@ impl Content {
 
     fn push(&self, lua: &Lua, from: Pid, serial: usize) -> Result<()> {
         match self {
-            Self::Value(parcel) => _ = parcel.unpack(lua)?,
+            Self::Value(fragment) => _ = fragment.unpack(lua)?,
             Self::Down(outcome) => outcome.push_down_message(lua, from)?,
-            Self::Unpacked { .. } => lua.push(passed_over(lua)?.get_integer(serial as i64)),
+            Self::Unpacked { .. } => lua.push(skipped(lua)?.get_integer(serial as i64)),
             Self::Stamped(stamped) => stamped.1.push(lua, from, serial)?,
         }
         Ok(())
     }
 }
 
-fn passed_over(lua: &Lua) -> Result<Gc<Table>> {
-    lua.subtable(lua.global().registry(), PASSED_OVER)
+fn skipped(lua: &Lua) -> Result<Gc<Table>> {
+    lua.subtable(lua.global().registry(), SKIPPED)
 }
 
 impl Message {
@@ -88,13 +88,13 @@ impl Message {
         };
         let value = lua.arg(position);
         if value.as_object().is_some() && !matches!(content, Content::Unpacked { .. }) {
-            passed_over(lua)?.set_integer(lua.heap(), self.serial as i64, value)?;
+            skipped(lua)?.set_integer(lua.heap(), self.serial as i64, value)?;
             *content = Content::Unpacked { bytes: content.bytes() };
         }
         Ok(())
     }
 
-    /// The message has left the mailbox of `task`, which is the process of `lua`.
+    /// Accounts for a message that has left the mailbox of `task`, which is the process of `lua`.
     pub fn note_receipt(self, lua: &Lua, task: &Task) -> Result<()> {
         let (stamp, content) = match self.content {
             Content::Stamped(stamped) => (Some(stamped.0), stamped.1),
@@ -103,7 +103,7 @@ impl Message {
         task.queued.fetch_sub(1, Relaxed);
         probes::message_received(lua.global(), stamp, self.from, || content.bytes());
         if let Content::Unpacked { .. } = content {
-            passed_over(lua)?.set_integer(lua.heap(), self.serial as i64, Value::NIL)?;
+            skipped(lua)?.set_integer(lua.heap(), self.serial as i64, Value::NIL)?;
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl Message {
 pub struct Mailbox(pub VecDeque<Message>);
 
 impl Mailbox {
-    /// Takes over what has arrived, and tells whether anything has.
+    /// Moves the task's inbox to the mailbox. Returns whether it held any message.
     #[inline]
     pub fn refill(&mut self, task: &Task) -> bool {
         if self.0.is_empty() && self.0.capacity() > KEPT_CAPACITY {
@@ -134,15 +134,15 @@ impl Mailbox {
 
     /// Takes the oldest message, if it is a value that needs no module and has no stamp.
     #[inline(always)]
-    pub fn take_plain(&mut self, task: &Task) -> Option<(Parcel, Pid)> {
-        let is_plain = |message: &mut Message| matches!(&message.content, Content::Value(parcel) if !parcel.has_imports());
-        let Message { content: Content::Value(parcel), from, .. } =
+    pub fn take_plain(&mut self, task: &Task) -> Option<(Fragment, Pid)> {
+        let is_plain = |message: &mut Message| matches!(&message.content, Content::Value(fragment) if !fragment.has_imports());
+        let Message { content: Content::Value(fragment), from, .. } =
             self.0.pop_front_if(is_plain)?
         else {
-            unreachable!("it was just looked at")
+            unreachable!("the message is plain")
         };
         task.queued.fetch_sub(1, Relaxed);
-        Some((parcel, from))
+        Some((fragment, from))
     }
 
     /// The index of the first message whose serial number is at least `serial`.

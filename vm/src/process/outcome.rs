@@ -1,36 +1,36 @@
-//! How a process ended, and the memory of that for a `join`, `monitor` or `link` that comes later.
+//! How a process ended, and the store that keeps this for a later `join`, `monitor` or `link`.
 //!
-//! Nobody says whether a process will ever be joined, so that memory is bounded. Outcomes that have
-//! been joined get little of it, and a normal end without results takes one bit.
+//! Nobody says whether a process will ever be joined, so the store is bounded. Outcomes that have
+//! been joined get little of it, and a normal exit without results takes one bit.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use hashlink::LinkedHashMap;
 
-use super::copy::Parcel;
+use super::copy::Fragment;
 use super::lock;
 use super::task::Pid;
 use crate::core::{Lua, Result};
 
-/// The most outcomes, and the most bytes in them, that are kept until joined, and after that.
-const UNCLAIMED: (usize, usize) = (250_000, 1 << 30);
-const CLAIMED: (usize, usize) = (10_000, 16 << 20);
+/// The most outcomes, and bytes in them, that are kept before and after they are joined.
+const UNJOINED: (usize, usize) = (250_000, 1 << 30);
+const JOINED: (usize, usize) = (10_000, 16 << 20);
 
-/// How many words of 64 pids are kept for the ends without results.
-const PLAIN_WORDS: usize = 250_000;
+/// How many words of 64 pids are kept for normal exits without results.
+const NORMAL_WORDS: usize = 250_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum ExitStatus {
     Normal,
     Error,
     Killed,
 }
 
 pub struct Outcome {
-    pub fate: Fate,
+    pub status: ExitStatus,
     /// The results, or else the one reason.
-    pub values: Arc<Parcel>,
+    pub values: Arc<Fragment>,
     /// The reason, as reports show it.
     pub text: Box<[u8]>,
     pub traceback: Option<Box<[u8]>>,
@@ -39,26 +39,27 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(fate: Fate, values: Parcel, text: &[u8]) -> Self {
-        Self { fate, values: Arc::new(values), text: text.into(), traceback: None, linked: None }
+    pub fn new(status: ExitStatus, values: Fragment, text: &[u8]) -> Self {
+        Self { status, values: Arc::new(values), text: text.into(), traceback: None, linked: None }
     }
 
     /// A normal end without results.
-    pub fn plain() -> Arc<Self> {
-        static PLAIN: LazyLock<Arc<Outcome>> =
-            LazyLock::new(|| Arc::new(Outcome::new(Fate::Normal, Parcel::Empty, b"normal")));
-        Arc::clone(&PLAIN)
+    pub fn normal() -> Arc<Self> {
+        static NORMAL: LazyLock<Arc<Outcome>> = LazyLock::new(|| {
+            Arc::new(Outcome::new(ExitStatus::Normal, Fragment::Empty, b"normal"))
+        });
+        Arc::clone(&NORMAL)
     }
 
-    /// What is said of a pid whose end is not remembered, or that never was one.
+    /// The outcome of a pid that is unknown, or whose outcome is no longer stored.
     pub fn unknown() -> Arc<Self> {
-        Arc::new(Self::new(Fate::Error, Parcel::Empty, b"noproc"))
+        Arc::new(Self::new(ExitStatus::Error, Fragment::Empty, b"noproc"))
     }
 
-    /// What the end of process `id` does to those linked to it.
-    pub fn passed_on(&self, id: Pid) -> Arc<Self> {
+    /// The outcome that the exit of process `id` gives the processes that are linked to it.
+    pub fn propagated(&self, id: Pid) -> Arc<Self> {
         Arc::new(Self {
-            fate: Fate::Killed,
+            status: ExitStatus::Killed,
             values: Arc::clone(&self.values),
             text: self.text.clone(),
             traceback: None,
@@ -67,12 +68,12 @@ impl Outcome {
     }
 
     /// The reason for an abnormal end, unless that is only its text.
-    pub fn reason(&self) -> Option<&Parcel> {
-        (self.fate != Fate::Normal && self.values.bytes() > 0).then_some(&self.values)
+    pub fn reason(&self) -> Option<&Fragment> {
+        (self.status != ExitStatus::Normal && self.values.bytes() > 0).then_some(&self.values)
     }
 
     pub fn reason_bytes(&self) -> usize {
-        self.reason().map_or(self.text.len(), Parcel::bytes)
+        self.reason().map_or(self.text.len(), Fragment::bytes)
     }
 
     pub fn push_reason(&self, lua: &Lua) -> Result<usize> {
@@ -83,10 +84,10 @@ impl Outcome {
     }
 
     pub fn push_down_message(&self, lua: &Lua, id: Pid) -> Result<()> {
-        let status = match self.fate {
-            Fate::Normal => "normal",
-            Fate::Error => "error",
-            Fate::Killed => "killed",
+        let status = match self.status {
+            ExitStatus::Normal => "normal",
+            ExitStatus::Error => "error",
+            ExitStatus::Killed => "killed",
         };
         let message = lua.new_table(0, 4)?;
         lua.set_raw_field(message, "down", id as i64)?;
@@ -105,14 +106,14 @@ impl Outcome {
     }
 }
 
-/// Outcomes, oldest first.
+/// A bounded cache of outcomes, which evicts the oldest first.
 #[derive(Default)]
-struct Shelf {
+struct Cache {
     outcomes: LinkedHashMap<Pid, Arc<Outcome>>,
     bytes: usize,
 }
 
-impl Shelf {
+impl Cache {
     fn put(&mut self, id: Pid, outcome: Arc<Outcome>, (count, bytes): (usize, usize)) {
         self.bytes += outcome.bytes();
         self.outcomes.insert(id, outcome);
@@ -129,38 +130,38 @@ impl Shelf {
 }
 
 #[derive(Default)]
-struct Memory {
-    unclaimed: Shelf,
-    claimed: Shelf,
-    plain: BTreeMap<u64, u64>,
+struct Store {
+    unjoined: Cache,
+    joined: Cache,
+    normal: BTreeMap<u64, u64>,
 }
 
-static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
+static STORE: LazyLock<Mutex<Store>> = LazyLock::new(Mutex::default);
 
-pub fn remember(id: Pid, outcome: &Arc<Outcome>) {
-    let mut memory = lock(&MEMORY);
-    if outcome.fate != Fate::Normal || outcome.values.bytes() > 0 {
-        return memory.unclaimed.put(id, Arc::clone(outcome), UNCLAIMED);
+pub fn store(id: Pid, outcome: &Arc<Outcome>) {
+    let mut store = lock(&STORE);
+    if outcome.status != ExitStatus::Normal || outcome.values.bytes() > 0 {
+        return store.unjoined.put(id, Arc::clone(outcome), UNJOINED);
     }
-    if memory.plain.len() >= PLAIN_WORDS {
-        memory.plain.pop_first();
+    if store.normal.len() >= NORMAL_WORDS {
+        store.normal.pop_first();
     }
-    *memory.plain.entry(id / 64).or_default() |= 1 << (id % 64);
+    *store.normal.entry(id / 64).or_default() |= 1 << (id % 64);
 }
 
-pub fn recall(id: Pid) -> Option<Arc<Outcome>> {
-    let memory = lock(&MEMORY);
-    if memory.plain.get(&(id / 64)).is_some_and(|word| word >> (id % 64) & 1 == 1) {
-        return Some(Outcome::plain());
+pub fn find(id: Pid) -> Option<Arc<Outcome>> {
+    let store = lock(&STORE);
+    if store.normal.get(&(id / 64)).is_some_and(|word| word >> (id % 64) & 1 == 1) {
+        return Some(Outcome::normal());
     }
-    [&memory.unclaimed, &memory.claimed].iter().find_map(|shelf| shelf.outcomes.get(&id)).cloned()
+    [&store.unjoined, &store.joined].iter().find_map(|cache| cache.outcomes.get(&id)).cloned()
 }
 
-/// The outcome has been joined, and may be forgotten sooner.
-pub fn claim(id: Pid) {
-    let mut memory = lock(&MEMORY);
-    if let Some(outcome) = memory.unclaimed.take(id) {
-        memory.claimed.put(id, outcome, CLAIMED);
+/// Marks an outcome as joined, which lets it be evicted sooner.
+pub fn mark_joined(id: Pid) {
+    let mut store = lock(&STORE);
+    if let Some(outcome) = store.unjoined.take(id) {
+        store.joined.put(id, outcome, JOINED);
     }
 }
 
@@ -169,16 +170,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_shelf_keeps_the_newest_outcomes_that_fit() {
-        let (mut random, mut shelf) = (fastrand::Rng::with_seed(4), Shelf::default());
+    fn a_cache_keeps_the_newest_outcomes_that_fit() {
+        let (mut random, mut cache) = (fastrand::Rng::with_seed(4), Cache::default());
         for id in 0..2000 {
-            let outcome = Outcome::new(Fate::Error, Parcel::Empty, &vec![0; random.usize(..150)]);
-            shelf.put(id, Arc::new(outcome), (4, 120));
-            assert!(shelf.outcomes.contains_key(&id));
-            assert!(shelf.outcomes.len() == 1 || shelf.outcomes.len() <= 4 && shelf.bytes <= 120);
-            shelf.take(id.saturating_sub(random.u64(..8)));
-            assert!(shelf.outcomes.keys().is_sorted());
-            assert_eq!(shelf.bytes, shelf.outcomes.values().map(|it| it.bytes()).sum::<usize>());
+            let outcome =
+                Outcome::new(ExitStatus::Error, Fragment::Empty, &vec![0; random.usize(..150)]);
+            cache.put(id, Arc::new(outcome), (4, 120));
+            assert!(cache.outcomes.contains_key(&id));
+            assert!(cache.outcomes.len() == 1 || cache.outcomes.len() <= 4 && cache.bytes <= 120);
+            cache.take(id.saturating_sub(random.u64(..8)));
+            assert!(cache.outcomes.keys().is_sorted());
+            assert_eq!(cache.bytes, cache.outcomes.values().map(|it| it.bytes()).sum::<usize>());
         }
     }
 }

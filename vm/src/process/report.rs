@@ -4,8 +4,8 @@ use std::sync::Once;
 
 use hashlink::LinkedHashMap;
 
+use super::context::Context;
 use super::directory;
-use super::member::Member;
 use super::outcome::Outcome;
 use super::task::{Reason, Task};
 use crate::core::{Event, Lua, Result, Value};
@@ -14,12 +14,12 @@ use crate::library::stdio::File;
 /// How many of the processes that share a stack a deadlock report names.
 const PROCESSES_NAMED: usize = 8;
 
-/// In one write, so that the reports of two processes never mix.
-pub fn complain(pieces: &[&[u8]]) {
+/// Prints a message in one write, so that the reports of two processes never mix.
+pub fn print_error(pieces: &[&[u8]]) {
     File::errors().show(&[b"vmlua: ", &pieces.concat()[..], b"\n"].concat());
 }
 
-/// An error or a reason as text. The value is on the stack.
+/// The text of an error or an exit reason, which the caller keeps on the stack.
 pub fn text_of(lua: &Lua, value: Value) -> Result<Vec<u8>> {
     let has_text = value.as_object().is_none()
         || value.as_string().is_some()
@@ -33,14 +33,14 @@ pub fn text_of(lua: &Lua, value: Value) -> Result<Vec<u8>> {
 pub fn crash(task: &Task, outcome: &Outcome) {
     let traceback = outcome.traceback.as_deref().map(|text| [b"\n", text].concat());
     let heading = format!("process {} crashed: ", task.label());
-    complain(&[heading.as_bytes(), &outcome.text, &traceback.unwrap_or_default()]);
+    print_error(&[heading.as_bytes(), &outcome.text, &traceback.unwrap_or_default()]);
 }
 
 pub fn main_killed(outcome: &Outcome) {
     static SAID: Once = Once::new();
     let cause = outcome.linked.map(|id| format!(" by its link to process {id}"));
     let heading = format!("the main process was killed{}: ", cause.unwrap_or_default());
-    SAID.call_once(|| complain(&[heading.as_bytes(), &outcome.text]));
+    SAID.call_once(|| print_error(&[heading.as_bytes(), &outcome.text]));
 }
 
 /// # Safety
@@ -65,7 +65,7 @@ pub unsafe fn deadlock() {
         };
         text.extend([b"\n\n", who.as_bytes(), b" ", &description].concat());
     }
-    complain(&[&text]);
+    print_error(&[&text]);
 }
 
 /// # Safety
@@ -73,10 +73,10 @@ pub unsafe fn deadlock() {
 unsafe fn describe(task: &Task) -> Vec<u8> {
     // SAFETY: the caller's promise.
     let global = unsafe { task.global() };
-    let member = Member::of(global);
-    let unmatched = member.mailbox.borrow().0.len();
+    let context = Context::of(global);
+    let unmatched = context.mailbox.borrow().0.len();
     let shared = task.lock();
-    let mut text = match (shared.wait.reason, member.joining.get()) {
+    let mut text = match (shared.wait.reason, context.joining.get()) {
         (Reason::Join, Some(id)) => format!("for process {id} to end"),
         (Reason::Receive, _) => "for a message".into(),
         _ => "in a sleep without end".into(),

@@ -14,12 +14,12 @@ pub struct Settings {
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 
-/// Must have succeeded before anything asks for the [`settings`].
+/// Reads the environment. This must have succeeded before anything asks for the [`settings`].
 pub fn load() -> Result<(), String> {
     if SETTINGS.get().is_some() {
         return Ok(());
     }
-    // A parcel counts its objects, which take several bytes each, in 32 bits.
+    // A fragment counts its objects, which take several bytes each, in 32 bits.
     let counts = 1..=u32::MAX as usize;
     let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let settings = Settings {

@@ -1,12 +1,12 @@
-//! The life of a spawned process. Its parent packs the function and makes an empty heap; all else
-//! happens on a worker, in one native whose calls are stackless.
+//! The start and the exit of a spawned process. Its parent packs the function and makes an empty
+//! heap; all else happens on a worker, in one native whose calls are stackless.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use super::copy::{self, Parcel};
-use super::member::Member;
-use super::outcome::{Fate, Outcome};
+use super::context::Context;
+use super::copy::{self, Fragment};
+use super::outcome::{ExitStatus, Outcome};
 use super::settings::settings;
 use super::task::Pid;
 use super::{directory, report, scheduler};
@@ -25,23 +25,23 @@ static MESSAGE_HANDLER: Native = Native::new("message handler", note_traceback);
 
 /// What a spawned process keeps outside its heap, for its start and its end.
 #[derive(Default)]
-pub struct Life {
-    /// The debug library can find [`BODY`], and so a program can call it.
+pub struct SpawnState {
+    /// Guards against a second start: a program can find [`BODY`] with the debug library.
     is_unstarted: Cell<bool>,
     /// The function and its arguments, until they are unpacked.
-    call: RefCell<Parcel>,
+    call: RefCell<Fragment>,
     traceback: Cell<Option<Box<[u8]>>>,
 }
 
-impl Life {
+impl SpawnState {
     fn of(lua: &Lua) -> &Self {
-        &Member::of(lua.global()).life
+        &Context::of(lua.global()).spawn_state
     }
 }
 
 /// Starts a process that calls the first value of the current frame with the others.
 pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
-    let member = Member::alive(parent)?;
+    let context = Context::alive(parent)?;
     let function = parent.check_function(1)?;
     let call = copy::pack(parent, 1..parent.count() + 1, |index| match index {
         0 => "function".into(),
@@ -49,8 +49,8 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     })?;
     scheduler::start().map_err(|problem| parent.error(problem))?;
 
-    let claim = directory::Claim::new();
-    let process = Process::new(claim.id())?;
+    let reservation = directory::Reservation::new();
+    let process = Process::new(reservation.id())?;
     let child = &*process.global().main();
     child.global().shows_warnings.set(parent.global().shows_warnings.get());
     child.declare(&BODY);
@@ -62,9 +62,9 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     }
     child.start_process(INHERITED.len())?;
 
-    let spawned = Member::enrol(child.global());
-    spawned.life.is_unstarted.set(true);
-    spawned.life.call.replace(call);
+    let spawned = Context::attach(child.global());
+    spawned.spawn_state.is_unstarted.set(true);
+    spawned.spawn_state.call.replace(call);
     let (task, id) = (Arc::clone(&spawned.task), spawned.task.id);
     if !directory::add(&task) {
         return Err(parent.error(format!(
@@ -72,10 +72,10 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
             settings().max_processes
         )));
     }
-    spawned.ending.set(Some(Box::new(move |result| end(process, result))));
+    spawned.on_exit.set(Some(Box::new(move |result| end(process, result))));
     probes::spawned(parent, child.global(), function);
     if is_linked {
-        member.task.link(id);
+        context.task.link(id);
     }
     // A spawn takes as long as a few hundred turns of a loop.
     parent.charge(8 << 10);
@@ -84,7 +84,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
 }
 
 fn begin(lua: &Lua) -> Result<usize> {
-    if !Life::of(lua).is_unstarted.take() {
+    if !SpawnState::of(lua).is_unstarted.take() {
         return Err(lua.error("this process has already started; use process.spawn for another"));
     }
     warnings::install(lua.global());
@@ -99,24 +99,24 @@ fn begin(lua: &Lua) -> Result<usize> {
 }
 
 fn call(lua: &Lua) -> Result<usize> {
-    let life = Life::of(lua);
-    let missing = life.call.borrow().missing_module(lua)?;
+    let state = SpawnState::of(lua);
+    let missing = state.call.borrow().missing_module(lua)?;
     if let Some(module) = missing {
         return copy::require_then(lua, module, Some(HANDLER), |lua| match lua.call_status() {
             Status::Ok => call(lua),
             _ => Err(lua.rethrow(lua.peek())),
         });
     }
-    let count = life.call.take().unpack(lua)?;
+    let count = state.call.take().unpack(lua)?;
     lua.pcall_then(count - 1, Wanted::All, Some(HANDLER), |lua| match lua.call_status() {
         Status::Ok => Ok(lua.count() - HANDLER),
         _ => Err(lua.rethrow(lua.peek())),
     })
 }
 
-/// Leaves the error as it is, for `join`.
+/// The message handler. It saves a traceback, and leaves the error as it is for `join`.
 fn note_traceback(lua: &Lua) -> Result<usize> {
-    Life::of(lua).traceback.set(Some(lua.traceback(1).into()));
+    SpawnState::of(lua).traceback.set(Some(lua.traceback(1).into()));
     lua.give(lua.arg(1))
 }
 
@@ -126,8 +126,8 @@ fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
         copy::pack(lua, 1..lua.count() + 1, |index| format!("results[{}]", index + 1))
     });
     match packed {
-        Ok(Parcel::Empty) => Ok(Outcome::plain()),
-        Ok(results) => Ok(Arc::new(Outcome::new(Fate::Normal, results, b"normal"))),
+        Ok(Fragment::Empty) => Ok(Outcome::normal()),
+        Ok(results) => Ok(Arc::new(Outcome::new(ExitStatus::Normal, results, b"normal"))),
         Err(unwind) => {
             let (_, error) = lua.take_error(unwind)?;
             lua.set_count(0);
@@ -135,26 +135,26 @@ fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
             let text = report::text_of(lua, error)?;
             // An error that cannot be copied is passed on as its text.
             let reason = lua.protect(|| copy::pack(lua, 1..2, |_| "error".into()))?;
-            let outcome = Outcome::new(Fate::Error, reason.unwrap_or_default(), &text);
-            Ok(Arc::new(Outcome { traceback: Life::of(lua).traceback.take(), ..outcome }))
+            let outcome = Outcome::new(ExitStatus::Error, reason.unwrap_or_default(), &text);
+            Ok(Arc::new(Outcome { traceback: SpawnState::of(lua).traceback.take(), ..outcome }))
         }
     }
 }
 
 fn end(process: Process, result: Result<()>) {
     let (global, lua) = (process.global(), process.main());
-    let task = Arc::clone(&Member::of(global).task);
-    // After a kill the outcome is settled already.
-    let outcome = task.settle(outcome_of(lua, result).unwrap_or_else(|_| Outcome::plain()));
-    if outcome.fate == Fate::Error {
+    let task = Arc::clone(&Context::of(global).task);
+    // A killed process has its outcome already.
+    let outcome = task.set_outcome(outcome_of(lua, result).unwrap_or_else(|_| Outcome::normal()));
+    if outcome.status == ExitStatus::Error {
         report::crash(&task, &outcome);
     }
-    let mut is_tidy = super::tidy_up(lua, &outcome);
+    let mut is_clean = super::clean_up(lua, &outcome);
     // Each round gets past the handler or finalizer that ran out of time in the last.
-    while !is_tidy {
+    while !is_clean {
         lua.cut_short();
-        task.begin_tidying();
-        is_tidy = lua.close_running(&outcome.text).is_ok() && lua.shut_down().is_ok();
+        task.begin_cleanup();
+        is_clean = lua.close_running(&outcome.text).is_ok() && lua.shut_down().is_ok();
     }
     probes::exited(global, &outcome, &task.queued);
     task.retire();

@@ -41,10 +41,10 @@ pub struct Wait {
 pub struct Task {
     pub id: Pid,
     global: *const Global,
-    /// A kill that the process has yet to notice.
-    is_doomed: AtomicBool,
+    /// Whether the process was killed and has yet to notice.
+    has_pending_kill: AtomicBool,
     pub is_in_run_queue: AtomicBool,
-    /// The messages that have been sent to it and not received.
+    /// How many messages have been sent to the process and not received.
     pub queued: AtomicUsize,
     shared: Mutex<Shared>,
     pub trace: TaskTrace,
@@ -63,39 +63,39 @@ pub struct Shared {
     /// The task itself, while it waits.
     parked: Option<Arc<Task>>,
     pub wait: Wait,
-    /// Messages that the process has not looked at yet.
+    /// Messages that the process has not yet moved to its mailbox.
     pub inbox: VecDeque<Message>,
     delivered: usize,
-    /// Set once, when the process starts to end. It takes no messages after that.
+    /// How the process ends. It is set once, and the process takes no messages after that.
     pub outcome: Option<Arc<Outcome>>,
-    /// The time of its wake-up timer, which may be earlier than its deadline.
-    alarm: Option<Time>,
+    /// The time of the wake-up timer, which may be earlier than the wait's deadline.
+    wake_at: Option<Time>,
     /// The outcome that a `join` of this process was waiting for.
     pub joined: Option<(Pid, Arc<Outcome>)>,
-    pub ties: Ties,
+    pub exit: ExitState,
 }
 
-/// What must be dealt with when a process ends.
+/// A process's name, links and monitors, and how far its exit has got.
 #[derive(Default)]
-pub struct Ties {
+pub struct ExitState {
     pub name: Option<Box<[u8]>>,
     pub links: Tasks,
-    /// Those who monitor it, and those whom it monitors.
-    pub watchers: Tasks,
-    pub watched: Tasks,
+    /// The processes that monitor this one, and those that this one monitors.
+    pub monitored_by: Tasks,
+    pub monitors: Tasks,
     pub joiners: Tasks,
-    /// The others have been told of its end, and no new tie can be made.
-    pub is_announced: bool,
-    /// It has run its last code.
+    /// Whether the exit signals have been sent. No link or monitor can be made after that.
+    pub has_signalled: bool,
+    /// Whether the process has run its last code.
     pub is_retired: bool,
-    /// When the patience with a killed process runs out.
-    pub overdue_at: Option<Time>,
+    /// When a killed process that has not ended is given up on.
+    pub kill_deadline: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Queued,
-    /// It was queued, and its receiver waits to run next on this thread.
+    /// The message was queued, and its receiver will run next on this thread.
     Woke,
     Gone,
     Full,
@@ -106,7 +106,7 @@ impl Task {
         let task = Arc::new(Self {
             id: global.process_id,
             global,
-            is_doomed: AtomicBool::new(false),
+            has_pending_kill: AtomicBool::new(false),
             is_in_run_queue: AtomicBool::new(false),
             queued: AtomicUsize::new(0),
             shared: Mutex::default(),
@@ -130,17 +130,18 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn is_doomed(&self) -> bool {
-        self.is_doomed.load(Relaxed)
+    pub fn has_pending_kill(&self) -> bool {
+        self.has_pending_kill.load(Relaxed)
     }
 
-    /// Returns what it was. The caller holds the task's lock.
-    pub fn set_doomed(&self, is_doomed: bool) -> bool {
-        let was_doomed = self.is_doomed.swap(is_doomed, Relaxed);
-        if was_doomed != is_doomed {
-            alert::count_doomed(if is_doomed { 1 } else { -1 });
+    /// Sets or clears the pending kill, and returns the old value. The caller holds the task's
+    /// lock.
+    pub fn set_pending_kill(&self, has_pending_kill: bool) -> bool {
+        let had_pending_kill = self.has_pending_kill.swap(has_pending_kill, Relaxed);
+        if had_pending_kill != has_pending_kill {
+            alert::count_pending_kills(if has_pending_kill { 1 } else { -1 });
         }
-        was_doomed
+        had_pending_kill
     }
 
     #[inline(always)]
@@ -188,15 +189,15 @@ impl Task {
         shared.parked.take().inspect(|_| self.trace.woken(shared.wait.reason))
     }
 
-    /// Wakes the process whatever it waits for. Every wait looks again at why it was woken.
-    pub fn rouse(&self, mut shared: MutexGuard<'_, Shared>) {
+    /// Wakes the process whatever it waits for. Every wait rechecks its condition when woken.
+    pub fn wake(&self, mut shared: MutexGuard<'_, Shared>) {
         if let Some(task) = self.unpark(&mut shared) {
             drop(shared);
             scheduler::enqueue(task);
         }
     }
 
-    /// Gives the task up until its wait is over. Returns it if that is so already.
+    /// Parks the task until its wait is over. Returns the task if the wait is over already.
     #[inline(always)]
     pub fn park(task: Arc<Self>, global: &Global, wait: Wait) -> Option<Arc<Self>> {
         // SAFETY: the reference goes into the task's own lock, and no other thread can drop it
@@ -208,52 +209,53 @@ impl Task {
             Reason::Join => shared.joined.is_some(),
             Reason::Sleep | Reason::Preempted => false,
         };
-        if is_over || alert::is_raised() && !this.may_leave(global, wait.reason) {
+        if is_over || alert::is_raised() && !this.may_park(global, wait.reason) {
             drop(shared);
             return Some(task);
         }
         // A timer that is too early stays, so a server's timeout costs nothing for each message.
-        let is_alarm_fit = match shared.alarm {
-            Some(alarm) => alarm <= wait.deadline && wait.deadline != NEVER,
+        let is_timer_usable = match shared.wake_at {
+            Some(wake_at) => wake_at <= wait.deadline && wait.deadline != NEVER,
             None => wait.deadline == NEVER,
         };
-        if !is_alarm_fit {
-            task.set_alarm(&mut shared, wait.deadline);
+        if !is_timer_usable {
+            task.set_wake_timer(&mut shared, wait.deadline);
         }
         shared.wait = wait;
         shared.parked = Some(task);
         None
     }
 
-    /// During an alert: a process that is doomed must not wait, and tracers hear of one that does.
+    /// The slow path of parking: a process with a pending kill must not wait, and tracers hear of
+    /// one that does.
     #[cold]
-    fn may_leave(&self, global: &Global, reason: Reason) -> bool {
-        let may_leave = !self.is_doomed();
-        if may_leave {
+    fn may_park(&self, global: &Global, reason: Reason) -> bool {
+        let may_park = !self.has_pending_kill();
+        if may_park {
             probes::unscheduled(global, reason);
         }
-        may_leave
+        may_park
     }
 
-    pub fn set_alarm(self: &Arc<Self>, shared: &mut Shared, time: Time) {
-        timers::reset(self, timers::Kind::Alarm, &mut shared.alarm, time);
+    pub fn set_wake_timer(self: &Arc<Self>, shared: &mut Shared, time: Time) {
+        timers::reset(self, timers::Kind::Wake, &mut shared.wake_at, time);
     }
 
-    /// The timer that was set for `time` has fired.
-    pub fn on_alarm(self: &Arc<Self>, time: Time, now: Time) {
+    /// Handles the wake-up timer that was set for `time`.
+    pub fn on_wake_timer(self: &Arc<Self>, time: Time, now: Time) {
         let mut shared = self.lock();
-        if shared.alarm.take_if(|alarm| *alarm == time).is_none() || shared.parked.is_none() {
+        if shared.wake_at.take_if(|wake_at| *wake_at == time).is_none() || shared.parked.is_none() {
             return;
         }
         match shared.wait.deadline {
-            deadline if deadline <= now => self.rouse(shared),
-            deadline => self.set_alarm(&mut shared, deadline),
+            deadline if deadline <= now => self.wake(shared),
+            deadline => self.set_wake_timer(&mut shared, deadline),
         }
     }
 
-    /// "5", or "5 (name)"
+    /// The process as messages name it: "5", or "5 (name)".
     pub fn label(&self) -> String {
-        match &self.lock().ties.name {
+        match &self.lock().exit.name {
             Some(name) => format!("{} ({})", self.id, String::from_utf8_lossy(name)),
             None => self.id.to_string(),
         }
@@ -265,7 +267,7 @@ impl Shared {
         self.parked.is_some()
     }
 
-    /// Where tracers read whether it is parked, and why.
+    /// The words from which tracers read whether the task is parked, and why.
     pub fn wait_words(&self) -> (*const usize, *const u32) {
         ((&raw const self.parked).cast(), (&raw const self.wait.reason).cast())
     }

@@ -26,7 +26,7 @@ pub enum Capture {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpvalueInfo {
     pub capture: Capture,
-    /// `None` in stripped code.
+    /// The variable's name, or `None` in stripped code.
     pub name: Option<Text>,
 }
 
@@ -63,6 +63,6 @@ pub struct Prototype {
     pub children: Box<[Arc<Prototype>]>,
     /// The line of each instruction. Empty in stripped code.
     pub lines: Arc<[u32]>,
-    /// In order of `start`. Empty in stripped code.
+    /// The local variables, in order of `start`. Empty in stripped code.
     pub locals: Box<[LocalInfo]>,
 }

@@ -56,14 +56,14 @@ fn chunk_names_are_shortened() {
 
 #[test]
 fn the_verifier_refuses_malformed_code() {
-    let verdict = |code: &[Instruction]| {
+    let verified = |code: &[Instruction]| {
         let constants = [Constant::Integer(1)].into();
         Prototype { frame_size: 4, code: code.into(), constants, ..Prototype::default() }.verify()
     };
     let stop = Return { first: 0, count: Count(0) };
-    assert_eq!(verdict(&[stop]), Ok(()));
-    assert_eq!(verdict(&[]), Err("code runs past its end"));
-    for (instruction, complaint) in [
+    assert_eq!(verified(&[stop]), Ok(()));
+    assert_eq!(verified(&[]), Err("code runs past its end"));
+    for (instruction, problem) in [
         (Move { to: 4, from: 0 }, "a register is out of range"),
         (
             Call { function: 1, arguments: Count(0), results: Count(4) },
@@ -82,6 +82,6 @@ fn the_verifier_refuses_malformed_code() {
         (TailCall { function: 0, arguments: Count(0) }, "an instruction lacks its partner"),
         (Return { first: 0, count: Count::ALL }, "an instruction lacks its partner"),
     ] {
-        assert_eq!(verdict(&[instruction, stop]), Err(complaint), "{instruction:?}");
+        assert_eq!(verified(&[instruction, stop]), Err(problem), "{instruction:?}");
     }
 }

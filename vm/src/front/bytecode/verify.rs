@@ -9,16 +9,16 @@ use std::collections::BinaryHeap;
 use super::{Capture, Constant, Count, Instruction, Operand, Prototype, Register, Source};
 use crate::front::limits::{MAX_REGISTERS, MAX_UPVALUES};
 
-/// What is wrong, if anything.
-type Verdict = Result<(), &'static str>;
+/// The result of a check. The error says what is wrong.
+type Checked = Result<(), &'static str>;
 
-fn require(condition: bool, complaint: &'static str) -> Verdict {
-    if condition { Ok(()) } else { Err(complaint) }
+fn require(condition: bool, problem: &'static str) -> Checked {
+    if condition { Ok(()) } else { Err(problem) }
 }
 
 impl Prototype {
     /// Checks this function and all within it.
-    pub fn verify(&self) -> Verdict {
+    pub fn verify(&self) -> Checked {
         let frame_size = usize::from(self.frame_size);
         require((2..=MAX_REGISTERS).contains(&frame_size), "a frame's size is out of range")?;
         require(self.parameters <= self.frame_size, "parameters do not fit their frame")?;
@@ -43,7 +43,7 @@ impl Prototype {
         Ok(())
     }
 
-    fn verify_operands(&self, instruction: Instruction) -> Verdict {
+    fn verify_operands(&self, instruction: Instruction) -> Checked {
         use Instruction::*;
         let one = |register| self.registers(register, 1);
         let fixed = |count: Count| count.fixed().unwrap_or(0);
@@ -110,7 +110,7 @@ impl Prototype {
         }
     }
 
-    fn verify_flow(&self, pc: usize, instruction: Instruction) -> Verdict {
+    fn verify_flow(&self, pc: usize, instruction: Instruction) -> Checked {
         use Instruction::*;
         let at = |index: usize| self.code.get(index).copied();
         let reach = |target: usize| {
@@ -154,7 +154,7 @@ impl Prototype {
         }
     }
 
-    fn verify_debug_information(&self) -> Verdict {
+    fn verify_debug_information(&self) -> Checked {
         let has_all_lines = self.lines.len() == self.code.len();
         require(has_all_lines || self.lines.is_empty(), "lines do not match the code")?;
         require(self.locals.is_sorted_by_key(|local| local.start), "locals are out of order")?;
@@ -171,31 +171,31 @@ impl Prototype {
         Ok(())
     }
 
-    fn registers(&self, first: Register, count: usize) -> Verdict {
+    fn registers(&self, first: Register, count: usize) -> Checked {
         require(usize::from(first) + count <= self.frame_size.into(), "a register is out of range")
     }
 
-    fn upvalue(&self, index: u8) -> Verdict {
+    fn upvalue(&self, index: u8) -> Checked {
         require(usize::from(index) < self.upvalues.len(), "an upvalue is out of range")
     }
 
-    fn operand(&self, operand: Operand) -> Verdict {
+    fn operand(&self, operand: Operand) -> Checked {
         match operand.source() {
             Source::Register(register) => self.registers(register, 1),
             Source::Constant(index) => self.operand_constant(index),
         }
     }
 
-    fn operand_constant(&self, index: u32) -> Verdict {
+    fn operand_constant(&self, index: u32) -> Checked {
         require((index as usize) < self.constants.len(), "a constant is out of range")
     }
 
-    fn string_key(&self, index: u32) -> Verdict {
+    fn string_key(&self, index: u32) -> Checked {
         let is_string = matches!(self.constants.get(index as usize), Some(Constant::String(_)));
         require(is_string, "a field's name is not a string")
     }
 
-    fn closes(&self) -> Verdict {
+    fn closes(&self) -> Checked {
         require(self.needs_close, "a function does not close its variables")
     }
 }

@@ -126,7 +126,8 @@ impl Function {
     /// That `Jump` is on the same line, to be invisible to line hooks; where the code has none
     /// such, it is added after the last `Return`.
     pub(super) fn thread_jumps(&mut self) {
-        /// Ends the search in a cycle, as in `::a:: goto a`.
+        /// The most jumps that are followed, which ends the search in a cycle such as `::a:: goto
+        /// a`.
         const MAX_HOPS: usize = 100;
         for pc in 0..self.code.len() {
             let Some(&mut first) = target_of(&mut self.code[pc]) else { continue };

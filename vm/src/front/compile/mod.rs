@@ -37,8 +37,8 @@ use statement::Target;
 use symbol::Symbol;
 use token::Token;
 
-/// So much source takes under a megabyte to compile.
-const SOURCE_BETWEEN_LOOKS: u32 = 16 << 10;
+/// How much source is compiled between two checks of memory. It takes under a megabyte.
+const BYTES_PER_MEMORY_CHECK: u32 = 16 << 10;
 
 /// Compiles a chunk, or gives the message of its first error.
 pub fn compile(source: &[u8], chunk_name: &[u8]) -> std::result::Result<Arc<Prototype>, Vec<u8>> {
@@ -68,7 +68,7 @@ pub fn compile_within(
         next_function_name: None,
         nesting: nesting_used,
         source_length: source.len(),
-        next_look_at_room: SOURCE_BETWEEN_LOOKS,
+        next_look_at_room: BYTES_PER_MEMORY_CHECK,
         has_room,
     };
     compiler.main_chunk().map_err(|error| error.message)
@@ -86,7 +86,7 @@ struct Compiler<'a> {
     chunk_name: Text,
     /// The function that is being compiled.
     function: Box<Function>,
-    /// Those around it, outermost first.
+    /// The functions around it, outermost first.
     #[expect(clippy::vec_box, reason = "they move in and out of `function`")]
     enclosing: Vec<Box<Function>>,
     /// Finished functions, kept for their buffers.
@@ -110,7 +110,7 @@ impl Compiler<'_> {
     #[inline]
     fn enter(&mut self) -> Result {
         if self.lexer.current.end >= self.next_look_at_room {
-            self.look_at_room()?;
+            self.check_memory()?;
         }
         self.nesting += 1;
         if self.nesting >= MAX_NESTING {
@@ -121,8 +121,8 @@ impl Compiler<'_> {
 
     /// Fails while there is still room for the next stretch of source, and for every list to double.
     #[cold]
-    fn look_at_room(&mut self) -> Result {
-        self.next_look_at_room = self.lexer.current.end + SOURCE_BETWEEN_LOOKS;
+    fn check_memory(&mut self) -> Result {
+        self.next_look_at_room = self.lexer.current.end + BYTES_PER_MEMORY_CHECK;
         let open = self.enclosing.iter().chain([&self.function]);
         let items: usize =
             open.map(|function| function.code.len() + 4 * function.constants.len()).sum();

@@ -10,7 +10,7 @@ use crate::front::number::{self, Number};
 #[derive(Clone, Copy)]
 pub enum Operator {
     Arithmetic(BinaryOp),
-    /// With the outcome that makes the expression true.
+    /// A comparison, with the outcome that makes the expression true.
     Compare(Comparison, bool),
     Concat,
     And,

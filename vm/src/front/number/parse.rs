@@ -33,7 +33,7 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-/// `None` also on overflow: such a numeral is a float.
+/// Parses a decimal integer. Overflow gives `None` too, as such a numeral is a float.
 fn decimal_integer(digits: &[u8], negative: bool) -> Option<i64> {
     let magnitude = digits.iter().try_fold(0u64, |value, &byte| {
         value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
@@ -41,7 +41,7 @@ fn decimal_integer(digits: &[u8], negative: bool) -> Option<i64> {
     if negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() }
 }
 
-/// Wraps around on overflow.
+/// Parses a hexadecimal integer, which wraps around on overflow.
 fn hexadecimal_integer(digits: &[u8]) -> Option<i64> {
     digits.first()?;
     digits

@@ -61,7 +61,7 @@ fn shape_of(items: &[Item]) -> Shape {
 /// Tells each repetition what can follow it. Returns the bytes at which the whole can do anything
 /// but fail; it always may at the subject's end.
 fn look_ahead(items: &mut [Item]) -> ByteSet {
-    // Both describe the items after the current one.
+    // Both variables describe the items after the current one.
     let (mut first, mut may_fail) = (ByteSet::ALL, false);
     for item in items.iter_mut().rev() {
         (first, may_fail) = match *item {
@@ -157,7 +157,7 @@ impl Parser<'_> {
     fn back_reference(&self, number: u8) -> Result<Item, Error> {
         match self.captures.get(usize::from(number).wrapping_sub(1)) {
             Some(CaptureKind::Text) => Ok(Item::Repeat(number - 1)),
-            // No text equals a position.
+            // A back reference to a position capture never matches.
             Some(CaptureKind::Position) => Ok(Item::One(ByteSet::EMPTY)),
             Some(CaptureKind::Unfinished) | None => Err(Error::CaptureIndex(number)),
         }

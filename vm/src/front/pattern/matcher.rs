@@ -26,7 +26,7 @@ pub struct Matcher<'a, M = ()> {
     pattern: &'a Pattern,
     subject: &'a [u8],
     marks: Marks,
-    /// Why matching gave up, for good.
+    /// The error that has ended the search.
     error: Option<Error>,
 }
 
@@ -135,7 +135,7 @@ impl<'a, M: Meter> Matcher<'a, M> {
         &self.subject[self.marks.get(mark)..self.marks.get(mark + 1)]
     }
 
-    /// An error passes for a match, as that too ends all backtracking.
+    /// Records an error, and reports a match, as that too ends all backtracking.
     #[cold]
     fn give_up(&mut self, error: Error) -> Option<usize> {
         self.error = Some(error);

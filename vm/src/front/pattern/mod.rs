@@ -79,7 +79,8 @@ enum Item {
         is_plus: bool,
         run: Run,
     },
-    /// The same, where it can. The rest starts with a member of `next`, or at the subject's end.
+    /// A greedy repetition that may have to backtrack. The rest starts with a member of `next`, or
+    /// at the subject's end.
     Greedy {
         is_plus: bool,
         run: Run,
@@ -115,7 +116,7 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// About how much memory it takes.
+    /// About how much memory the compiled pattern takes.
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.items.capacity() * size_of::<Item>()
     }

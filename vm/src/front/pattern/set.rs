@@ -95,7 +95,7 @@ impl Classes {
         ])
     };
 
-    /// `belongs` takes the letter of a class, and a byte.
+    /// Builds the classes from `belongs`, which takes the letter of a class, and a byte.
     pub fn from_test(belongs: impl Fn(u8, u8) -> bool) -> Self {
         Self(LETTERS.map(|letter| {
             let members = (0..=u8::MAX).filter(|&byte| belongs(letter, byte));
@@ -146,7 +146,7 @@ impl Run {
         }
     }
 
-    /// The same, where `member` is known to hold one.
+    /// As [`end`](Self::end), for a position `member` that is known to hold a member.
     #[inline(always)]
     pub fn end_after(&self, subject: &[u8], member: usize) -> usize {
         let mut position = member + 1;

@@ -32,7 +32,7 @@ impl Lua {
         }
     }
 
-    /// The inner error is the message of a file that cannot be read.
+    /// A chunk that was read from a file, or the message for a file that cannot be read.
     pub fn read_chunk(&self, path: Option<&[u8]>) -> Result<Result<FileChunk, Vec<u8>>> {
         let path = path.map(before_nul);
         room::claim(path.map_or(0, <[u8]>::len))?;

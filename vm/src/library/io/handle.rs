@@ -51,7 +51,7 @@ impl Handle {
         Self::of(lua, lua.arg(1))?.ok_or_else(|| lua.type_error(1, KIND))
     }
 
-    /// `None` if it is closed.
+    /// The handle's file, or `None` if it is closed.
     #[inline]
     pub fn file(&self) -> Option<File> {
         self.close.get().and(self.file.get())

@@ -159,7 +159,8 @@ fn open_file(lua: &Lua) -> Result<usize> {
 fn open_pipe(lua: &Lua) -> Result<usize> {
     let command = lua.check_c_text(1)?;
     let mode = check_mode(lua, |mode| matches!(mode, b"r" | b"w"))?;
-    // Pending output goes first, so that the command's comes later. Other processes mind their own.
+    // Pending output is flushed first, so that the command's comes later. Other processes flush
+    // their own files.
     let own = lua.global().scheduler().map(|_| open_files(lua)).transpose()?;
     give_opened(lua, &handle::PIPE, Some(command), || {
         own.as_deref().map_or_else(flush::everything, flush::output_of);
@@ -167,7 +168,7 @@ fn open_pipe(lua: &Lua) -> Result<usize> {
     })
 }
 
-/// Those of this process, which stay open until it next runs Lua code.
+/// The open files of this process, which stay open until it next runs Lua code.
 fn open_files(lua: &Lua) -> Result<Vec<File>> {
     let mut files = vec![File::output(), File::errors()];
     for value in lua.heap().awaiting_finalizers() {

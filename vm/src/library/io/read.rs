@@ -175,7 +175,8 @@ impl Numeral<'_> {
     }
 }
 
-/// Its values are the file, whether to close it at the end, and the formats.
+/// The iterator of `lines`. Its upvalues are the file, whether to close it at the end, and the
+/// formats.
 static NEXT_LINE: Native = Native::new("io.lines iterator", next_line);
 
 /// An iterator over the file in the first argument, by the formats in the others.

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use crate::core::{Frameless, Gc, Lua, Native, Result, Table, Value};
 use crate::front::number::{self, Number};
 
-// Rust's own `asin` and the like are the C library's too. These two it lacks.
+// Rust's `asin` and the like call the C library too, but Rust lacks these two.
 unsafe extern "C" {
     safe fn ldexp(fraction: f64, exponent: c_int) -> f64;
     safe fn frexp(value: f64, exponent: &mut c_int) -> f64;

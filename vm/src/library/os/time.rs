@@ -68,7 +68,7 @@ fn read_field(
     field.ok_or_else(|| lua.error(format!("field '{name}' {problem}")))
 }
 
-/// `table` is on the stack.
+/// Writes a date's fields to `table`, which is on the stack.
 fn write_fields(lua: &Lua, table: Value, date: &libc::tm) -> Result<()> {
     let fields = [
         ("year", date.tm_year, 1900),

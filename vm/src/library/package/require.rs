@@ -7,7 +7,7 @@ use crate::library::system::c_text;
 
 pub static REQUIRE: [Native; 1] = [Native::new("require", require)];
 
-// What the frame holds between the steps.
+// Positions in the native's frame, which keep their values between the steps.
 const NAME: usize = 1;
 const LOADED: usize = 2;
 const SEARCHERS: usize = 3;

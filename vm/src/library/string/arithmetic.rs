@@ -19,7 +19,7 @@ fn binary(lua: &Lua, op: BinaryOp) -> Result<usize> {
     match (lua.arg(1).to_number(), lua.arg(2).to_number()) {
         (Some(left), Some(right)) => match number::binary(op, left, right) {
             Ok(number) => lua.give(number),
-            // The operator words the error.
+            // The operator itself raises the error, in its own words.
             Err(_) => lua.give(lua.binary(op, left.into(), right.into())?),
         },
         _ => defer_to_right(lua, op.into()),
@@ -33,7 +33,7 @@ fn negate(lua: &Lua) -> Result<usize> {
     }
 }
 
-/// The left operand has had its turn, but the right one may have a metamethod of its own.
+/// Tries the right operand's metamethod, after the left operand, a string, could not be converted.
 fn defer_to_right(lua: &Lua, event: Event) -> Result<usize> {
     let (left, right) = (lua.arg(1), lua.arg(2));
     let handler = lua.metamethod(right, event);

@@ -10,7 +10,7 @@ use crate::core::{Result, Str, Unwind, locale};
 use crate::front::pattern::{self, Classes, Pattern};
 use crate::front::short_bytes;
 
-/// Room for about a thousand patterns. The cache starts again when it is full.
+/// The size of the cache, about a thousand patterns. It is emptied when it is full.
 const MOST_BYTES: usize = 1 << 20;
 
 struct Entry {
@@ -30,7 +30,7 @@ thread_local! {
         const { RefCell::new(Cache { entries: HashTable::new(), bytes: 0 }) };
 }
 
-/// The table looks at both ends of a hash.
+/// The hash table uses both the high and the low bits of a hash.
 #[inline(always)]
 fn hash_of(key: u64) -> u64 {
     key ^ key << 32
@@ -75,7 +75,7 @@ fn compile_for(
     let pattern = Rc::new(pattern.map_err(|_| Unwind::Memory)?);
     let bytes = size_of::<Entry>() + text.len() + pattern.bytes();
     if bytes <= MOST_BYTES {
-        // A thread that is ending keeps nothing.
+        // A thread whose locals are being destroyed caches nothing.
         let _ = CACHE.try_with(|cache| {
             cache
                 .borrow_mut()

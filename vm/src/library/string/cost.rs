@@ -21,7 +21,7 @@ pub fn rep(lua: &Lua) -> Result<()> {
     sandbox::reserve(sandbox::text_length(parts.map(Value::from)).saturating_mul(count))
 }
 
-/// For a function that may give a result for each byte.
+/// The cost of a function that may give a result for each byte.
 pub fn decoding(lua: &Lua) -> Result<()> {
     sandbox::spend_on_items(sandbox::text_length(lua.args_from(1)))
 }
@@ -34,7 +34,7 @@ pub fn r#match(lua: &Lua) -> Result<()> {
     spend_on_search(lua, Search::Match)
 }
 
-/// All the matches are paid for when the iterator is made.
+/// The cost of `gmatch`: all the matches are paid for when the iterator is made.
 pub fn gmatch(lua: &Lua) -> Result<()> {
     spend_on_search(lua, Search::Iterate)
 }
@@ -84,8 +84,8 @@ impl Meter for &mut Allowance {
     }
 }
 
-/// The work of a function's searches, found by rehearsing them. Backtracking can take
-/// exponential time, so the rehearsal stops once it is over `limit`.
+/// The work of a function's searches, found by a dry run. Backtracking can take exponential time,
+/// so the dry run stops once it is over `limit`.
 fn search_work(lua: &Lua, search: Search, limit: usize) -> Result<usize> {
     /// Compiling a byte of a pattern is worth so many items matched.
     const COMPILING: usize = 8;

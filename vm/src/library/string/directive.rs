@@ -23,7 +23,7 @@ struct Decimal {
     digits: u64,
     /// How many places follow the point.
     decimals: u32,
-    /// Of two digits at most.
+    /// The decimal exponent, of two digits at most.
     exponent: Option<i32>,
 }
 
@@ -46,7 +46,8 @@ impl Directive {
         Self { conversion, ..Self::default() }
     }
 
-    /// `modifiers` stand between the `%` and the conversion. `None` if it does not allow them.
+    /// Parses the `modifiers` between the `%` and the conversion. Returns `None` if the conversion
+    /// does not allow them.
     #[inline]
     pub fn parse(mut modifiers: &[u8], conversion: u8) -> Option<Self> {
         let mut directive = Self::plain(conversion);
@@ -152,7 +153,8 @@ impl Directive {
         self.pad(buffer, self.sign(value.is_sign_negative()), 0, &body[..end])
     }
 
-    /// `None` for what is left to the C library.
+    /// Converts a float to decimal digits. Returns `None` for the cases that are left to the C
+    /// library.
     fn to_decimal(self, magnitude: f64) -> Option<Decimal> {
         if self.is_alternate || locale::generation() != 0 {
             return None;
@@ -199,7 +201,8 @@ impl Directive {
         let mut output = [0_u8; 432];
         let (width, precision) =
             (libc::c_int::from(self.width), self.precision.map_or(-1, libc::c_int::from));
-        // SAFETY: the format ends in a NUL and takes two ints and a double, and the output's size is given.
+        // SAFETY: the format ends in a NUL and takes two ints and a double, and the output's size
+        // is given.
         let length = unsafe {
             libc::snprintf(
                 output.as_mut_ptr().cast(),

@@ -110,7 +110,7 @@ fn write_literal(lua: &Lua, buffer: &mut Buffer, position: usize) -> Result<()> 
     let value = lua.arg(position);
     match value.view() {
         View::String(string) => write_quoted(buffer, string.bytes()),
-        // In decimal it would read as the negation of a float.
+        // In decimal, the lowest integer would read as the negation of a float.
         View::Integer(i64::MIN) => buffer.append(b"0x8000000000000000"),
         View::Integer(integer) => buffer.append(itoa::Buffer::new().format(integer).as_bytes()),
         View::Float(f64::INFINITY) => buffer.append(b"1e9999"),
@@ -119,7 +119,7 @@ fn write_literal(lua: &Lua, buffer: &mut Buffer, position: usize) -> Result<()> 
         View::Float(float) => {
             let start = buffer.len();
             Directive::plain(b'a').write_float(buffer, float)?;
-            // Source has a point, whatever the locale has.
+            // Source code has a decimal point, whatever the locale has.
             buffer[start..].iter_mut().filter(|byte| **byte == b',').for_each(|byte| *byte = b'.');
             Ok(())
         }

@@ -101,7 +101,7 @@ pub fn packsize(lua: &Lua) -> Result<usize> {
     lua.give(total as i64)
 }
 
-/// `bytes` is not empty.
+/// Reads an integer from `bytes`, which is not empty.
 #[inline(always)]
 fn read_integer(lua: &Lua, layout: &Layout, bytes: &[u8], is_signed: bool) -> Result<i64> {
     let (size, shift_in) = (bytes.len(), |value: u64, &byte: &u8| value << 8 | u64::from(byte));

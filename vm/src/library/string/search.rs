@@ -32,7 +32,8 @@ pub fn push_captures(
     whole: &Range<usize>,
     minimum: usize,
 ) -> Result<usize> {
-    /// So many fit in the room that every native has, beside what its caller here has pushed.
+    /// This many captures fit in the stack room that every native has, beside what the caller has
+    /// pushed.
     const FEW: usize = 12;
     let count = matcher.capture_count();
     if count == 0 {
@@ -105,8 +106,8 @@ pub fn r#match(lua: &Lua) -> Result<usize> {
     }
 }
 
-/// Its values are the subject, the pattern, and the offset at which the last match ended. Before the
-/// first match, the last is the complement of the offset to start at.
+/// The iterator of `gmatch`. Its upvalues are the subject, the pattern, and the offset at which the
+/// last match ended. Before the first match, the last is the complement of the offset to start at.
 pub static NEXT_MATCH: Native =
     Native::new("string.gmatch iterator", next_match).costs(super::cost::next_match);
 

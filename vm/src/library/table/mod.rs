@@ -93,7 +93,7 @@ fn quick_remove(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
     let length = table
         .nearby_border()
         .filter(|&length| position.is_none_or(|position| position == length))?;
-    // The last item is not nil, so no other metamethod has a say.
+    // The last item is not nil, so no other metamethod applies.
     table.take_item(length)
 }
 

@@ -1,9 +1,10 @@
-//! Copying values between heaps. The sender packs them into a [`Parcel`], which belongs to no heap,
-//! and the receiver unpacks that. No thread ever touches another process's heap.
+//! Copying values between heaps. The sender packs them into a [`Fragment`], which like Erlang's
+//! heap fragment belongs to no heap, and the receiver unpacks that. No thread ever touches another
+//! process's heap.
 //!
-//! A parcel is a stream of items. It lists the values themselves, and then the contents of each
-//! object in the order in which the objects were first met. An object is numbered when it is first
-//! met, and later named by that number, which keeps cycles and shared structure. The walk is
+//! A fragment is a stream of items. It lists the values themselves, and then the contents of each
+//! object in the order in which the objects were first visited. An object is numbered at that
+//! visit, and later named by its number, which keeps cycles and shared structure. The walk is
 //! breadth first, so neither side recurses and nesting has no limit of its own.
 
 mod modules;
@@ -24,15 +25,16 @@ use crate::front::bytecode::Prototype;
 mod item {
     const FIRST: u8 = super::Tag::DeadKey as u8;
 
-    /// An object met before. A word: its number.
-    pub const AGAIN: u8 = FIRST;
+    /// An object that was visited before. A word: its number.
+    pub const BACK_REFERENCE: u8 = FIRST;
     /// A word of hash and length, then the bytes.
     pub const SHORT_STRING: u8 = FIRST + 1;
     /// A word of length, then the bytes.
     pub const LONG_STRING: u8 = FIRST + 2;
     /// A word with the sizes of both parts. Contents: the array, keys with values, the metatable.
     pub const TABLE: u8 = FIRST + 3;
-    /// A word: the index of its prototype. Contents: an `UPVALUE` or `AGAIN` for each upvalue.
+    /// A word: the index of its prototype. Contents: an `UPVALUE` or `BACK_REFERENCE` for each
+    /// upvalue.
     pub const CLOSURE: u8 = FIRST + 4;
     /// A word of 0. Contents: its value.
     pub const UPVALUE: u8 = FIRST + 5;
@@ -41,7 +43,7 @@ mod item {
     /// A word: the index of an [`Import`](super::Import).
     pub const IMPORT: u8 = FIRST + 7;
     /// A `SHORT_STRING` that gets no number.
-    pub const LONE_STRING: u8 = FIRST + 8;
+    pub const UNNUMBERED_STRING: u8 = FIRST + 8;
     /// The whole of an array whose values own no memory and have one tag. A word: that tag. Then
     /// the payloads.
     pub const UNIFORM: u8 = FIRST + 9;
@@ -51,7 +53,7 @@ mod item {
 }
 
 #[derive(Default)]
-pub enum Parcel {
+pub enum Fragment {
     #[default]
     Empty,
     /// One value that owns no memory.
@@ -63,7 +65,7 @@ pub enum Parcel {
     },
 }
 
-/// What only some parcels need.
+/// The prototypes and imports of a fragment, which most have none of.
 #[derive(Default)]
 pub struct Extras {
     prototypes: Vec<Arc<Prototype>>,
@@ -96,7 +98,7 @@ impl Shape {
         for node in nodes {
             let (key, is_live) = (node.key(), !node.slot().is_nil());
             entries += usize::from(is_live);
-            // The place of a key that is hashed by its address is another in the next heap.
+            // A key that is hashed by its address has another place in another heap.
             let is_placed_alike = key.tag() < Tag::Native || key.as_string().is_some();
             is_portable &= if is_live { is_placed_alike } else { key.is_nil() };
         }
@@ -106,7 +108,7 @@ impl Shape {
     }
 }
 
-impl Parcel {
+impl Fragment {
     /// The size that probes report, and that the limit applies to.
     #[inline]
     pub fn bytes(&self) -> usize {

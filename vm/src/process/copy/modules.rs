@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::{Import, Parcel};
+use super::{Fragment, Import};
 use crate::core::{Continuation, Gc, Lua, Native, Result, Status, Str, Table, Value, Wanted};
 use crate::library::package::{REQUIRE, loading};
 
@@ -20,7 +20,7 @@ static IMPORT: Native = Native::new("process.import", |lua| {
     require_name(lua, 0)
 });
 
-// What the frame of `IMPORT` holds.
+// Positions in the frame of `IMPORT`.
 const NAMES: usize = 1;
 const FIRST_ERROR: usize = 2;
 
@@ -69,7 +69,7 @@ impl Modules {
 }
 
 impl Import {
-    /// `name` is one of the module's names.
+    /// The import of the module that has `name` among its names, or of a field of it.
     pub(super) fn new(lua: &Lua, name: Str, field: Option<Str>) -> Result<Self> {
         let loaded = lua.loaded()?;
         let module = loaded.get(name.into());
@@ -103,7 +103,7 @@ pub fn place_of(lua: &Lua, object: Value) -> Result<Option<(Str, Option<Str>)>> 
         .find_map(|(name, module)| Some((name, Some(key_of(module.as_table()?, object)?)))))
 }
 
-/// What an import means to the receiver, which has loaded its module.
+/// The value of an import in the receiver, which has loaded its module.
 pub fn resolve(lua: &Lua, import: &Import) -> Result<Value> {
     let name = split(&import.names).next().unwrap_or_default();
     let module = lua.raw_field(lua.loaded()?, name)?;
@@ -119,7 +119,7 @@ pub fn resolve(lua: &Lua, import: &Import) -> Result<Value> {
     Ok(value)
 }
 
-impl Parcel {
+impl Fragment {
     /// The names of a module that must be [required](require_then) before this can be unpacked.
     #[inline]
     pub fn missing_module(&self, lua: &Lua) -> Result<Option<Str>> {
@@ -135,7 +135,7 @@ impl Parcel {
     }
 }
 
-/// Whether the caller is in the midst of loading a [missing](Parcel::missing_module) module.
+/// Whether the caller is in the midst of loading a [missing](Fragment::missing_module) module.
 pub fn is_loading(lua: &Lua, module: Str) -> bool {
     loading(lua).any(|other| split(module.bytes()).any(|name| name == other.bytes()))
 }

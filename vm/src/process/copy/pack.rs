@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::modules::{self, Modules};
-use super::{Extras, Import, Parcel, Shape, item, path};
+use super::{Extras, Fragment, Import, Shape, item, path};
 use crate::core::{
     Closure, Gc, Lua, LuaString, Result, Slot, Str, Table, Tag, Unwind, Upvalue, Value, View,
 };
@@ -26,7 +26,7 @@ const KEPT_CAPACITY: usize = 1 << 14;
 
 const ITEM_BYTES: usize = 1 + size_of::<u64>();
 
-/// Something that a parcel has numbered.
+/// Something that a fragment has numbered.
 #[derive(Clone, Copy)]
 pub(super) enum Object {
     Table(Gc<Table>, Shape),
@@ -36,9 +36,9 @@ pub(super) enum Object {
     Leaf(u64),
 }
 
-/// An object, and the index of the one in which it was first met; `None` for a value itself.
+/// An object, with the index of the one in which it was first found; `None` for a root.
 #[derive(Clone, Copy)]
-pub(super) struct Met {
+pub(super) struct Visited {
     pub object: Object,
     pub parent: Option<u32>,
     number: u32,
@@ -56,38 +56,38 @@ impl Object {
     }
 }
 
-enum Refusal {
+enum PackError {
     Unsendable(Value),
     TooLarge,
     Raised(Unwind),
 }
 
-impl<T: Into<Unwind>> From<T> for Refusal {
+impl<T: Into<Unwind>> From<T> for PackError {
     fn from(error: T) -> Self {
         Self::Raised(error.into())
     }
 }
 
-type Packed = std::result::Result<(), Refusal>;
+type Packed = std::result::Result<(), PackError>;
 
 /// A thread's working memory.
 struct Scratch {
     items: Vec<u8>,
-    met: Vec<Met>,
+    visited: Vec<Visited>,
     /// The numbers of objects by address, once there are more than a few.
     numbers: HashMap<u64, u32>,
-    /// The address and number of a string, and the parcel for which those hold.
+    /// The address and number of a string, and the fragment for which those hold.
     strings: [(u64, u32, u64); RECENT_STRINGS],
-    parcels: u64,
+    fragments: u64,
 }
 
 thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
         items: Vec::new(),
-        met: Vec::new(),
+        visited: Vec::new(),
         numbers: HashMap::default(),
         strings: [(0, 0, 0); _],
-        parcels: 0,
+        fragments: 0,
     });
 }
 
@@ -107,20 +107,20 @@ struct Packer<'a> {
 /// Copies `values` out of the heap. In an error, `name` gives the start of the path to the value at
 /// an index.
 #[inline]
-pub fn pack(lua: &Lua, positions: Range<usize>, name: fn(usize) -> String) -> Result<Parcel> {
+pub fn pack(lua: &Lua, positions: Range<usize>, name: fn(usize) -> String) -> Result<Fragment> {
     let first = lua.arg(positions.start);
     match positions.len() {
-        0 => Ok(Parcel::Empty),
-        1 if first.tag() < Tag::Native => Ok(Parcel::Scalar(first)),
+        0 => Ok(Fragment::Empty),
+        1 if first.tag() < Tag::Native => Ok(Fragment::Scalar(first)),
         1 => pack_objects(lua, &[first], name),
         _ => pack_objects(lua, &lua.args(positions).collect::<Vec<_>>(), name),
     }
 }
 
 #[inline(never)]
-fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Result<Parcel> {
+fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Result<Fragment> {
     SCRATCH.with_borrow_mut(|scratch| {
-        scratch.parcels += 1;
+        scratch.fragments += 1;
         let mut packer = Packer {
             lua,
             scratch,
@@ -133,7 +133,7 @@ fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Resul
         };
         let result = match packer.walk(values) {
             Ok(()) => Ok(packer.seal(values.len())),
-            Err(refusal) => Err(packer.explain(refusal, values, name)),
+            Err(error) => Err(packer.explain(error, values, name)),
         };
         scratch.reset();
         result
@@ -143,9 +143,9 @@ fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Resul
 impl Scratch {
     fn reset(&mut self) {
         self.items.clear();
-        self.met.clear();
-        if self.met.capacity() > KEPT_CAPACITY || self.items.capacity() > 16 * KEPT_CAPACITY {
-            (self.items, self.met, self.numbers) = Default::default();
+        self.visited.clear();
+        if self.visited.capacity() > KEPT_CAPACITY || self.items.capacity() > 16 * KEPT_CAPACITY {
+            (self.items, self.visited, self.numbers) = Default::default();
         } else if !self.numbers.is_empty() {
             self.numbers.clear();
         }
@@ -157,7 +157,7 @@ impl Packer<'_> {
         self.reserve(values.len() * ITEM_BYTES)?;
         values.iter().try_for_each(|&value| self.value(value))?;
         let mut index = 0;
-        while let Some(&Met { object, .. }) = self.scratch.met.get(index) {
+        while let Some(&Visited { object, .. }) = self.scratch.visited.get(index) {
             self.parent = Some(index as u32);
             match object {
                 Object::Table(table, shape) => self.table_contents(table, shape)?,
@@ -170,35 +170,35 @@ impl Packer<'_> {
         self.reserve(0)
     }
 
-    fn seal(&mut self, count: usize) -> Parcel {
+    fn seal(&mut self, count: usize) -> Fragment {
         let items = &mut self.scratch.items;
         self.lua.charge(items.len());
         let is_large = items.len() > 16 * KEPT_CAPACITY;
         let items = if is_large { std::mem::take(items).into() } else { items[..].into() };
-        Parcel::Packed { items, count: count as u32, extras: self.extras.take() }
+        Fragment::Packed { items, count: count as u32, extras: self.extras.take() }
     }
 
     #[cold]
-    fn explain(&self, refusal: Refusal, values: &[Value], name: fn(usize) -> String) -> Unwind {
-        match refusal {
-            Refusal::Raised(unwind) => unwind,
-            Refusal::TooLarge => self.lua.error(format!(
+    fn explain(&self, error: PackError, values: &[Value], name: fn(usize) -> String) -> Unwind {
+        match error {
+            PackError::Raised(unwind) => unwind,
+            PackError::TooLarge => self.lua.error(format!(
                 "cannot copy more than {} bytes to another process; send it in parts, or raise \
                  VMLUA_MAX_MESSAGE",
                 self.limit
             )),
-            Refusal::Unsendable(value) => {
-                let path = path::to(value, self.parent, &self.scratch.met, values, name);
-                self.lua.error(path::complaint(value, &path))
+            PackError::Unsendable(value) => {
+                let path = path::to(value, self.parent, &self.scratch.visited, values, name);
+                self.lua.error(path::error_message(value, &path))
             }
         }
     }
 
-    /// Makes room for `bytes` that the parcel is sure to need.
+    /// Makes room for `bytes` that the fragment is sure to need.
     #[inline(always)]
     fn reserve(&mut self, bytes: usize) -> Packed {
         if self.scratch.items.len() + bytes > self.limit {
-            return Err(Refusal::TooLarge);
+            return Err(PackError::TooLarge);
         }
         Ok(self.scratch.items.try_reserve(bytes)?)
     }
@@ -245,17 +245,17 @@ impl Packer<'_> {
     #[inline(always)]
     fn short_string(&mut self, string: Str) -> Packed {
         let (address, hash) = (string.as_ptr() as u64, string.short_hash());
-        let mut kind = item::LONE_STRING;
+        let mut kind = item::UNNUMBERED_STRING;
         // The tables of a list have the same keys, but one table alone repeats little.
-        if self.scratch.met.len() > 1 {
+        if self.scratch.visited.len() > 1 {
             let recent = &mut self.scratch.strings[hash as usize % RECENT_STRINGS];
-            if let (known, number, parcel) = *recent
-                && (known, parcel) == (address, self.scratch.parcels)
+            if let (known, number, fragment) = *recent
+                && (known, fragment) == (address, self.scratch.fragments)
             {
-                self.item(item::AGAIN, number.into());
+                self.item(item::BACK_REFERENCE, number.into());
                 return Ok(());
             }
-            *recent = (address, self.numbered, self.scratch.parcels);
+            *recent = (address, self.numbered, self.scratch.fragments);
             self.numbered += 1;
             kind = item::SHORT_STRING;
         }
@@ -269,16 +269,21 @@ impl Packer<'_> {
         Ok(())
     }
 
-    /// Packs a reference to the object at `address`, if it has been met. Otherwise the caller must
-    /// [`meet`](Self::meet) it, or give up.
+    /// Packs a back reference to the object at `address`, if it has been visited. Otherwise the
+    /// caller must [`visit`](Self::visit) it, or give up.
     #[inline]
-    fn is_repeated(&mut self, address: u64) -> std::result::Result<bool, Refusal> {
-        let Scratch { met, numbers, .. } = self.scratch;
-        let number = if met.len() <= FEW_OBJECTS {
-            met.iter().find(|met| met.object.address() == address).map(|met| met.number)
+    fn is_repeated(&mut self, address: u64) -> std::result::Result<bool, PackError> {
+        let Scratch { visited, numbers, .. } = self.scratch;
+        let number = if visited.len() <= FEW_OBJECTS {
+            visited
+                .iter()
+                .find(|visited| visited.object.address() == address)
+                .map(|visited| visited.number)
         } else {
             if numbers.is_empty() {
-                numbers.extend(met.iter().map(|met| (met.object.address(), met.number)));
+                numbers.extend(
+                    visited.iter().map(|visited| (visited.object.address(), visited.number)),
+                );
             }
             numbers.try_reserve(1)?;
             match numbers.entry(address) {
@@ -289,13 +294,13 @@ impl Packer<'_> {
                 }
             }
         };
-        Ok(number.map(|number| self.item(item::AGAIN, number.into())).is_some())
+        Ok(number.map(|number| self.item(item::BACK_REFERENCE, number.into())).is_some())
     }
 
     #[inline]
-    fn meet(&mut self, object: Object, kind: u8, word: u64) -> Packed {
-        self.scratch.met.try_reserve(1)?;
-        self.scratch.met.push(Met { object, parent: self.parent, number: self.numbered });
+    fn visit(&mut self, object: Object, kind: u8, word: u64) -> Packed {
+        self.scratch.visited.try_reserve(1)?;
+        self.scratch.visited.push(Visited { object, parent: self.parent, number: self.numbered });
         self.numbered += 1;
         self.item(kind, word);
         Ok(())
@@ -316,12 +321,12 @@ impl Packer<'_> {
         match value.view() {
             View::String(string) => {
                 self.reserve(ITEM_BYTES + string.len())?;
-                self.meet(leaf, item::LONG_STRING, string.len() as u64)?;
+                self.visit(leaf, item::LONG_STRING, string.len() as u64)?;
                 self.scratch.items.extend_from_slice(string.bytes());
                 Ok(())
             }
             View::Table(_) if value.raw_equals(self.lua.globals()) => {
-                self.meet(leaf, item::GLOBALS, 0)
+                self.visit(leaf, item::GLOBALS, 0)
             }
             View::Table(table) => match self.modules.name_of(self.lua, value)? {
                 Some(module) => self.import(leaf, module, None),
@@ -329,7 +334,7 @@ impl Packer<'_> {
                     let shape @ Shape { array, hash, is_image } = Shape::of(table);
                     let kind = if is_image { item::TABLE_IMAGE } else { item::TABLE };
                     let object = Object::Table(table, shape);
-                    self.meet(object, kind, u64::from(array) << 32 | u64::from(hash))
+                    self.visit(object, kind, u64::from(array) << 32 | u64::from(hash))
                 }
             },
             View::Closure(closure) => match self.modules.name_of(self.lua, value)? {
@@ -338,7 +343,7 @@ impl Packer<'_> {
             },
             _ => match modules::place_of(self.lua, value)? {
                 Some((module, field)) => self.import(leaf, module, field),
-                None => Err(Refusal::Unsendable(value)),
+                None => Err(PackError::Unsendable(value)),
             },
         }
     }
@@ -347,7 +352,7 @@ impl Packer<'_> {
         let imports = &mut self.extras.get_or_insert_default().imports;
         let index = imports.len() as u64;
         imports.push(Import::new(self.lua, module, field)?);
-        self.meet(leaf, item::IMPORT, index)
+        self.visit(leaf, item::IMPORT, index)
     }
 
     fn closure(&mut self, closure: Gc<Closure>) -> Packed {
@@ -358,7 +363,7 @@ impl Packer<'_> {
             listed.push(Arc::clone(prototype));
             listed.len() - 1
         });
-        self.meet(Object::Closure(closure), item::CLOSURE, index as u64)
+        self.visit(Object::Closure(closure), item::CLOSURE, index as u64)
     }
 
     fn table_contents(&mut self, table: Gc<Table>, shape: Shape) -> Packed {
@@ -366,7 +371,7 @@ impl Packer<'_> {
         let (array, nodes) = unsafe { table.parts() };
         self.array(&array[..shape.array as usize])?;
         self.reserve(2 * shape.hash as usize * ITEM_BYTES)?;
-        let is_alone = self.scratch.met.len() == 1;
+        let is_alone = self.scratch.visited.len() == 1;
         for node in nodes {
             if shape.is_image {
                 let items = &mut self.scratch.items;
@@ -386,14 +391,15 @@ impl Packer<'_> {
     fn closure_contents(&mut self, closure: Gc<Closure>) -> Packed {
         for upvalue in closure.each_upvalue() {
             if !self.is_repeated(upvalue.as_ptr() as u64)? {
-                self.meet(Object::Upvalue(upvalue), item::UPVALUE, 0)?;
+                self.visit(Object::Upvalue(upvalue), item::UPVALUE, 0)?;
             }
         }
         Ok(())
     }
 }
 
-/// Packs a node of an image in one go, if it has only scalars and lone strings, and there is room.
+/// Packs a node of an image in one go, if it has only scalars and unnumbered strings, and there is
+/// room.
 #[inline(always)]
 fn append_plain_node(items: &mut Vec<u8>, chain: u64, values: [Value; 2]) -> bool {
     const LARGEST: usize = size_of::<u64>() + 2 * (ITEM_BYTES + LuaString::MAX_SHORT);
@@ -401,7 +407,7 @@ fn append_plain_node(items: &mut Vec<u8>, chain: u64, values: [Value; 2]) -> boo
     let mut used = room[..size_of::<u64>()].write_copy_of_slice(&chain.to_ne_bytes()).len();
     for value in values {
         let (head, text) = match value.as_short_string() {
-            Some(string) => (string_item(item::LONE_STRING, string), string.bytes()),
+            Some(string) => (string_item(item::UNNUMBERED_STRING, string), string.bytes()),
             None if value.tag() < Tag::Native => {
                 (item_bytes(value.tag() as u8, value.bits()), &[][..])
             }
@@ -430,7 +436,7 @@ fn item_bytes(kind: u8, word: u64) -> [u8; ITEM_BYTES] {
     bytes
 }
 
-/// Looks at every slot, which lets the loop be unrolled.
+/// Whether every slot has `tag`. There is no early exit, which lets the loop be unrolled.
 #[inline]
 fn have_tag(slots: &[Slot], tag: Tag) -> bool {
     slots.iter().fold(0, |differences, slot| differences | slot.get().tag() as u8 ^ tag as u8) == 0

@@ -1,16 +1,16 @@
-//! Saying where a value that cannot be copied is. The packer keeps only each object's parent, and
-//! the keys between them are searched for here.
+//! The error for a value that cannot be copied, with the path to it. The packer keeps only each
+//! object's parent, and the keys between them are searched for here.
 
-use super::pack::{Met, Object};
+use super::pack::{Object, Visited};
 use crate::core::{Lua, Value, View};
 
 /// How many steps a long path shows at each end.
 const STEPS_SHOWN: usize = 12;
 
-/// How many bytes of a key it shows.
+/// How many bytes of a key a path shows.
 const KEY_SHOWN: usize = 40;
 
-pub fn complaint(value: Value, path: &str) -> String {
+pub fn error_message(value: Value, path: &str) -> String {
     let (what, cure) = match value.view() {
         View::Coroutine => ("a coroutine", "send the function that it runs instead"),
         View::Userdata(_) => ("a userdata", "send what is needed to make it there instead"),
@@ -19,17 +19,17 @@ pub fn complaint(value: Value, path: &str) -> String {
     format!("cannot copy {what} to another process, at {path}; {cure}")
 }
 
-/// The path to `value`, which was met in the object at index `parent`.
+/// The path to `value`, which was found in the object at index `parent`.
 pub fn to(
     value: Value,
     mut parent: Option<u32>,
-    met: &[Met],
+    visited: &[Visited],
     roots: &[Value],
     name: fn(usize) -> String,
 ) -> String {
     let (mut steps, mut address) = (Vec::new(), value.bits());
     while let Some(index) = parent {
-        let holder = met[index as usize];
+        let holder = visited[index as usize];
         steps.push((holder.object, address));
         (parent, address) = (holder.parent, holder.object.address());
     }
@@ -75,7 +75,7 @@ fn step(holder: Object, address: u64) -> String {
     }
 }
 
-/// `.name` or `[key]`
+/// The step for a table key: `.name` or `[key]`.
 fn index(key: Value) -> String {
     if let Some(number) = key.as_number() {
         return format!("[{}]", Lua::number_text(number).escape_ascii());

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use super::{Extras, Parcel, Shape, item, modules};
+use super::{Extras, Fragment, Shape, item, modules};
 use crate::core::{Closure, Code, Gc, Lua, Result, Slot, Table, Tag, Upvalue, Value};
 
 /// Working memory beyond this many entries is freed after use.
@@ -19,7 +19,7 @@ enum Numbered {
 
 /// An object whose contents are yet to come.
 #[derive(Clone, Copy)]
-enum Hollow {
+enum Unfilled {
     Table(Gc<Table>, Shape),
     Closure(Gc<Closure>),
     Upvalue(Gc<Upvalue>),
@@ -29,7 +29,7 @@ enum Hollow {
 #[derive(Default)]
 struct Scratch {
     numbered: Vec<Numbered>,
-    hollow: Vec<Hollow>,
+    unfilled: Vec<Unfilled>,
     /// Tables with their metatables, which are set when both are whole.
     metatables: Vec<(Gc<Table>, Gc<Table>)>,
     code: Vec<Gc<Code>>,
@@ -46,7 +46,7 @@ struct Unpacker<'a> {
     scratch: &'a mut Scratch,
 }
 
-impl Parcel {
+impl Fragment {
     /// Pushes copies of the values, and returns their number. No module may be
     /// [missing](Self::missing_module).
     #[inline]
@@ -73,7 +73,7 @@ fn unpack_objects(lua: &Lua, items: &[u8], count: usize, extras: Option<&Extras>
             *scratch = Scratch::default();
         }
         scratch.numbered.clear();
-        scratch.hollow.clear();
+        scratch.unfilled.clear();
         scratch.metatables.clear();
         scratch.code.clear();
         result.map(|()| count)
@@ -87,11 +87,11 @@ impl<'a> Unpacker<'a> {
             self.lua.push(value);
         }
         let mut index = 0;
-        while let Some(&hollow) = self.scratch.hollow.get(index) {
-            match hollow {
-                Hollow::Table(table, shape) => self.fill_table(table, shape)?,
-                Hollow::Closure(closure) => self.fill_closure(closure)?,
-                Hollow::Upvalue(upvalue) => upvalue.set(self.lua.heap(), self.value()?),
+        while let Some(&unfilled) = self.scratch.unfilled.get(index) {
+            match unfilled {
+                Unfilled::Table(table, shape) => self.fill_table(table, shape)?,
+                Unfilled::Closure(closure) => self.fill_closure(closure)?,
+                Unfilled::Upvalue(upvalue) => upvalue.set(self.lua.heap(), self.value()?),
             }
             index += 1;
         }
@@ -117,8 +117,8 @@ impl<'a> Unpacker<'a> {
     fn value(&mut self) -> Result<Value> {
         let (kind, word) = self.item();
         match kind {
-            ..item::AGAIN => Ok(scalar(kind, word)),
-            item::LONE_STRING => self.short_string(word),
+            ..item::BACK_REFERENCE => Ok(scalar(kind, word)),
+            item::UNNUMBERED_STRING => self.short_string(word),
             _ => self.object(kind, word),
         }
     }
@@ -139,9 +139,9 @@ impl<'a> Unpacker<'a> {
     }
 
     #[inline(always)]
-    fn expect_contents(&mut self, hollow: Hollow) -> Result<()> {
-        self.scratch.hollow.try_reserve(1)?;
-        self.scratch.hollow.push(hollow);
+    fn expect_contents(&mut self, unfilled: Unfilled) -> Result<()> {
+        self.scratch.unfilled.try_reserve(1)?;
+        self.scratch.unfilled.push(unfilled);
         Ok(())
     }
 
@@ -149,7 +149,7 @@ impl<'a> Unpacker<'a> {
         let (lua, heap) = (self.lua, self.lua.heap());
         let (high, low) = ((word >> 32) as u32, word as u32);
         let value: Value = match kind {
-            item::AGAIN => match self.scratch.numbered[word as usize] {
+            item::BACK_REFERENCE => match self.scratch.numbered[word as usize] {
                 Numbered::Value(value) => return Ok(value),
                 Numbered::Upvalue(_) => unreachable!("only a closure refers to an upvalue"),
             },
@@ -158,7 +158,7 @@ impl<'a> Unpacker<'a> {
             item::TABLE | item::TABLE_IMAGE => {
                 let table = lua.new_table(high as usize, low as usize)?;
                 let shape = Shape { array: high, hash: low, is_image: kind == item::TABLE_IMAGE };
-                self.expect_contents(Hollow::Table(table, shape))?;
+                self.expect_contents(Unfilled::Table(table, shape))?;
                 table.into()
             }
             item::CLOSURE => self.closure(word as usize)?.into(),
@@ -171,10 +171,10 @@ impl<'a> Unpacker<'a> {
     }
 
     fn extras(&self) -> &'a Extras {
-        self.extras.expect("a parcel has the extras that it refers to")
+        self.extras.expect("a fragment has the extras that it refers to")
     }
 
-    /// Prototypes are listed in the order in which they are first used.
+    /// Makes a closure. Prototypes are listed in the order in which they are first used.
     fn closure(&mut self, prototype: usize) -> Result<Gc<Closure>> {
         let heap = self.lua.heap();
         if prototype == self.scratch.code.len() {
@@ -183,7 +183,7 @@ impl<'a> Unpacker<'a> {
         }
         let placeholder = Upvalue::holding(heap, Value::NIL)?;
         let closure = Closure::new(heap, self.scratch.code[prototype], |_| Ok(placeholder))?;
-        self.expect_contents(Hollow::Closure(closure))?;
+        self.expect_contents(Unfilled::Closure(closure))?;
         Ok(closure)
     }
 
@@ -193,7 +193,7 @@ impl<'a> Unpacker<'a> {
                 (item::UPVALUE, _) => {
                     let upvalue = Upvalue::holding(self.lua.heap(), Value::NIL)?;
                     self.number(Numbered::Upvalue(upvalue))?;
-                    self.expect_contents(Hollow::Upvalue(upvalue))?;
+                    self.expect_contents(Unfilled::Upvalue(upvalue))?;
                     upvalue
                 }
                 (_, number) => match self.scratch.numbered[number as usize] {
@@ -249,7 +249,7 @@ impl<'a> Unpacker<'a> {
 
 #[inline(always)]
 fn scalar(kind: u8, word: u64) -> Value {
-    debug_assert!(kind < item::AGAIN);
+    debug_assert!(kind < item::BACK_REFERENCE);
     // SAFETY: such a kind is a tag, and was packed with this payload, which belongs to no heap.
     unsafe { Value::from_parts(std::mem::transmute::<u8, Tag>(kind), word) }
 }

@@ -2,8 +2,8 @@
 
 use super::{check_known_process, give_timeout, optional_deadline};
 use crate::core::{Lua, Result, Status};
-use crate::process::member::Member;
-use crate::process::outcome::{self, Fate};
+use crate::process::context::Context;
+use crate::process::outcome::{self, ExitStatus};
 use crate::process::scheduler::Time;
 use crate::process::task::{Pid, Reason, Wait};
 use crate::process::{copy, scheduler};
@@ -15,16 +15,16 @@ pub fn join(lua: &Lua) -> Result<usize> {
 }
 
 fn attempt(lua: &Lua, id: Pid, deadline: Time) -> Result<usize> {
-    let (member, again) = (Member::alive(lua)?, move |lua: &Lua| attempt(lua, id, deadline));
-    member.joining.set(None);
+    let (context, again) = (Context::alive(lua)?, move |lua: &Lua| attempt(lua, id, deadline));
+    context.joining.set(None);
     lua.set_count(0);
-    let outcome = match member.task.begin_join(id) {
+    let outcome = match context.task.begin_join(id) {
         Ok(()) if scheduler::now() >= deadline => {
-            member.task.cancel_join(id);
+            context.task.cancel_join(id);
             return give_timeout(lua);
         }
         Ok(()) => {
-            member.joining.set(Some(id));
+            context.joining.set(Some(id));
             let wait = Wait { reason: Reason::Join, deadline };
             return scheduler::wait(lua, wait, again);
         }
@@ -42,11 +42,11 @@ fn attempt(lua: &Lua, id: Pid, deadline: Time) -> Result<usize> {
             _ => Err(lua.rethrow(lua.peek())),
         });
     }
-    lua.push(outcome.fate == Fate::Normal);
-    let count = match outcome.fate {
-        Fate::Normal => outcome.values.unpack(lua)?,
-        Fate::Error | Fate::Killed => outcome.push_reason(lua)?,
+    lua.push(outcome.status == ExitStatus::Normal);
+    let count = match outcome.status {
+        ExitStatus::Normal => outcome.values.unpack(lua)?,
+        ExitStatus::Error | ExitStatus::Killed => outcome.push_reason(lua)?,
     };
-    outcome::claim(id);
+    outcome::mark_joined(id);
     Ok(1 + count)
 }

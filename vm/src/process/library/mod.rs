@@ -5,9 +5,9 @@ mod receive;
 
 use std::sync::Arc;
 
+use super::context::Context;
 use super::mailbox::Content;
-use super::member::Member;
-use super::outcome::{Fate, Outcome};
+use super::outcome::{ExitStatus, Outcome};
 use super::scheduler::{self, NEVER, Time};
 use super::settings::{self, settings};
 use super::task::{Delivery, Pid, Reason, Task, Wait};
@@ -19,11 +19,11 @@ use crate::library::stdio::File;
 static LOADER: Native = Native::new("process.open", open);
 
 static FUNCTIONS: [Native; 14] = [
-    Native::new("process.demonitor", |lua| untie(lua, Task::demonitor)),
+    Native::new("process.demonitor", |lua| unsubscribe(lua, Task::demonitor)),
     Native::new("process.join", join::join),
     Native::new("process.kill", kill),
-    Native::new("process.link", |lua| tie(lua, Task::link)),
-    Native::new("process.monitor", |lua| tie(lua, Task::monitor)),
+    Native::new("process.link", |lua| subscribe(lua, Task::link)),
+    Native::new("process.monitor", |lua| subscribe(lua, Task::monitor)),
     Native::new("process.receive", receive::receive),
     Native::new("process.register", register),
     Native::new("process.self", |lua| lua.give(lua.global().process_id as i64)).pure(),
@@ -31,7 +31,7 @@ static FUNCTIONS: [Native; 14] = [
     Native::new("process.sleep", sleep),
     Native::new("process.spawn", |lua| lua.give(spawned::spawn(lua, false)? as i64)),
     Native::new("process.spawn_link", |lua| lua.give(spawned::spawn(lua, true)? as i64)),
-    Native::new("process.unlink", |lua| untie(lua, Task::unlink)),
+    Native::new("process.unlink", |lua| unsubscribe(lua, Task::unlink)),
     Native::new("process.whereis", |lua| {
         lua.give(directory::find_named(lua.check_bytes(1)?).map(|id| id as i64))
     }),
@@ -50,13 +50,13 @@ fn open(lua: &Lua) -> Result<usize> {
         if global.process_id != MAIN_PROCESS {
             return Err(lua.error("a state that C code has made cannot use processes"));
         }
-        File::input().spare_flushes_its_lock();
-        directory::add(&Member::enrol(global).task);
+        File::input().exempt_from_flush_all();
+        directory::add(&Context::attach(global).task);
     }
     lua.give(lua.new_library(&FUNCTIONS, 0)?)
 }
 
-/// A pid, or a registered name. No process has the pid 0, which a name that is free stands for.
+/// The first argument, a pid or a registered name. An unregistered name gives 0, which is no pid.
 fn check_process(lua: &Lua) -> Result<Pid> {
     let value = lua.arg(1);
     if let Some(name) = value.as_string() {
@@ -68,7 +68,7 @@ fn check_process(lua: &Lua) -> Result<Pid> {
     }
 }
 
-/// As [`check_process`], where a process that never existed can only be a mistake.
+/// As [`check_process`], but raises an error for a process that never existed.
 fn check_known_process(lua: &Lua) -> Result<Pid> {
     match (check_process(lua)?, lua.arg(1).as_string()) {
         (id, _) if directory::was_issued(id) => Ok(id),
@@ -80,7 +80,7 @@ fn check_known_process(lua: &Lua) -> Result<Pid> {
     }
 }
 
-/// The time that lies the argument's seconds ahead.
+/// The deadline for an argument that is a number of seconds.
 fn check_deadline(lua: &Lua, position: usize) -> Result<Time> {
     let seconds = lua.check_float(position)?;
     lua.check(seconds >= 0.0, position, "a time in seconds must be 0 or more")?;
@@ -102,24 +102,24 @@ fn send(lua: &Lua) -> Result<usize> {
     #[cold]
     #[inline(never)]
     fn during_alert(lua: &Lua) -> Result<usize> {
-        send_as(lua, Member::alive(lua)?, true)
+        send_as(lua, Context::alive(lua)?, true)
     }
     if alert::is_raised() {
         during_alert(lua)
     } else {
-        send_as(lua, Member::of(lua.global()), false)
+        send_as(lua, Context::of(lua.global()), false)
     }
 }
 
 #[inline(always)]
-fn send_as(lua: &Lua, member: &Member, is_alert: bool) -> Result<usize> {
+fn send_as(lua: &Lua, context: &Context, is_alert: bool) -> Result<usize> {
     let id = lua.arg(1).as_integer().map_or_else(|| check_process(lua), |id| Ok(id as Pid))?;
     lua.check(!lua.arg(2).is_nil(), 2, "a message cannot be nil")?;
     let content = Content::Value(copy::pack(lua, 2..3, |_| "message".into())?);
-    let Some(receiver) = member.peer(id) else { return lua.give(false) };
-    match receiver.send(member.task.id, content, is_alert) {
+    let Some(receiver) = context.peer(id) else { return lua.give(false) };
+    match receiver.send(context.task.id, content, is_alert) {
         Delivery::Queued => {}
-        Delivery::Woke => scheduler::look_again_soon(lua),
+        Delivery::Woke => scheduler::poll_soon(lua),
         Delivery::Gone => return lua.give(false),
         Delivery::Full => return Err(mailbox_full(lua, &receiver)),
     }
@@ -154,35 +154,37 @@ fn sleep(lua: &Lua) -> Result<usize> {
 
 fn register(lua: &Lua) -> Result<usize> {
     let name = lua.check_with(1, "string", Value::as_string)?;
-    let task = &Member::alive(lua)?.task;
+    let task = &Context::alive(lua)?.task;
     directory::register(task, name.bytes()).map_err(|problem| lua.error(problem))?;
     lua.give(true)
 }
 
 fn kill(lua: &Lua) -> Result<usize> {
-    Member::alive(lua)?;
+    Context::alive(lua)?;
     let id = check_process(lua)?;
     let outcome = match lua.arg(2) {
-        reason if reason.is_nil() => Outcome::new(Fate::Killed, Default::default(), b"killed"),
+        reason if reason.is_nil() => {
+            Outcome::new(ExitStatus::Killed, Default::default(), b"killed")
+        }
         reason => {
-            let parcel = copy::pack(lua, 2..3, |_| "reason".into())?;
-            Outcome::new(Fate::Killed, parcel, &report::text_of(lua, reason)?)
+            let fragment = copy::pack(lua, 2..3, |_| "reason".into())?;
+            Outcome::new(ExitStatus::Killed, fragment, &report::text_of(lua, reason)?)
         }
     };
     let was_alive = directory::find(id).is_some_and(|task| task.kill(Arc::new(outcome)));
-    Member::alive(lua)?;
+    Context::alive(lua)?;
     lua.give(was_alive)
 }
 
-fn tie(lua: &Lua, tie: fn(&Arc<Task>, Pid) -> bool) -> Result<usize> {
-    let was_alive = tie(&Member::alive(lua)?.task, check_known_process(lua)?);
-    Member::alive(lua)?;
+fn subscribe(lua: &Lua, subscribe: fn(&Arc<Task>, Pid) -> bool) -> Result<usize> {
+    let was_alive = subscribe(&Context::alive(lua)?.task, check_known_process(lua)?);
+    Context::alive(lua)?;
     lua.give(was_alive)
 }
 
-fn untie(lua: &Lua, untie: fn(&Task, Pid) -> bool) -> Result<usize> {
-    let was_tied = untie(&Member::alive(lua)?.task, check_process(lua)?);
+fn unsubscribe(lua: &Lua, unsubscribe: fn(&Task, Pid) -> bool) -> Result<usize> {
+    let existed = unsubscribe(&Context::alive(lua)?.task, check_process(lua)?);
     // A link may have acted just before it was removed.
-    Member::alive(lua)?;
-    lua.give(was_tied)
+    Context::alive(lua)?;
+    lua.give(existed)
 }

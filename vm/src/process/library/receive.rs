@@ -6,25 +6,25 @@
 
 use super::{give_timeout, optional_deadline};
 use crate::core::{Lua, Result, Status, Wanted};
-use crate::process::member::Member;
+use crate::process::context::Context;
 use crate::process::scheduler::{self, NEVER, Time};
 use crate::process::task::{Reason, Wait};
 use crate::process::{alert, copy};
 
-// What the frame holds.
+// Positions in the native's frame.
 const TIMEOUT: usize = 1;
 const MATCH: usize = 2;
 const VALUE: usize = 3;
 const SENDER: usize = 4;
 
-/// Stands for a deadline that had passed before the last look at the inbox. Messages that keep
-/// coming and do not match then cannot put the timeout off.
+/// Stands for a deadline that had passed before the inbox was last read. A stream of messages that
+/// do not match then cannot put the timeout off.
 const PASSED: Time = 0;
 
 /// Where a search of the mailbox stands.
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// The serial number from which it looks for a message.
+    /// The serial number from which the search goes on.
     serial: usize,
     deadline: Time,
 }
@@ -46,12 +46,12 @@ pub fn receive(lua: &Lua) -> Result<usize> {
     }
 }
 
-/// The usual case, with no `match`. Anything unusual is left to the search.
+/// The fast path of a receive without `match`. Anything unusual is left to the search.
 fn take_oldest(lua: &Lua, deadline: Time) -> Result<usize> {
-    let member = Member::of(lua.global());
-    let mut mailbox = member.mailbox.borrow_mut();
+    let context = Context::of(lua.global());
+    let mut mailbox = context.mailbox.borrow_mut();
     if mailbox.0.is_empty()
-        && !mailbox.refill(&member.task)
+        && !mailbox.refill(&context.task)
         && (deadline == NEVER || scheduler::now() < deadline)
     {
         drop(mailbox);
@@ -60,9 +60,9 @@ fn take_oldest(lua: &Lua, deadline: Time) -> Result<usize> {
         });
     }
     if !alert::is_raised()
-        && let Some((parcel, from)) = mailbox.take_plain(&member.task)
+        && let Some((fragment, from)) = mailbox.take_plain(&context.task)
     {
-        parcel.unpack(lua)?;
+        fragment.unpack(lua)?;
         lua.push(from as i64);
         return Ok(2);
     }
@@ -76,19 +76,19 @@ fn begin_search(lua: &Lua, deadline: Time) -> Result<usize> {
 }
 
 fn search(lua: &Lua, mut cursor: Cursor) -> Result<usize> {
-    let member = Member::alive(lua)?;
-    let mut mailbox = member.mailbox.borrow_mut();
+    let context = Context::alive(lua)?;
+    let mut mailbox = context.mailbox.borrow_mut();
     let index = mailbox.index_from(cursor.serial);
     while index == mailbox.0.len() {
         let deadline = cursor.deadline;
         if deadline == PASSED {
             return give_timeout(lua);
         }
-        let is_last_look = deadline != NEVER && scheduler::now() >= deadline;
-        if is_last_look {
+        let is_last_try = deadline != NEVER && scheduler::now() >= deadline;
+        if is_last_try {
             cursor.deadline = PASSED;
         }
-        if !mailbox.refill(&member.task) && !is_last_look {
+        if !mailbox.refill(&context.task) && !is_last_try {
             drop(mailbox);
             return scheduler::wait(lua, Wait { reason: Reason::Receive, deadline }, move |lua| {
                 search(lua, cursor)
@@ -101,7 +101,7 @@ fn search(lua: &Lua, mut cursor: Cursor) -> Result<usize> {
     if let Some(module) = message.content.missing_module(lua)? {
         drop(mailbox);
         return match copy::is_loading(lua, module) {
-            true => pass_over(lua, cursor),
+            true => skip(lua, cursor),
             false => copy::require_then(lua, module, None, move |lua| after_require(lua, cursor)),
         };
     }
@@ -113,18 +113,18 @@ fn search(lua: &Lua, mut cursor: Cursor) -> Result<usize> {
         return lua.call_then(2, Wanted::ONE, move |lua| after_match(lua, cursor));
     }
     let message = if index == 0 { mailbox.0.pop_front() } else { mailbox.0.remove(index) };
-    message.map_or(Ok(()), |message| message.note_receipt(lua, &member.task))?;
+    message.map_or(Ok(()), |message| message.note_receipt(lua, &context.task))?;
     pushed.map(|()| 2)
 }
 
 /// Takes the message that the search has reached, unless another receive has. Returns its sender.
 fn take_current(lua: &Lua, cursor: Cursor) -> Result<Option<u64>> {
-    let member = Member::of(lua.global());
-    let mut mailbox = member.mailbox.borrow_mut();
+    let context = Context::of(lua.global());
+    let mut mailbox = context.mailbox.borrow_mut();
     let index = mailbox.index_of(cursor.serial);
     let Some(message) = index.and_then(|index| mailbox.0.remove(index)) else { return Ok(None) };
     let from = message.from;
-    message.note_receipt(lua, &member.task)?;
+    message.note_receipt(lua, &context.task)?;
     Ok(Some(from))
 }
 
@@ -134,13 +134,13 @@ fn after_match(lua: &Lua, cursor: Cursor) -> Result<usize> {
     }
 
     lua.set_count(MATCH);
-    // A call from a native spends nothing, and a long mailbox must not keep the worker.
-    if lua.tick() { pass_over(lua, cursor) } else { search(lua, cursor.next()) }
+    // A call from a native spends no budget, so a long search must count its own steps.
+    if lua.tick() { skip(lua, cursor) } else { search(lua, cursor.next()) }
 }
 
-/// Goes on to the next message. The poll is a way there without recursion, as many may follow.
+/// Skips to the next message. Going through a poll avoids recursion, as many skips may follow.
 #[cold]
-fn pass_over(lua: &Lua, cursor: Cursor) -> Result<usize> {
+fn skip(lua: &Lua, cursor: Cursor) -> Result<usize> {
     lua.poll_then(move |lua| search(lua, cursor.next()))
 }
 

@@ -31,7 +31,7 @@ impl WorkerTrace {
         Self
     }
 
-    pub fn enrol(&self) {}
+    pub fn register(&self) {}
 
     pub fn take(&self, _task: &TaskTrace) {}
 
@@ -54,6 +54,6 @@ pub fn idling<T>(sleep: impl FnOnce() -> T) -> T {
     sleep()
 }
 
-pub fn look_for_tracers() {}
+pub fn poll_tracers() {}
 
 pub fn update_alert() {}

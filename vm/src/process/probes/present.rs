@@ -1,4 +1,4 @@
-//! The lives of processes, their turns on workers, and their messages.
+//! The probe hooks for spawns, exits, scheduling and messages.
 //!
 //! Without an [`alert`], all that is stored for tracers is which process a worker takes. They read
 //! the rest of a state from the words of the task itself.
@@ -14,7 +14,7 @@ use vmtrace_provider::{self as provider, Exit, Interest, Status, Unscheduled, Wo
 use crate::core::probes::{catch_up, function_of, words};
 use crate::core::{Global, Lua, Value};
 use crate::process::alert;
-use crate::process::outcome::{Fate, Outcome};
+use crate::process::outcome::{ExitStatus, Outcome};
 use crate::process::task::{Reason, Task};
 
 /// What tracing keeps for the part of a process that other threads see.
@@ -29,7 +29,7 @@ impl TaskTrace {
         self.0.set_name(Some(name));
     }
 
-    /// Needed only during an alert.
+    /// Reports a wake-up. It is needed only during an alert.
     pub fn woken(&self, reason: Reason) {
         self.0.wake(match reason {
             Reason::Preempted => ProcessState::Runnable,
@@ -39,7 +39,7 @@ impl TaskTrace {
         });
     }
 
-    /// A message is about to join the mailbox, making it `length` long.
+    /// Reports a message that is about to join the mailbox, making it `length` long.
     pub fn message_sent(&self, from: u64, bytes: usize, length: usize) -> Option<Stamp> {
         enabled(Interest::MESSAGES).then(|| self.0.message_send(from, bytes, length))
     }
@@ -53,8 +53,8 @@ impl WorkerTrace {
         Self(Cell::new(None))
     }
 
-    /// Must come before the thread schedules anything.
-    pub fn enrol(&self) {
+    /// Registers the thread as a worker, which must precede any scheduling on it.
+    pub fn register(&self) {
         self.0.set(Some(provider::Worker::current()));
     }
 
@@ -63,14 +63,14 @@ impl WorkerTrace {
         self.get().take(&task.0);
     }
 
-    /// The thread has found no process to run next.
+    /// Reports that the thread has no process to run next.
     pub fn searching(&self) {
         self.get().release();
     }
 
     #[inline(always)]
     fn get(&self) -> provider::Worker {
-        // SAFETY: a thread enrols when it first takes a seat, and schedules only after that.
+        // SAFETY: a thread registers when it first gets a processor, and schedules only after that.
         unsafe { self.0.get().unwrap_unchecked() }
     }
 }
@@ -92,18 +92,19 @@ pub fn show_task(global: &Global, task: &Task) {
     global.trace.provider().show(Words { mailbox, parked, wait, ..words(global) });
 }
 
-/// `parent` has made `child`, to run a copy of its `function`.
+/// Reports that `parent` has spawned `child`, to run a copy of `function`.
 pub fn spawned(parent: &Lua, child: &Global, function: Value) {
     child.trace.provider().spawned(parent.global().process_id, &function_of(function));
 }
 
-/// This thread takes the process. Without an alert, [`WorkerTrace::take`] is enough.
+/// Reports that this thread runs the process. Without an alert, [`WorkerTrace::take`] is enough.
 pub fn scheduled(global: &Global) {
     catch_up(global);
     global.trace.provider().schedule(global.current().id);
 }
 
-/// Must come before any other thread can wake the process. A wait needs it only during an alert.
+/// Reports that the process leaves its worker, before any other thread can wake it. A wait needs
+/// this only during an alert.
 pub fn unscheduled(global: &Global, reason: Reason) {
     global.trace.provider().unschedule(match reason {
         Reason::Preempted => Unscheduled::Preempted,
@@ -113,12 +114,12 @@ pub fn unscheduled(global: &Global, reason: Reason) {
     });
 }
 
-/// The process has run its last code, and leaves `undelivered` messages.
+/// Reports the exit of a process that leaves `undelivered` messages.
 pub fn exited(global: &Global, outcome: &Outcome, undelivered: &AtomicUsize) {
-    let status = match outcome.fate {
-        Fate::Normal => Exit::Normal,
-        Fate::Error => Exit::Error,
-        Fate::Killed => Exit::Killed,
+    let status = match outcome.status {
+        ExitStatus::Normal => Exit::Normal,
+        ExitStatus::Error => Exit::Error,
+        ExitStatus::Killed => Exit::Killed,
     };
     let mut process = global.trace.provider();
     process.exit(status, &outcome.text, undelivered.load(Ordering::Relaxed));
@@ -130,12 +131,12 @@ pub fn idling<T>(sleep: impl FnOnce() -> T) -> T {
     provider::set_idle(true);
     let result = sleep();
     provider::set_idle(false);
-    look_for_tracers();
+    poll_tracers();
     result
 }
 
-/// A poll between processes. Each catches up when it is next scheduled.
-pub fn look_for_tracers() {
+/// Polls for tracers between processes. Each process catches up when it is next scheduled.
+pub fn poll_tracers() {
     if provider::poll() != ALERTED.load(Ordering::Acquire) {
         update_alert();
     }

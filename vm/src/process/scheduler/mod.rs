@@ -1,20 +1,20 @@
-//! The scheduler.
+//! The scheduler, which follows Go's: processors, worker threads, work stealing and a watchdog.
 //!
-//! There are as many [seats](seat) as workers were asked for, each with a run queue, and a thread
-//! needs one to run processes. Threads are started when a seat has work and no thread. One that has
-//! nothing to do leaves its seat and sleeps in the [pool].
+//! There are as many [processors](processor) as workers were asked for, each with a run queue, and
+//! a thread needs one to run processes. Threads are started when a processor has work and no
+//! thread. A thread that has nothing to do releases its processor and parks in the [pool].
 //!
-//! A process that is woken by a message runs next on its sender's seat, with no system call, since
-//! the sender is usually about to wait for the reply. If the sender runs on, its next polls put the
-//! receiver in the queue and call another worker.
+//! A process that is woken by a message runs next on its sender's processor, with no system call,
+//! since the sender is usually about to wait for the reply. If the sender runs on, its next polls
+//! put the receiver in the queue and call another worker.
 //!
-//! A thread that stays in one native call is noticed by the [watchdog], which gives its seat to
+//! A thread that stays in one native call is noticed by the [watchdog], which gives its processor to
 //! another. So a call costs nothing for being able to block.
 //!
-//! This file is what a running process sees of all that.
+//! This file is the interface for a running process.
 
 mod pool;
-mod seat;
+mod processor;
 mod thread;
 pub mod timers;
 mod watchdog;
@@ -22,13 +22,13 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use pool::{Sleeper, start, stop};
+pub use pool::{ParkedThread, start, stop};
 pub use timers::{MILLISECOND, NEVER, Time, now};
 pub use watchdog::notice_signal;
-use worker::{Turn, Worker};
+use worker::{Decision, Worker};
 pub use worker::{adopt, enqueue, run_next};
 
-use super::member::Member;
+use super::context::Context;
 use super::task::Wait;
 use crate::core::{Continuation, Lua, Result, Unwind};
 use crate::process::probes;
@@ -37,7 +37,7 @@ use crate::process::probes;
 const HANDOFF_BUDGET: i32 = 256;
 
 /// Gives up the worker until `wait` may be over. The native must return what this returns; `then`
-/// takes its place, and must look whether the wait is over.
+/// takes its place, and must check whether the wait is over.
 #[inline(always)]
 pub fn wait(lua: &Lua, wait: Wait, then: impl Continuation) -> Result<usize> {
     if !pool::is_started() {
@@ -45,62 +45,65 @@ pub fn wait(lua: &Lua, wait: Wait, then: impl Continuation) -> Result<usize> {
     }
     lua.check_interrupt()?;
     lua.continue_with(then);
-    suspend(lua, Member::of(lua.global()), wait)?;
+    suspend(lua, Context::of(lua.global()), wait)?;
     Err(Unwind::Transfer)
 }
 
 #[inline(always)]
-fn suspend(lua: &Lua, member: &Member, wait: Wait) -> Result<()> {
+fn suspend(lua: &Lua, context: &Context, wait: Wait) -> Result<()> {
     if !lua.can_suspend() {
-        return wait_pinned(lua, member, wait);
+        return wait_pinned(lua, context, wait);
     }
-    member.wait.set(wait);
+    context.wait.set(wait);
     Err(Unwind::Suspend)
 }
 
-/// Waits on this thread. The worker that takes the task from a queue passes its seat here.
+/// Waits with the process pinned to this thread. The worker that dequeues the task hands its
+/// processor over.
 #[cold]
-fn wait_pinned(lua: &Lua, member: &Member, wait: Wait) -> Result<()> {
-    let sleeper = Sleeper::new();
-    member.pinned_to.set(Some(Arc::clone(&sleeper)));
+fn wait_pinned(lua: &Lua, context: &Context, wait: Wait) -> Result<()> {
+    let parked = ParkedThread::new();
+    context.pinned_to.set(Some(Arc::clone(&parked)));
     Worker::with(|worker| {
-        if worker.give_up(Arc::clone(&member.task), lua.global(), wait).is_some() {
-            member.pinned_to.take();
+        if worker.deschedule(Arc::clone(&context.task), lua.global(), wait).is_some() {
+            context.pinned_to.take();
         } else {
-            worker.wait_for_seat(&sleeper);
+            worker.wait_for_processor(&parked);
             probes::scheduled(lua.global());
         }
     });
-    Member::alive(lua).map(drop)
+    Context::alive(lua).map(drop)
 }
 
-/// Called when a member's budget has run out. It may be killed or preempted here.
+/// Called when a process's budget has run out. It may be killed or preempted here.
 pub fn poll(lua: &Lua) -> Result<()> {
-    let member = Member::alive(lua)?;
+    let context = Context::alive(lua)?;
     match Worker::with(|worker| worker.poll(!lua.can_suspend())) {
-        Turn::GoesOn => Ok(()),
-        Turn::HoldsUpAnother => {
-            look_again_soon(lua);
+        Decision::Continue => Ok(()),
+        Decision::NextIsWaiting => {
+            poll_soon(lua);
             Ok(())
         }
-        Turn::IsOver => suspend(lua, member, Wait::default()),
+        Decision::Preempt => suspend(lua, context, Wait::default()),
     }
 }
 
-/// Must follow a send that wakes its receiver, which must not wait long for a sender that runs on.
+/// Shortens the budget after a send that wakes its receiver, so that the receiver does not wait
+/// long for a sender that runs on.
 #[inline(always)]
-pub fn look_again_soon(lua: &Lua) {
+pub fn poll_soon(lua: &Lua) {
     lua.poll_within(HANDOFF_BUDGET);
 }
 
-/// A member is about to make a call that may block.
+/// Called before a call that may block.
 pub fn before_blocking() {
-    Worker::with(Worker::share_next);
+    Worker::with(Worker::queue_next);
 }
 
-/// A member has made such a call, during which it may have been killed or lost its seat.
-pub fn after_blocking(lua: &Lua, member: &Member) {
-    if member.task.is_doomed() || !Worker::with(Worker::keep_seat) {
+/// Called after a call that may block, during which the process may have been killed or its thread
+/// may have lost its processor.
+pub fn after_blocking(lua: &Lua, context: &Context) {
+    if context.task.has_pending_kill() || !Worker::with(Worker::keep_processor) {
         lua.poll_within(0);
     }
 }

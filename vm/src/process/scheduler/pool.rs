@@ -1,15 +1,16 @@
-//! The pool: which seats are vacant, and which threads are asleep.
+//! The pool of idle processors and parked threads.
 //!
-//! Work is never left waiting beside a vacant seat. Whoever queues a task then looks for a vacancy,
-//! and whoever leaves a seat then looks at the queues, so one of them sees the other. While some
-//! worker is *searching* for work, no other is woken; it calls the next when it has found some.
+//! Work is never left waiting beside an idle processor. A thread that queues a task then checks for
+//! idle processors, and one that releases a processor then checks the queues, so one of them sees
+//! the other. While some worker is *searching* for work, no other is woken; the searcher wakes the
+//! next when it has found some.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 use std::thread::Thread;
 
-use super::seat::Seat;
+use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use super::watchdog;
@@ -18,98 +19,98 @@ use crate::library::flush;
 use crate::process::settings::settings;
 use crate::process::{lock, report};
 
-/// What the main thread usually has, so that natives can nest as deeply on every thread.
+/// The usual stack size of a main thread, so that natives can nest as deeply on every thread.
 const STACK_BYTES: usize = 8 << 20;
 
-/// How long a thread sleeps before it ends, if enough others are asleep to fill every seat.
+/// How long a parked thread lives, if enough others are parked to run every processor.
 const SURPLUS_LIFETIME: Time = 5000 * MILLISECOND;
 
-static SEATS: OnceLock<Box<[Seat]>> = OnceLock::new();
+static PROCESSORS: OnceLock<Box<[Processor]>> = OnceLock::new();
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
-/// The operating system's process that has the threads.
+/// The OS process that has the threads.
 static OWNER: AtomicU32 = AtomicU32::new(0);
-static VACANCIES: AtomicUsize = AtomicUsize::new(0);
+static IDLE_PROCESSORS: AtomicUsize = AtomicUsize::new(0);
 static SEARCHERS: AtomicUsize = AtomicUsize::new(0);
-static ROSTER: Mutex<Roster> = Mutex::new(Roster {
-    vacant: Vec::new(),
-    asleep: Vec::new(),
-    unseated: 0,
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    idle: Vec::new(),
+    parked_threads: Vec::new(),
+    without_processor: 0,
     is_watchdog_asleep: false,
     is_stopped: false,
 });
 
-pub struct Roster {
-    vacant: Vec<&'static Seat>,
-    /// The last is woken first, and meanwhile wakes itself for the earliest timer.
-    asleep: Vec<Arc<Sleeper>>,
-    /// How many threads have lost their seat and still run a process.
-    pub unseated: usize,
+pub struct Pool {
+    idle: Vec<&'static Processor>,
+    /// The parked threads. The last is woken first, and meanwhile waits for the earliest timer.
+    parked_threads: Vec<Arc<ParkedThread>>,
+    /// How many threads have lost their processor and still run a process.
+    pub without_processor: usize,
     pub is_watchdog_asleep: bool,
     is_stopped: bool,
 }
 
-/// A thread that waits to be given a seat.
-pub struct Sleeper {
+/// A thread that waits to be given a processor.
+pub struct ParkedThread {
     id: ThreadId,
     thread: Thread,
-    seat: OnceLock<&'static Seat>,
+    processor: OnceLock<&'static Processor>,
 }
 
-impl Sleeper {
+impl ParkedThread {
     pub fn new() -> Arc<Self> {
         let id = Worker::with(Worker::id);
-        Arc::new(Self { id, thread: std::thread::current(), seat: OnceLock::new() })
+        Arc::new(Self { id, thread: std::thread::current(), processor: OnceLock::new() })
     }
 
-    fn wake(&self, seat: &'static Seat, roster: MutexGuard<'_, Roster>) {
-        seat.holder.store(self.id, SeqCst);
-        self.seat.get_or_init(|| seat);
-        drop(roster);
+    fn wake(&self, processor: &'static Processor, pool: MutexGuard<'_, Pool>) {
+        processor.holder.store(self.id, SeqCst);
+        self.processor.get_or_init(|| processor);
+        drop(pool);
         self.thread.unpark();
     }
 
-    pub(super) fn wait(&self) -> &'static Seat {
+    pub(super) fn wait(&self) -> &'static Processor {
         loop {
-            match self.seat.get() {
-                Some(seat) => return seat,
+            match self.processor.get() {
+                Some(processor) => return processor,
                 None => std::thread::park(),
             }
         }
     }
 }
 
-impl Roster {
-    fn occupy(&mut self, holder: ThreadId) -> Option<&'static Seat> {
-        let seat = self.vacant.pop_if(|_| !self.is_stopped)?;
-        VACANCIES.store(self.vacant.len(), SeqCst);
-        seat.holder.store(holder, SeqCst);
-        seat.beat();
+impl Pool {
+    fn acquire(&mut self, holder: ThreadId) -> Option<&'static Processor> {
+        let processor = self.idle.pop_if(|_| !self.is_stopped)?;
+        IDLE_PROCESSORS.store(self.idle.len(), SeqCst);
+        processor.holder.store(holder, SeqCst);
+        processor.tick();
         self.wake_watchdog();
-        Some(seat)
+        Some(processor)
     }
 
-    fn vacate(&mut self, seat: &'static Seat) {
-        seat.holder.store(Seat::VACANT, SeqCst);
+    fn make_idle(&mut self, processor: &'static Processor) {
+        processor.holder.store(Processor::IDLE, SeqCst);
         // A process that ran next here must now be within the reach of thieves.
-        seat.take_next().into_iter().for_each(|task| seat.push(task));
-        self.vacant.push(seat);
-        VACANCIES.store(self.vacant.len(), SeqCst);
+        processor.take_next().into_iter().for_each(|task| processor.push(task));
+        self.idle.push(processor);
+        IDLE_PROCESSORS.store(self.idle.len(), SeqCst);
     }
 
-    /// Thread `id` stops running processes on `seat`, which it may have lost.
-    fn leave(&mut self, seat: &'static Seat, id: ThreadId) {
-        if seat.holder.load(SeqCst) == id {
-            self.vacate(seat);
+    /// Takes thread `id` off `processor`, which it may have lost already.
+    fn release(&mut self, processor: &'static Processor, id: ThreadId) {
+        if processor.holder.load(SeqCst) == id {
+            self.make_idle(processor);
         } else {
-            self.unseated -= 1;
+            self.without_processor -= 1;
             self.wake_watchdog();
         }
     }
 
-    /// Takes the seat from its holder.
-    pub fn unseat(&mut self, seat: &'static Seat) {
-        self.vacate(seat);
-        self.unseated += 1;
+    /// Takes the processor from its holder.
+    pub fn retake(&mut self, processor: &'static Processor) {
+        self.make_idle(processor);
+        self.without_processor += 1;
     }
 
     fn wake_watchdog(&mut self) {
@@ -119,7 +120,7 @@ impl Roster {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.vacant.len() == seats().len()
+        self.idle.len() == processors().len()
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -128,19 +129,21 @@ impl Roster {
 
     pub fn stop(&mut self) {
         self.is_stopped = true;
-        for seat in seats().iter().filter(|seat| seat.holder.load(SeqCst) != Seat::VACANT) {
-            self.unseat(seat);
+        for processor in
+            processors().iter().filter(|processor| processor.holder.load(SeqCst) != Processor::IDLE)
+        {
+            self.retake(processor);
         }
     }
 }
 
-pub fn roster() -> MutexGuard<'static, Roster> {
-    lock(&ROSTER)
+pub fn state() -> MutexGuard<'static, Pool> {
+    lock(&POOL)
 }
 
 #[inline]
-pub fn seats() -> &'static [Seat] {
-    SEATS.get().map_or(&[], |seats| seats)
+pub fn processors() -> &'static [Processor] {
+    PROCESSORS.get().map_or(&[], |processors| processors)
 }
 
 #[inline(always)]
@@ -153,11 +156,12 @@ pub fn start() -> Result<(), String> {
     if is_started() {
         return Ok(());
     }
-    let mut roster = roster();
+    let mut pool = state();
     watchdog::start().map_err(|error| format!("cannot start the scheduler's thread: {error}"))?;
-    let seats = SEATS.get_or_init(|| (0..settings().workers).map(|_| Seat::default()).collect());
-    roster.vacant.extend(seats.iter().rev());
-    Worker::with(|worker| roster.occupy(worker.id()).map(|seat| worker.sit(seat)));
+    let processors =
+        PROCESSORS.get_or_init(|| (0..settings().workers).map(|_| Processor::default()).collect());
+    pool.idle.extend(processors.iter().rev());
+    Worker::with(|worker| pool.acquire(worker.id()).map(|processor| worker.acquire(processor)));
     IS_STARTED.store(true, SeqCst);
     OWNER.store(std::process::id(), Relaxed);
     // SAFETY: the handler is an ordinary function.
@@ -170,132 +174,141 @@ extern "C" fn at_exit() {
     // A child of `fork` has no other threads, but may have the locks that they held.
     if OWNER.load(Relaxed) == std::process::id() {
         stop();
-        flush::guard_the_exit();
+        flush::prepare_exit();
     }
 }
 
-/// Makes every process stop at its next poll, for good, as the program is ending.
+/// Makes every process stop for good at its next poll, as the program is ending.
 pub fn stop() {
-    roster().stop();
+    state().stop();
 }
 
 pub fn has_queued_work() -> bool {
-    seats().iter().any(|seat| seat.len() > 0)
+    processors().iter().any(|processor| processor.len() > 0)
 }
 
-/// Must follow the queueing of a task.
+/// Wakes a worker for an idle processor, unless one is searching. It must follow the queueing of a
+/// task.
 #[inline]
-pub fn call_for_help() {
-    if VACANCIES.load(SeqCst) > 0 && SEARCHERS.load(SeqCst) == 0 {
-        fill_seat();
+pub fn wake_worker() {
+    if IDLE_PROCESSORS.load(SeqCst) > 0 && SEARCHERS.load(SeqCst) == 0 {
+        start_worker();
     }
 }
 
-/// The thread that gets the seat counts as searching.
-fn fill_seat() {
-    let mut roster = roster();
+/// Wakes or starts a thread for an idle processor. That thread counts as searching.
+fn start_worker() {
+    let mut pool = state();
     if SEARCHERS.load(SeqCst) > 0 {
         return;
     }
-    let Some(seat) = roster.occupy(Seat::RESERVED) else { return };
+    let Some(processor) = pool.acquire(Processor::RESERVED) else { return };
     begin_search();
-    if let Some(sleeper) = roster.asleep.pop() {
-        return sleeper.wake(seat, roster);
+    if let Some(parked) = pool.parked_threads.pop() {
+        return parked.wake(processor, pool);
     }
-    drop(roster);
+    drop(pool);
     let builder = std::thread::Builder::new().name("vmlua worker".into()).stack_size(STACK_BYTES);
-    if let Err(error) = builder.spawn(move || work_at(seat)) {
+    if let Err(error) = builder.spawn(move || work_at(processor)) {
         // The watchdog tries again for as long as work is waiting.
         static SAID: Once = Once::new();
         SAID.call_once(|| {
             let text = format!("processes wait because no thread can be started for them: {error}");
-            report::complain(&[text.as_bytes()]);
+            report::print_error(&[text.as_bytes()]);
         });
-        cancel_reservation(seat);
+        cancel_reservation(processor);
     }
 }
 
-/// Stops waiting for a new thread to come to `seat`, unless one has.
-pub fn cancel_reservation(seat: &'static Seat) {
-    let mut roster = roster();
-    if seat.holder.compare_exchange(Seat::RESERVED, Seat::VACANT, SeqCst, SeqCst).is_ok() {
-        roster.vacate(seat);
+/// Stops waiting for a new thread to come to `processor`, unless one has.
+pub fn cancel_reservation(processor: &'static Processor) {
+    let mut pool = state();
+    if processor
+        .holder
+        .compare_exchange(Processor::RESERVED, Processor::IDLE, SeqCst, SeqCst)
+        .is_ok()
+    {
+        pool.make_idle(processor);
         end_search();
     }
 }
 
-/// A thread that comes too late for its seat joins those that sleep.
-fn work_at(seat: &'static Seat) {
-    let taken = seat.holder.compare_exchange(Seat::RESERVED, thread::current(), SeqCst, SeqCst);
-    worker::serve(taken.is_ok().then_some(seat));
+/// Starts a new thread's work. If its reservation has timed out, the thread parks.
+fn work_at(processor: &'static Processor) {
+    let taken =
+        processor.holder.compare_exchange(Processor::RESERVED, thread::current(), SeqCst, SeqCst);
+    worker::serve(taken.is_ok().then_some(processor));
 }
 
 pub fn begin_search() {
     SEARCHERS.fetch_add(1, SeqCst);
 }
 
-/// The caller must then look at the queues, for work whose owner called no help on its account.
+/// Ends a search. The caller must then check the queues, for work that woke nobody because of it.
 pub fn end_search() {
     SEARCHERS.fetch_sub(1, SeqCst);
 }
 
-/// A vacant seat for thread `id`, which has lost its own and still runs a process.
-pub fn reseat(id: ThreadId) -> Option<&'static Seat> {
-    let mut roster = roster();
-    roster.occupy(id).inspect(|_| roster.unseated -= 1)
+/// Finds an idle processor for thread `id`, which has lost its own and still runs a process.
+pub fn reacquire(id: ThreadId) -> Option<&'static Processor> {
+    let mut pool = state();
+    pool.acquire(id).inspect(|_| pool.without_processor -= 1)
 }
 
-/// Thread `id` leaves `seat` to wait with a pinned process.
-pub fn leave(seat: &'static Seat, id: ThreadId) {
-    roster().leave(seat, id);
+/// Releases the processor of thread `id`, which is about to wait with a pinned process.
+pub fn release(processor: &'static Processor, id: ThreadId) {
+    state().release(processor, id);
     if has_queued_work() || timers::earliest() != NEVER {
-        call_for_help();
+        wake_worker();
     }
 }
 
-/// Thread `id` passes `seat` to a pinned process's thread, unless it has lost it.
-pub fn pass(seat: &'static Seat, id: ThreadId, heir: &Sleeper) -> bool {
-    let roster = roster();
-    let is_held = seat.holder.load(SeqCst) == id;
+/// Hands the processor of thread `id` to a pinned process's thread. Returns false if `id` has lost
+/// it.
+pub fn hand_off(processor: &'static Processor, id: ThreadId, pinned_thread: &ParkedThread) -> bool {
+    let pool = state();
+    let is_held = processor.holder.load(SeqCst) == id;
     if is_held {
-        heir.wake(seat, roster);
+        pinned_thread.wake(processor, pool);
     }
     is_held
 }
 
-/// Leaves `seat`, if any, and sleeps until there is work. Returns `None` if the thread should end.
-pub fn rest(seat: Option<&'static Seat>, may_end: bool) -> Option<&'static Seat> {
-    let sleeper = Sleeper::new();
-    let is_me = |other: &Arc<Sleeper>| Arc::ptr_eq(other, &sleeper);
-    let mut entry = roster();
-    seat.into_iter().for_each(|seat| entry.leave(seat, sleeper.id));
-    let is_surplus = may_end && entry.asleep.len() >= seats().len();
-    entry.asleep.push(Arc::clone(&sleeper));
-    drop(entry);
+/// Releases `processor`, if any, and parks until there is work. Returns `None` if the thread should
+/// end.
+pub fn park(processor: Option<&'static Processor>, may_end: bool) -> Option<&'static Processor> {
+    let parked = ParkedThread::new();
+    let is_own = |other: &Arc<ParkedThread>| Arc::ptr_eq(other, &parked);
+    let mut pool = state();
+    processor.into_iter().for_each(|processor| pool.release(processor, parked.id));
+    let is_surplus = may_end && pool.parked_threads.len() >= processors().len();
+    pool.parked_threads.push(Arc::clone(&parked));
+    drop(pool);
     if has_queued_work() {
-        call_for_help();
+        wake_worker();
     }
 
     let end = if is_surplus { now() + SURPLUS_LIFETIME } else { NEVER };
-    let mut alarm = timers::earliest();
-    while sleeper.seat.get().is_none() {
-        timers::park_until(alarm.min(end));
-        if sleeper.seat.get().is_some() {
+    let mut wake_at = timers::earliest();
+    while parked.processor.get().is_none() {
+        timers::park_until(wake_at.min(end));
+        if parked.processor.get().is_some() {
             break;
         }
         let now = now();
         if timers::earliest() <= now {
-            // If that wakes nobody, a worker is about, and it minds the timers from now on.
-            alarm = NEVER;
-            call_for_help();
+            // If this wakes nobody, some worker is running, and that one fires the timers.
+            wake_at = NEVER;
+            wake_worker();
             continue;
         }
-        let mut roster = roster();
-        alarm = if roster.asleep.last().is_some_and(is_me) { timers::earliest() } else { NEVER };
-        if now >= end && sleeper.seat.get().is_none() {
-            roster.asleep.retain(|other| !is_me(other));
+        let mut pool = state();
+        wake_at =
+            if pool.parked_threads.last().is_some_and(is_own) { timers::earliest() } else { NEVER };
+        if now >= end && parked.processor.get().is_none() {
+            pool.parked_threads.retain(|other| !is_own(other));
             return None;
         }
     }
-    sleeper.seat.get().copied()
+    parked.processor.get().copied()
 }

@@ -1,6 +1,6 @@
 //! What the operating system says about a worker's thread.
 
-/// Never 0.
+/// The id of a thread, which is never 0.
 pub type ThreadId = u32;
 
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! The scheduler's clock, and the timers of tasks. A task's lock is taken before theirs.
 //!
-//! Only a thread with a seat fires timers: a busy one when it polls, an idle one when it wakes.
+//! Only a thread with a processor fires timers: a busy one when it polls, an idle one when it wakes.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -20,9 +20,9 @@ pub const MILLISECOND: Time = 1_000_000;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// The end of a sleep, or a timeout.
-    Alarm,
+    Wake,
     /// A killed process should have ended by now.
-    Overdue,
+    KillDeadline,
 }
 
 type Timers = BTreeMap<(Time, Pid, Kind), Arc<Task>>;
@@ -85,8 +85,8 @@ fn fire_until(now: Time) {
         && let Some(((time, _, kind), task)) = change(take)
     {
         match kind {
-            Kind::Alarm => task.on_alarm(time, now),
-            Kind::Overdue => task.on_overdue(time),
+            Kind::Wake => task.on_wake_timer(time, now),
+            Kind::KillDeadline => task.on_kill_deadline(time),
         }
     }
 }

@@ -1,35 +1,36 @@
-//! The watchdog: a thread that takes seats from stalled workers, and notices a deadlock.
+//! The watchdog, like Go's `sysmon`: a thread that retakes processors from stalled workers, and
+//! detects deadlock.
 //!
-//! It looks at each seat's pulse while any seat is held, and sleeps while none is.
+//! It checks each processor's tick count while any is held, and sleeps while none is.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::Thread;
 
 use super::pool;
-use super::seat::Seat;
+use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use crate::core::INTERRUPT;
 use crate::process::{MAIN_PROCESS, directory, report};
 
-/// The time between looks; and after one that found a stall, as more are then likely.
+/// The time between checks, and the time after one that found a stall, as more are then likely.
 const INTERVAL: Time = 2 * MILLISECOND;
 const SHORT_INTERVAL: Time = MILLISECOND / 5;
 
-/// How long a thread that is not blocked may keep its seat without polling. It is in a long native
-/// call or collection, or the machine is overloaded.
-const PATIENCE: Time = 20 * MILLISECOND;
+/// How long a thread that is not blocked may keep its processor without polling. It is in a long
+/// native call or collection, or the machine is overloaded.
+const STALL_TIMEOUT: Time = 20 * MILLISECOND;
 
-/// How long a new thread may take to reach its seat. No other worker is woken meanwhile, and a
+/// How long a new thread may take to reach its processor. No other worker is woken meanwhile, and a
 /// debugger or DTrace can keep a new thread stopped for good.
-const PATIENCE_WITH_START: Time = 200 * MILLISECOND;
+const START_TIMEOUT: Time = 200 * MILLISECOND;
 
 static THREAD: OnceLock<Thread> = OnceLock::new();
 
-/// What was last seen of a seat, and since when.
+/// A processor's holder and tick count as last seen, and since when they have been so.
 #[derive(Clone, Copy, Default)]
-struct Sighting {
+struct Observation {
     state: (ThreadId, u32),
     since: Time,
 }
@@ -40,7 +41,7 @@ pub fn start() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Makes the watchdog look now. A signal handler may call this: it is a swap and a system call.
+/// Wakes the watchdog. A signal handler may call this: it is a swap and a system call.
 pub fn notice_signal() {
     if let Some(thread) = THREAD.get() {
         thread.unpark();
@@ -48,73 +49,77 @@ pub fn notice_signal() {
 }
 
 fn watch() {
-    // The pool has its seats by the time that its lock is free.
-    drop(pool::roster());
-    let mut sightings = vec![Sighting::default(); pool::seats().len()];
+    // The pool has its processors by the time that its lock is free.
+    drop(pool::state());
+    let mut observations = vec![Observation::default(); pool::processors().len()];
     loop {
         let now = now();
         let mut interval = INTERVAL;
-        for (seat, sighting) in pool::seats().iter().zip(&mut sightings) {
-            if unseat_if_stalled(seat, sighting, now) {
+        for (processor, observation) in pool::processors().iter().zip(&mut observations) {
+            if retake_if_stalled(processor, observation, now) {
                 interval = SHORT_INTERVAL;
             }
         }
         if INTERRUPT.load(Relaxed)
             && let Some(main) = directory::find(MAIN_PROCESS)
         {
-            main.rouse(main.lock());
+            main.wake(main.lock());
         }
         if pool::has_queued_work() || timers::earliest() <= now {
-            pool::call_for_help();
+            pool::wake_worker();
         }
-        timers::park_until(next_look(now + interval));
+        timers::park_until(next_check(now + interval));
     }
 }
 
-fn unseat_if_stalled(seat: &'static Seat, sighting: &mut Sighting, now: Time) -> bool {
-    let look = || (seat.holder.load(SeqCst), seat.pulse());
-    let state @ (holder, _) = look();
-    if state != sighting.state || holder == Seat::VACANT {
-        *sighting = Sighting { state, since: now };
+fn retake_if_stalled(
+    processor: &'static Processor,
+    observation: &mut Observation,
+    now: Time,
+) -> bool {
+    let observe = || (processor.holder.load(SeqCst), processor.ticks());
+    let state @ (holder, _) = observe();
+    if state != observation.state || holder == Processor::IDLE {
+        *observation = Observation { state, since: now };
         return false;
     }
-    if holder == Seat::RESERVED {
-        if now - sighting.since >= PATIENCE_WITH_START {
-            pool::cancel_reservation(seat);
+    if holder == Processor::RESERVED {
+        if now - observation.since >= START_TIMEOUT {
+            pool::cancel_reservation(processor);
         }
         return false;
     }
-    if now - sighting.since < PATIENCE && thread::is_runnable(holder) {
+    if now - observation.since < STALL_TIMEOUT && thread::is_runnable(holder) {
         return false;
     }
-    let mut roster = pool::roster();
-    let is_stalled = look() == state;
+    let mut pool = pool::state();
+    let is_stalled = observe() == state;
     if is_stalled {
-        roster.unseat(seat);
+        pool.retake(processor);
     }
     is_stalled
 }
 
-/// When to look again. If nothing can ever happen again, this ends the program.
-fn next_look(soon: Time) -> Time {
-    let mut roster = pool::roster();
-    if roster.is_stopped() {
+/// The time of the next check. On a deadlock, this reports it and ends the program.
+fn next_check(soon: Time) -> Time {
+    let mut pool = pool::state();
+    if pool.is_stopped() {
         return NEVER;
     }
-    if !roster.is_idle() || pool::has_queued_work() {
+    if !pool.is_idle() || pool::has_queued_work() {
         return soon;
     }
-    if roster.unseated == 0 && timers::earliest() == NEVER {
+    if pool.without_processor == 0 && timers::earliest() == NEVER {
         if INTERRUPT.load(Relaxed) {
             return soon;
         }
-        roster.stop();
-        drop(roster);
+        pool.stop();
+        drop(pool);
         // SAFETY: no thread runs a process, none is queued, and no timer is left to wake one.
         unsafe { report::deadlock() };
         std::process::exit(1);
     }
-    roster.is_watchdog_asleep = true;
-    // A sleeping worker minds the timers, unless it has just been called away.
+    pool.is_watchdog_asleep = true;
+    // A parked worker waits for the timers, unless it has just been woken for other work.
     timers::earliest().saturating_add(INTERVAL).max(soon)
 }

@@ -1,58 +1,60 @@
-//! A worker: a thread's loop of finding a task and running it, and the policy for whose turn it is.
+//! A worker: a thread's loop of finding a task and running it, and the policy for preemption.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::pool::{self, Sleeper};
-use super::seat::Seat;
+use super::pool::{self, ParkedThread};
+use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use crate::core::{Global, Unwind};
 use crate::process::alert;
-use crate::process::member::Member;
+use crate::process::context::Context;
 use crate::process::probes::{self, WorkerTrace};
 use crate::process::task::{Reason, Task, Wait};
 
-/// How long a process may keep others waiting. Processes that run next to one another share one.
+/// The time slice. Processes that hand off to one another share one.
 const SLICE: Time = MILLISECOND;
 
-/// The same for a pinned process, which takes a whole thread with it when it is preempted.
+/// The time slice of a pinned process, which takes a whole thread with it when it is preempted.
 const PINNED_SLICE: Time = 10 * MILLISECOND;
 
-/// Processes that wait before their budget is spent never poll, so the worker does after this many.
+/// How many turns a worker runs between two polls of its own. Processes that wait before their
+/// budget is spent never poll.
 const TURNS_PER_POLL: u32 = 64;
 
-/// The same for a look for tracers. Turns that do real work spend the budget, and so look sooner.
-const TURNS_PER_LOOK: u32 = 8 * TURNS_PER_POLL;
+/// How many turns a worker runs between two polls for tracers. Turns that do real work spend the
+/// budget, and so poll sooner.
+const TURNS_PER_TRACER_POLL: u32 = 8 * TURNS_PER_POLL;
 
 /// How long a worker looks for work before it sleeps: about what it costs to sleep and be woken.
 const SEARCH_TIME: Time = 20_000;
 
 pub struct Worker {
     id: Cell<ThreadId>,
-    /// The seat that it holds, or has lost without yet telling the pool.
-    seat: Cell<Option<&'static Seat>>,
+    /// The processor that the thread holds, or has lost without yet telling the pool.
+    processor: Cell<Option<&'static Processor>>,
     /// When a poll first found others waiting in this slice, or [`NEVER`].
     slice_began: Cell<Time>,
-    /// The seat's pulse when a poll last found a task waiting to run next.
+    /// The processor's tick count when a poll last found a task waiting to run next.
     saw_next_at: Cell<u32>,
     trace: WorkerTrace,
 }
 
-/// What a poll says of the running process's turn.
-pub enum Turn {
-    GoesOn,
+/// What a poll decides for the running process.
+pub enum Decision {
+    Continue,
     /// A process waits to run next, and goes to another worker if it still does at the next poll.
-    HoldsUpAnother,
-    IsOver,
+    NextIsWaiting,
+    Preempt,
 }
 
 thread_local! {
     static WORKER: Worker = const {
         Worker {
             id: Cell::new(0),
-            seat: Cell::new(None),
+            processor: Cell::new(None),
             slice_began: Cell::new(NEVER),
             saw_next_at: Cell::new(0),
             trace: WorkerTrace::new(),
@@ -62,29 +64,31 @@ thread_local! {
 
 /// Puts a task that is ready at the back of a queue.
 pub fn enqueue(task: Arc<Task>) {
-    Worker::with(|worker| worker.seat.get()).unwrap_or_else(|| &pool::seats()[0]).push(task);
-    pool::call_for_help();
+    Worker::with(|worker| worker.processor.get())
+        .unwrap_or_else(|| &pool::processors()[0])
+        .push(task);
+    pool::wake_worker();
 }
 
 /// Makes a task that this thread has woken run as soon as the running one waits.
 #[inline(always)]
 pub fn run_next(task: Arc<Task>) {
     Worker::with(|worker| {
-        let Some(seat) = worker.seat.get() else { return enqueue(task) };
-        if let Some(displaced) = seat.replace_next(Some(task)) {
+        let Some(processor) = worker.processor.get() else { return enqueue(task) };
+        if let Some(displaced) = processor.replace_next(Some(task)) {
             enqueue(displaced);
         }
-        // The watchdog empties the slot after it takes a seat, so one of the two sees the task.
-        if !worker.holds(seat) {
-            worker.share_next();
+        // The watchdog empties the slot after it takes a processor, so one of the two sees the task.
+        if !worker.holds(processor) {
+            worker.queue_next();
         }
     });
 }
 
-/// The life of a thread that was started for `seat`, or that has found it gone.
-pub fn serve(seat: Option<&'static Seat>) {
+/// The main loop of a thread that was started for `processor`, or that has found it gone.
+pub fn serve(processor: Option<&'static Processor>) {
     Worker::with(|worker| {
-        seat.into_iter().for_each(|seat| worker.sit(seat));
+        processor.into_iter().for_each(|processor| worker.acquire(processor));
         worker.work(true, true);
     });
 }
@@ -94,9 +98,9 @@ pub fn adopt(task: Arc<Task>) -> ! {
     Worker::with(|worker| {
         // SAFETY: this thread holds the task.
         let global = unsafe { task.global() };
-        if let Some(task) = worker.give_up(task, global, Member::of(global).wait.get()) {
-            let is_doomed = task.is_doomed();
-            worker.run(task, global, is_doomed);
+        if let Some(task) = worker.deschedule(task, global, Context::of(global).wait.get()) {
+            let has_pending_kill = task.has_pending_kill();
+            worker.run(task, global, has_pending_kill);
         }
         worker.work(false, false);
     });
@@ -117,78 +121,79 @@ impl Worker {
         self.id.get()
     }
 
-    pub fn sit(&self, seat: &'static Seat) {
+    pub fn acquire(&self, processor: &'static Processor) {
         self.id();
-        self.trace.enrol();
-        self.seat.set(Some(seat));
+        self.trace.register();
+        self.processor.set(Some(processor));
         self.slice_began.set(NEVER);
     }
 
     #[inline(always)]
-    fn holds(&self, seat: &Seat) -> bool {
-        seat.holder.load(SeqCst) == self.id.get()
+    fn holds(&self, processor: &Processor) -> bool {
+        processor.holder.load(SeqCst) == self.id.get()
     }
 
     fn work(&self, mut is_searching: bool, may_end: bool) {
         loop {
-            while let Some(seat) = self.seat.get() {
+            while let Some(processor) = self.processor.get() {
                 let task = match std::mem::take(&mut is_searching) {
-                    true => self.search(seat),
-                    false => self.take(seat).or_else(|| {
+                    true => self.search(processor),
+                    false => self.take(processor).or_else(|| {
                         pool::begin_search();
-                        self.search(seat)
+                        self.search(processor)
                     }),
                 };
                 let Some(task) = task else { break };
-                self.start(task, seat);
+                self.start(task, processor);
             }
-            let Some(seat) = probes::idling(|| pool::rest(self.seat.take(), may_end)) else {
+            let Some(processor) = probes::idling(|| pool::park(self.processor.take(), may_end))
+            else {
                 return;
             };
-            self.sit(seat);
+            self.acquire(processor);
             is_searching = true;
         }
     }
 
-    /// The task whose turn it is on this seat.
+    /// Takes the next task to run on this processor.
     #[inline(always)]
-    fn take(&self, seat: &'static Seat) -> Option<Arc<Task>> {
-        if !self.holds(seat) {
+    fn take(&self, processor: &'static Processor) -> Option<Arc<Task>> {
+        if !self.holds(processor) {
             return None;
         }
-        if seat.beat().is_multiple_of(TURNS_PER_POLL) {
-            self.poll_between_turns(seat);
+        if processor.tick().is_multiple_of(TURNS_PER_POLL) {
+            self.poll_between_turns(processor);
         }
-        seat.take_next().or_else(|| {
+        processor.take_next().or_else(|| {
             self.slice_began.set(NEVER);
-            seat.pop()
+            processor.pop()
         })
     }
 
     #[inline(never)]
-    fn poll_between_turns(&self, seat: &Seat) {
-        if seat.pulse().is_multiple_of(TURNS_PER_LOOK) {
-            probes::look_for_tracers();
+    fn poll_between_turns(&self, processor: &Processor) {
+        if processor.ticks().is_multiple_of(TURNS_PER_TRACER_POLL) {
+            probes::poll_tracers();
         }
-        self.look_around(seat, SLICE);
+        self.check_slice(processor, SLICE);
     }
 
-    /// Looks for work in every queue for a moment. The worker is counted as searching, until this
-    /// returns.
+    /// Searches every queue for a moment, and steals work. The worker counts as searching until
+    /// this returns.
     #[inline(never)]
-    fn search(&self, seat: &'static Seat) -> Option<Arc<Task>> {
+    fn search(&self, processor: &'static Processor) -> Option<Arc<Task>> {
         self.trace.searching();
         let (mut found, mut end) = (None, NEVER);
-        while self.holds(seat) {
+        while self.holds(processor) {
             timers::fire_due();
-            if seat.len() == 0
-                && let Some(victim) = busiest_seat()
+            if processor.len() == 0
+                && let Some(victim) = busiest_processor()
             {
-                victim.give(seat, victim.len().div_ceil(2));
+                victim.steal_into(processor, victim.len().div_ceil(2));
             }
-            found = self.take(seat);
+            found = self.take(processor);
             // Only a running process can make work.
-            if found.is_some() || !others_are_busy(seat) {
+            if found.is_some() || !others_are_busy(processor) {
                 break;
             }
             let now = now();
@@ -200,61 +205,69 @@ impl Worker {
         }
         pool::end_search();
         if found.is_some() && pool::has_queued_work() {
-            pool::call_for_help();
+            pool::wake_worker();
         }
         found
     }
 
     #[inline(always)]
-    fn start(&self, task: Arc<Task>, seat: &'static Seat) {
+    fn start(&self, task: Arc<Task>, processor: &'static Processor) {
         // SAFETY: this thread has taken the task from a queue.
         let global = unsafe { task.global() };
-        match Member::of(global).pinned_to.take() {
+        match Context::of(global).pinned_to.take() {
             None => {
-                let is_doomed = if alert::is_raised() {
+                let has_pending_kill = if alert::is_raised() {
                     start_during_alert(&task, global)
                 } else {
                     self.trace.take(&task.trace);
                     false
                 };
-                self.run(task, global, is_doomed);
+                self.run(task, global, has_pending_kill);
             }
-            Some(heir) => self.pass_seat(seat, task, global, heir),
+            Some(pinned_thread) => self.hand_off(processor, task, global, pinned_thread),
         }
     }
 
     #[cold]
-    fn pass_seat(&self, seat: &'static Seat, task: Arc<Task>, global: &Global, heir: Arc<Sleeper>) {
-        if pool::pass(seat, self.id(), &heir) {
-            self.seat.set(None);
+    fn hand_off(
+        &self,
+        processor: &'static Processor,
+        task: Arc<Task>,
+        global: &Global,
+        pinned_thread: Arc<ParkedThread>,
+    ) {
+        if pool::hand_off(processor, self.id(), &pinned_thread) {
+            self.processor.set(None);
         } else {
-            Member::of(global).pinned_to.set(Some(heir));
+            Context::of(global).pinned_to.set(Some(pinned_thread));
             enqueue(task);
         }
     }
 
     /// Runs a task that this thread holds, until it waits or ends.
     #[inline(always)]
-    fn run(&self, mut task: Arc<Task>, global: &Global, mut is_doomed: bool) {
-        let member = Member::of(global);
+    fn run(&self, mut task: Arc<Task>, global: &Global, mut has_pending_kill: bool) {
+        let context = Context::of(global);
         loop {
-            let result = match is_doomed {
+            let result = match has_pending_kill {
                 true => Err(Unwind::Kill),
                 false => global.main().run_process(),
             };
             if result != Err(Unwind::Suspend) {
-                return member.ending.take().expect("a scheduled process has an ending")(result);
+                return context.on_exit.take().expect("a scheduled process has an exit handler")(
+                    result,
+                );
             }
-            match self.give_up(task, global, member.wait.get()) {
-                Some(again) => (is_doomed, task) = (again.is_doomed(), again),
+            match self.deschedule(task, global, context.wait.get()) {
+                Some(again) => (has_pending_kill, task) = (again.has_pending_kill(), again),
                 None => return,
             }
         }
     }
 
-    /// Lets go of a task that has stopped for `wait`. Returns it if it can go on at once.
+    /// Parks or requeues a task that has stopped for `wait`. Returns it if it can go on at once.
     #[inline(always)]
-    pub fn give_up(&self, task: Arc<Task>, global: &Global, wait: Wait) -> Option<Arc<Task>> {
+    pub fn deschedule(&self, task: Arc<Task>, global: &Global, wait: Wait) -> Option<Arc<Task>> {
         if wait.reason == Reason::Preempted {
             self.requeue(task, global);
             return None;
@@ -265,62 +278,69 @@ impl Worker {
     fn requeue(&self, task: Arc<Task>, global: &Global) {
         probes::unscheduled(global, Reason::Preempted);
         timers::fire_due();
-        self.share_next();
-        match self.seat.get().filter(|seat| self.holds(seat) && seat.len() == 0) {
-            // It is about to be taken again, and needs no other worker.
+        self.queue_next();
+        match self.processor.get().filter(|processor| self.holds(processor) && processor.len() == 0)
+        {
+            // The task is about to be taken again, and needs no other worker.
             Some(_) => run_next(task),
             None => enqueue(task),
         }
     }
 
-    /// Leaves the seat until a worker passes one to `sleeper`.
-    pub fn wait_for_seat(&self, sleeper: &Sleeper) {
-        self.seat.take().into_iter().for_each(|seat| pool::leave(seat, self.id()));
-        self.sit(probes::idling(|| sleeper.wait()));
+    /// Releases the processor, and parks until a worker hands one to `parked`.
+    pub fn wait_for_processor(&self, parked: &ParkedThread) {
+        self.processor.take().into_iter().for_each(|processor| pool::release(processor, self.id()));
+        self.acquire(probes::idling(|| parked.wait()));
     }
 
-    /// Lets any worker have the task that was to run next.
-    pub fn share_next(&self) {
-        self.seat.get().and_then(Seat::take_next).into_iter().for_each(enqueue);
+    /// Moves the task that was to run next to the queue, where any worker can take it.
+    pub fn queue_next(&self) {
+        self.processor.get().and_then(Processor::take_next).into_iter().for_each(enqueue);
     }
 
-    /// Shows that the thread is alive. Tells whether it has a seat, its own or a vacant one, or
-    /// needs none.
-    pub fn keep_seat(&self) -> bool {
-        match self.seat.get() {
-            Some(seat) if self.holds(seat) => _ = seat.beat(),
-            Some(_) => return pool::reseat(self.id()).map(|seat| self.sit(seat)).is_some(),
+    /// Shows the watchdog that the thread is alive. Returns false if the thread has lost its
+    /// processor and no other is idle.
+    pub fn keep_processor(&self) -> bool {
+        match self.processor.get() {
+            Some(processor) if self.holds(processor) => _ = processor.tick(),
+            Some(_) => {
+                return pool::reacquire(self.id())
+                    .map(|processor| self.acquire(processor))
+                    .is_some();
+            }
             None => {}
         }
         true
     }
 
-    pub fn poll(&self, is_pinned: bool) -> Turn {
-        if !self.keep_seat() {
-            return Turn::IsOver;
+    pub fn poll(&self, is_pinned: bool) -> Decision {
+        if !self.keep_processor() {
+            return Decision::Preempt;
         }
-        let Some(seat) = self.seat.get() else { return Turn::GoesOn };
-        if self.look_around(seat, if is_pinned { PINNED_SLICE } else { SLICE }) {
-            return Turn::IsOver;
+        let Some(processor) = self.processor.get() else { return Decision::Continue };
+        if self.check_slice(processor, if is_pinned { PINNED_SLICE } else { SLICE }) {
+            return Decision::Preempt;
         }
-        if seat.has_next() {
-            if self.saw_next_at.replace(seat.pulse()) != seat.pulse().wrapping_sub(1) {
-                return Turn::HoldsUpAnother;
+        if processor.has_next() {
+            if self.saw_next_at.replace(processor.ticks()) != processor.ticks().wrapping_sub(1) {
+                return Decision::NextIsWaiting;
             }
-            self.share_next();
+            self.queue_next();
         }
-        Turn::GoesOn
+        Decision::Continue
     }
 
-    /// Fires timers, and tells whether the slice is over. If so, the queue has the next turn.
+    /// Fires timers and balances the queues. Returns whether the time slice is over.
     #[inline(never)]
-    fn look_around(&self, seat: &Seat, slice: Time) -> bool {
+    fn check_slice(&self, processor: &Processor, slice: Time) -> bool {
         timers::fire_due();
-        // Queues are evened out, or a process alone on its seat would get more than its share.
-        if let Some(victim) = busiest_seat().filter(|victim| victim.len() > seat.len() + 1) {
-            victim.give(seat, victim.len().saturating_sub(seat.len()) / 2);
+        // Queues are evened out, or a process alone on its processor would get more than its share.
+        if let Some(victim) =
+            busiest_processor().filter(|victim| victim.len() > processor.len() + 1)
+        {
+            victim.steal_into(processor, victim.len().saturating_sub(processor.len()) / 2);
         }
-        if seat.len() == 0 {
+        if processor.len() == 0 {
             self.slice_began.set(NEVER);
             return false;
         }
@@ -328,25 +348,28 @@ impl Worker {
         self.slice_began.update(|began| began.min(now));
         let is_over = now - self.slice_began.get() >= slice;
         if is_over {
-            self.share_next();
+            self.queue_next();
         }
         is_over
     }
 }
 
-/// Tells tracers of a turn, and returns whether the task has been killed.
+/// Tells tracers that a task is scheduled, and returns whether it has a pending kill.
 #[cold]
 fn start_during_alert(task: &Task, global: &Global) -> bool {
     probes::scheduled(global);
-    task.is_doomed()
+    task.has_pending_kill()
 }
 
-/// The seat with the longest queue, if any has work.
-fn busiest_seat() -> Option<&'static Seat> {
-    pool::seats().iter().filter(|seat| seat.len() > 0).max_by_key(|seat| seat.len())
+/// The processor with the longest queue, if any has work.
+fn busiest_processor() -> Option<&'static Processor> {
+    pool::processors()
+        .iter()
+        .filter(|processor| processor.len() > 0)
+        .max_by_key(|processor| processor.len())
 }
 
-fn others_are_busy(own: &Seat) -> bool {
-    let is_held = |seat: &Seat| seat.holder.load(Relaxed) != Seat::VACANT;
-    pool::seats().iter().any(|seat| !std::ptr::eq(seat, own) && is_held(seat))
+fn others_are_busy(own: &Processor) -> bool {
+    let is_held = |processor: &Processor| processor.holder.load(Relaxed) != Processor::IDLE;
+    pool::processors().iter().any(|processor| !std::ptr::eq(processor, own) && is_held(processor))
 }

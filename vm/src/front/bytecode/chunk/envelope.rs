@@ -1,9 +1,9 @@
 //! What surrounds a chunk's body: PUC Lua's header, our marker, a version, a length and a checksum.
 
-use super::Refusal;
+use super::LoadError;
 
-/// The header of every Lua 5.4 chunk, each part with the complaint for when it differs. Programs
-/// test for it to tell binary chunks from text.
+/// The header of every Lua 5.4 chunk, each part with the error for when it differs. Programs test
+/// for it to tell binary chunks from text.
 const LUA_HEADER: [(&[u8], &str); 9] = [
     (b"\x1bLua", "not a binary chunk"),
     (&[0x54], "version mismatch"),
@@ -33,26 +33,26 @@ pub fn seal(body: &[u8]) -> Vec<u8> {
 }
 
 /// The body of a chunk. Bytes after it are ignored, as they are by PUC Lua.
-pub fn open(mut chunk: &[u8]) -> Result<&[u8], Refusal> {
-    let mut take = |length: usize| chunk.split_off(..length).ok_or(Refusal::Truncated);
-    for (part, complaint) in LUA_HEADER {
+pub fn open(mut chunk: &[u8]) -> Result<&[u8], LoadError> {
+    let mut take = |length: usize| chunk.split_off(..length).ok_or(LoadError::Truncated);
+    for (part, problem) in LUA_HEADER {
         if take(part.len())? != part {
-            return Err(Refusal::Header(complaint));
+            return Err(LoadError::Header(problem));
         }
     }
     if take(MARKER.len())? != MARKER {
-        return Err(Refusal::Foreign);
+        return Err(LoadError::Foreign);
     }
     match take(1)?[0] {
-        0 => return Err(Refusal::Corrupt("there is no format 0")),
+        0 => return Err(LoadError::Corrupt("there is no format 0")),
         VERSION => {}
-        newer => return Err(Refusal::Newer(newer)),
+        newer => return Err(LoadError::Newer(newer)),
     }
     let length = little_endian(take(8)?);
     let checksum = little_endian(take(4)?);
     let body = take(usize::try_from(length).unwrap_or(usize::MAX))?;
     if u64::from(crc32fast::hash(body)) != checksum {
-        return Err(Refusal::Corrupt("wrong checksum"));
+        return Err(LoadError::Corrupt("wrong checksum"));
     }
     Ok(body)
 }

@@ -32,7 +32,7 @@ pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Arc<Prototype>, Vec<u8>
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum LoadError {
     #[error("truncated chunk")]
     Truncated,
     /// A part of the header that all Lua 5.4 chunks share, in PUC Lua's words.

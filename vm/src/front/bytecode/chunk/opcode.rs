@@ -1,6 +1,6 @@
 //! The stored form of instructions. The numbers and the order of fields here are fixed for ever.
 
-use super::Refusal;
+use super::LoadError;
 use super::read::Reader;
 use super::write::Writer;
 use crate::front::bytecode::{BinaryOp, Comparison, Count, Instruction, Operand, Source, UnaryOp};
@@ -8,12 +8,12 @@ use crate::front::bytecode::{BinaryOp, Comparison, Count, Instruction, Operand, 
 /// A value with one stored form.
 pub trait Stored: Sized {
     fn write(self, writer: &mut Writer);
-    fn read(reader: &mut Reader) -> Result<Self, Refusal>;
+    fn read(reader: &mut Reader) -> Result<Self, LoadError>;
 }
 
 /// Stores an enum as a byte for the variant, and then its fields in the order given.
 macro_rules! stored_enum {
-    ($name:ident, $complaint:literal: $($number:literal $variant:ident $({ $($field:ident),* })?)*) => {
+    ($name:ident, $problem:literal: $($number:literal $variant:ident $({ $($field:ident),* })?)*) => {
         impl Stored for $name {
             fn write(self, writer: &mut Writer) {
                 match self {
@@ -24,10 +24,10 @@ macro_rules! stored_enum {
                 }
             }
 
-            fn read(reader: &mut Reader) -> Result<Self, Refusal> {
+            fn read(reader: &mut Reader) -> Result<Self, LoadError> {
                 Ok(match reader.byte()? {
                     $($number => Self::$variant $({ $($field: Stored::read(reader)?),* })?,)*
-                    _ => return Err(Refusal::Corrupt($complaint)),
+                    _ => return Err(LoadError::Corrupt($problem)),
                 })
             }
         }
@@ -104,7 +104,7 @@ impl Stored for u8 {
         writer.byte(self);
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
         reader.byte()
     }
 }
@@ -114,8 +114,8 @@ impl Stored for bool {
         writer.byte(self.into());
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
-        reader.byte()?.try_into().map_err(|_| Refusal::Corrupt("a flag is neither 0 nor 1"))
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
+        reader.byte()?.try_into().map_err(|_| LoadError::Corrupt("a flag is neither 0 nor 1"))
     }
 }
 
@@ -124,7 +124,7 @@ impl Stored for Count {
         writer.byte(self.0);
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
         reader.byte().map(Self)
     }
 }
@@ -134,8 +134,8 @@ impl Stored for u32 {
         writer.number(self.into());
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
-        reader.number()?.try_into().map_err(|_| Refusal::Corrupt("a number is too large"))
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
+        reader.number()?.try_into().map_err(|_| LoadError::Corrupt("a number is too large"))
     }
 }
 
@@ -145,7 +145,7 @@ impl Stored for i64 {
         writer.number(((self << 1) ^ (self >> 63)) as u64);
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
         reader.number().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 }
@@ -159,12 +159,12 @@ impl Stored for Operand {
         });
     }
 
-    fn read(reader: &mut Reader) -> Result<Self, Refusal> {
+    fn read(reader: &mut Reader) -> Result<Self, LoadError> {
         let number = u32::read(reader)?;
         if number % 2 == 1 {
             return Ok(Self::constant(number / 2));
         }
         let register = (number / 2).try_into();
-        register.map(Self::register).map_err(|_| Refusal::Corrupt("a register is out of range"))
+        register.map(Self::register).map_err(|_| LoadError::Corrupt("a register is out of range"))
     }
 }

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::Refusal;
+use super::LoadError;
 use super::opcode::{Stored, tag, text};
 use crate::front::bytecode::{Capture, Constant, LocalInfo, Prototype, Text, UpvalueInfo};
 use crate::front::limits::MAX_NESTING;
 
-const ENDS_EARLY: Refusal = Refusal::Corrupt("its body ends early");
+const ENDS_EARLY: LoadError = LoadError::Corrupt("its body ends early");
 
-pub fn body(bytes: &[u8]) -> Result<Arc<Prototype>, Refusal> {
+pub fn body(bytes: &[u8]) -> Result<Arc<Prototype>, LoadError> {
     let mut reader = Reader { bytes, texts: Vec::new() };
     let prototype = reader.function(0)?;
     if !reader.bytes.is_empty() {
-        return Err(Refusal::Corrupt("its body goes on after the function"));
+        return Err(LoadError::Corrupt("its body goes on after the function"));
     }
-    prototype.verify().map_err(Refusal::Corrupt)?;
+    prototype.verify().map_err(LoadError::Corrupt)?;
     Ok(prototype)
 }
 
@@ -25,12 +25,12 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn byte(&mut self) -> Result<u8, Refusal> {
+    pub fn byte(&mut self) -> Result<u8, LoadError> {
         self.bytes.split_off_first().copied().ok_or(ENDS_EARLY)
     }
 
     /// Unsigned LEB128.
-    pub fn number(&mut self) -> Result<u64, Refusal> {
+    pub fn number(&mut self) -> Result<u64, LoadError> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.byte()?;
@@ -43,13 +43,13 @@ impl Reader<'_> {
                 return Ok(number);
             }
         }
-        Err(Refusal::Corrupt("a number is too large"))
+        Err(LoadError::Corrupt("a number is too large"))
     }
 
     fn list<T>(
         &mut self,
-        mut read: impl FnMut(&mut Self) -> Result<T, Refusal>,
-    ) -> Result<Box<[T]>, Refusal> {
+        mut read: impl FnMut(&mut Self) -> Result<T, LoadError>,
+    ) -> Result<Box<[T]>, LoadError> {
         /// The most items that a count alone can make room for.
         const TRUSTED: u32 = 1024;
         let count = u32::read(self)?;
@@ -60,7 +60,7 @@ impl Reader<'_> {
         Ok(items.into())
     }
 
-    fn optional_text(&mut self) -> Result<Option<Text>, Refusal> {
+    fn optional_text(&mut self) -> Result<Option<Text>, LoadError> {
         match self.number()? {
             text::ABSENT => Ok(None),
             text::NEW => {
@@ -73,17 +73,17 @@ impl Reader<'_> {
                 .ok()
                 .and_then(|index| self.texts.get(index))
                 .map(|contents| Some(contents.clone()))
-                .ok_or(Refusal::Corrupt("a text repeats one that does not exist")),
+                .ok_or(LoadError::Corrupt("a text repeats one that does not exist")),
         }
     }
 
-    fn text(&mut self) -> Result<Text, Refusal> {
-        self.optional_text()?.ok_or(Refusal::Corrupt("a text is missing"))
+    fn text(&mut self) -> Result<Text, LoadError> {
+        self.optional_text()?.ok_or(LoadError::Corrupt("a text is missing"))
     }
 
-    fn function(&mut self, depth: usize) -> Result<Arc<Prototype>, Refusal> {
+    fn function(&mut self, depth: usize) -> Result<Arc<Prototype>, LoadError> {
         if depth > MAX_NESTING {
-            return Err(Refusal::Corrupt("functions nest too deeply"));
+            return Err(LoadError::Corrupt("functions nest too deeply"));
         }
         let (source, name) = (self.optional_text()?, self.optional_text()?);
         let first_line = u32::read(self)?;
@@ -105,7 +105,7 @@ impl Reader<'_> {
         }))
     }
 
-    fn constant(&mut self) -> Result<Constant, Refusal> {
+    fn constant(&mut self) -> Result<Constant, LoadError> {
         Ok(match self.byte()? {
             tag::NIL => Constant::Nil,
             tag::FALSE => Constant::Boolean(false),
@@ -117,25 +117,25 @@ impl Reader<'_> {
                 Constant::Float(f64::from_le_bytes(*bytes))
             }
             tag::STRING => Constant::String(self.text()?),
-            _ => return Err(Refusal::Corrupt("unknown kind of constant")),
+            _ => return Err(LoadError::Corrupt("unknown kind of constant")),
         })
     }
 
-    fn upvalue(&mut self) -> Result<UpvalueInfo, Refusal> {
+    fn upvalue(&mut self) -> Result<UpvalueInfo, LoadError> {
         let (is_register, index) = (bool::read(self)?, self.byte()?);
         let capture = if is_register { Capture::Register(index) } else { Capture::Upvalue(index) };
         Ok(UpvalueInfo { capture, name: self.optional_text()? })
     }
 
-    fn lines(&mut self, mut line: u32) -> Result<Box<[u32]>, Refusal> {
+    fn lines(&mut self, mut line: u32) -> Result<Box<[u32]>, LoadError> {
         self.list(|reader| {
             let next = i64::read(reader)?.saturating_add(line.into());
-            line = next.try_into().map_err(|_| Refusal::Corrupt("a line is out of range"))?;
+            line = next.try_into().map_err(|_| LoadError::Corrupt("a line is out of range"))?;
             Ok(line)
         })
     }
 
-    fn local(&mut self) -> Result<LocalInfo, Refusal> {
+    fn local(&mut self) -> Result<LocalInfo, LoadError> {
         Ok(LocalInfo { name: self.text()?, start: Stored::read(self)?, end: Stored::read(self)? })
     }
 }

@@ -17,7 +17,7 @@ pub struct Writer<'a> {
     strip: bool,
     /// The number that repeats each text written so far.
     by_contents: HashMap<&'a [u8], u64>,
-    /// The same by identity, so that a long text that every function shares is hashed once.
+    /// Those numbers by address, so that a long text that every function shares is hashed once.
     by_address: HashMap<*const u8, u64>,
 }
 

@@ -1,70 +1,71 @@
-//! A member: the part of a process that only the thread that runs it sees.
+//! A process's context: the state that only the thread that runs the process sees.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
 
 use super::mailbox::Mailbox;
-use super::scheduler::Sleeper;
-use super::spawned::Life;
+use super::scheduler::ParkedThread;
+use super::spawned::SpawnState;
 use super::task::{Pid, Task, Wait};
 use super::{directory, probes, scheduler};
 use crate::core::{Global, Lua, Result, Scheduler, Unwind};
 
-/// How many receivers a process remembers, so that most sends need no directory.
+/// How many receivers a process caches, so that most sends need no look-up in the directory.
 const PEERS: usize = 8;
 
-/// What is done when the process's call is over. It may drop the process.
-pub type Ending = Box<dyn FnOnce(Result<()>)>;
+/// What runs when the process's function has ended. It may drop the process.
+pub type OnExit = Box<dyn FnOnce(Result<()>)>;
 
-pub struct Member {
+pub struct Context {
     pub task: Arc<Task>,
     pub mailbox: RefCell<Mailbox>,
-    /// What the process asks for when it suspends.
+    /// What the process waits for when it suspends.
     pub wait: Cell<Wait>,
-    /// The thread that waits with the process on its stack, if one does.
-    pub pinned_to: Cell<Option<Arc<Sleeper>>>,
-    pub ending: Cell<Option<Ending>>,
-    pub life: Life,
-    /// The process that it waits to join, if any.
+    /// The thread that the process is pinned to while it waits.
+    pub pinned_to: Cell<Option<Arc<ParkedThread>>>,
+    pub on_exit: Cell<Option<OnExit>>,
+    pub spawn_state: SpawnState,
+    /// The process that this one waits to join.
     pub joining: Cell<Option<Pid>>,
     peers: RefCell<[Option<Arc<Task>>; PEERS]>,
 }
 
-impl Member {
+impl Context {
     /// Gives the process a task, which is not yet listed or scheduled.
-    pub fn enrol(global: &Global) -> &Self {
+    pub fn attach(global: &Global) -> &Self {
         global.enrol(|| {
             Box::new(Self {
                 task: Task::new(global),
                 mailbox: RefCell::default(),
                 wait: Cell::default(),
                 pinned_to: Cell::new(None),
-                ending: Cell::new(None),
-                life: Life::default(),
+                on_exit: Cell::new(None),
+                spawn_state: SpawnState::default(),
                 joining: Cell::new(None),
                 peers: RefCell::default(),
             })
         });
-        probes::look_for_tracers();
+        probes::poll_tracers();
         Self::of(global)
     }
 
-    /// Of a process that has the library, or was spawned.
+    /// The context of a process that was spawned, or has opened the library.
     #[inline(always)]
     pub fn of(global: &Global) -> &Self {
         let scheduler: &dyn Any =
-            global.scheduler().expect("only members have the library or a task");
+            global.scheduler().expect("a process with the library or a task has a context");
         debug_assert!(scheduler.is::<Self>());
-        // SAFETY: only `enrol` gives a process its scheduler. A checked cast would slow every message.
+        // SAFETY: only `attach` gives a process its scheduler. A checked cast would slow every
+        // message.
         unsafe { &*std::ptr::from_ref(scheduler).cast() }
     }
 
-    /// The member of a process that may go on: a killed one must have no more effect on others.
+    /// The context, or else a kill: a killed process must have no more effect on others.
     #[inline(always)]
     pub fn alive<'a>(lua: &Lua) -> Result<&'a Self> {
-        let member = Self::of(lua.global());
-        if member.task.is_doomed() { Err(Unwind::Kill) } else { Ok(member) }
+        let context = Self::of(lua.global());
+        if context.task.has_pending_kill() { Err(Unwind::Kill) } else { Ok(context) }
     }
 
     #[inline(always)]
@@ -77,7 +78,7 @@ impl Member {
     }
 }
 
-impl Scheduler for Member {
+impl Scheduler for Context {
     fn poll(&self, lua: &Lua) -> Result<()> {
         scheduler::poll(lua)
     }

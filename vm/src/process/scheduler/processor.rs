@@ -1,7 +1,7 @@
-//! A seat: the right to run processes, and the tasks that wait for it.
+//! A processor, like Go's `P`: the right to run processes, with a queue of tasks.
 //!
-//! The watchdog may take a seat from its thread at any moment, so every operation here is safe for
-//! any thread. A thread that has lost its seat only finds that out sooner or later.
+//! The watchdog may retake a processor at any moment, so every operation here is safe for any
+//! thread. A thread that has lost its processor finds that out at its next poll.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -12,38 +12,38 @@ use super::thread::ThreadId;
 use crate::process::lock;
 use crate::process::task::Task;
 
-/// The most tasks that one theft moves, which bounds how long it holds the victim's lock.
-const LARGEST_THEFT: usize = 128;
+/// The most tasks that one steal moves, which bounds how long it holds the victim's lock.
+const MAX_STEAL: usize = 128;
 
-// Two seats never share a pair of cache lines.
+// Two processors never share a pair of cache lines.
 #[repr(align(128))]
 #[derive(Default)]
-pub struct Seat {
+pub struct Processor {
     /// A [`ThreadId`], or one of the two constants. Only the pool changes it.
     pub holder: AtomicU32,
-    /// Changes whenever the holder polls or takes a task.
-    pulse: AtomicU32,
-    /// A task that runs before the queue, or null. Thieves leave it alone.
+    /// A count that grows whenever the holder polls or takes a task.
+    ticks: AtomicU32,
+    /// A task that runs before the queue, or null. It cannot be stolen.
     next: AtomicPtr<Task>,
     length: AtomicUsize,
     queue: Mutex<VecDeque<Arc<Task>>>,
 }
 
-impl Seat {
-    pub const VACANT: ThreadId = 0;
-    /// A thread is being started for it.
+impl Processor {
+    pub const IDLE: ThreadId = 0;
+    /// The holder while a thread is being started for the processor.
     pub const RESERVED: ThreadId = ThreadId::MAX;
 
     #[inline(always)]
-    pub fn beat(&self) -> u32 {
-        let pulse = self.pulse().wrapping_add(1);
-        self.pulse.store(pulse, Relaxed);
-        pulse
+    pub fn tick(&self) -> u32 {
+        let ticks = self.ticks().wrapping_add(1);
+        self.ticks.store(ticks, Relaxed);
+        ticks
     }
 
     #[inline(always)]
-    pub fn pulse(&self) -> u32 {
-        self.pulse.load(Relaxed)
+    pub fn ticks(&self) -> u32 {
+        self.ticks.load(Relaxed)
     }
 
     #[inline(always)]
@@ -87,9 +87,9 @@ impl Seat {
     }
 
     /// Moves up to `most` of the tasks that have waited longest to the queue of `thief`.
-    pub fn give(&self, thief: &Self, most: usize) {
-        let tasks: Vec<_> = self
-            .with_queue(|queue| queue.drain(..most.min(LARGEST_THEFT).min(queue.len())).collect());
+    pub fn steal_into(&self, thief: &Self, most: usize) {
+        let tasks: Vec<_> =
+            self.with_queue(|queue| queue.drain(..most.min(MAX_STEAL).min(queue.len())).collect());
         thief.with_queue(|queue| queue.extend(tasks));
     }
 }
