@@ -6,7 +6,7 @@ pub use crate::core::foreign::{CFunction, Text, state_of};
 
 pub const NO_TYPE: c_int = -1;
 
-// The statuses that `state::Status` lacks.
+// The statuses that `Status` lacks.
 pub const YIELDED: c_int = 1;
 pub const SYNTAX_ERROR: c_int = 3;
 pub const FILE_ERROR: c_int = 6;

@@ -11,7 +11,7 @@ static MAY_COLLATE: AtomicBool = AtomicBool::new(false);
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 static DECIMAL_POINT: AtomicU8 = AtomicU8::new(b'.');
 
-/// Must follow `setlocale`.
+/// Reads the locale again. It must follow `setlocale`.
 pub fn changed() {
     static CHANGES: AtomicU32 = AtomicU32::new(0);
     MAY_COLLATE.store(!is_plain(libc::LC_COLLATE), Relaxed);
@@ -56,7 +56,7 @@ fn parse_with_local_point(text: &[u8]) -> Option<Number> {
     number::parse(&[&text[..position], b".", &text[position + 1..]].concat())
 }
 
-/// `strcoll` stops at a NUL, so the strings are compared piece by piece.
+/// Orders strings by the locale. `strcoll` stops at a NUL, so they are compared piece by piece.
 pub fn collate(left: Str, right: Str) -> Ordering {
     let pieces = |string: Str| string.bytes().split(|&byte| byte == 0);
     pieces(left)
@@ -69,7 +69,7 @@ pub fn collate(left: Str, right: Str) -> Ordering {
         .unwrap_or_else(|| pieces(left).count().cmp(&pieces(right).count()))
 }
 
-/// 0 in the C locale, and else a new number each time that a locale is set.
+/// A number that identifies the current locale, for caches. It is 0 in the C locale.
 #[inline(always)]
 pub fn generation() -> u32 {
     GENERATION.load(Relaxed)

@@ -60,7 +60,7 @@ pub struct CallInfo {
 }
 
 impl CallInfo {
-    /// For a function that is not being called.
+    /// The description of a function that is not being called.
     pub fn idle(function: Value) -> Self {
         Self { function, line: None, is_tail_call: false, transfer: (0, 0) }
     }

@@ -12,7 +12,7 @@ use crate::core::state::{Lua, Result, Wanted};
 
 static INTERNED: Mutex<BTreeMap<usize, &'static Native>> = Mutex::new(BTreeMap::new());
 
-/// Spares most look-ups the lock.
+/// A cache in front of `INTERNED`, so that most look-ups take no lock.
 static RECENT: [AtomicPtr<Native>; 512] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 
 #[inline]

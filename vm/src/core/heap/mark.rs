@@ -8,7 +8,7 @@ use crate::core::object::{
 };
 use crate::core::state::{Global, Lua};
 
-/// A table with more places than this is scanned this many at a time.
+/// A table with more slots than this is scanned this many at a time.
 const SLICE: usize = 4096;
 
 pub fn is_large(table: &Table) -> bool {
@@ -149,8 +149,8 @@ impl<'a> Marker<'a> {
         }
     }
 
-    /// An entry that moves within the table meanwhile may be missed here, but moving it touches the
-    /// table, and so the atomic step scans it whole.
+    /// An entry that moves within the table meanwhile may be missed here, but the move puts the
+    /// table in the remembered set, and so the atomic step scans it whole.
     fn scan_slice(&mut self, table: Gc<Table>, position: usize) {
         let (array, nodes) = (table.array(), table.nodes());
         let end = position + SLICE;
@@ -170,7 +170,7 @@ impl<'a> Marker<'a> {
         self.heap.remembered.borrow_mut().push(object);
     }
 
-    /// For a value on a stack, in a minor collection. Making a large string is often what starts
+    /// Marks a value on a stack, in a minor collection. Making a large string is often what starts
     /// the collection, and marking would make it old just before it dies. So it is only *spared*,
     /// which its `scanned` flag says until the sweep, and stays young unless an object refers to it.
     #[inline(always)]
@@ -208,7 +208,8 @@ impl<'a> Marker<'a> {
                 self.scan_coroutine(&coroutine);
                 continue;
             }
-            // It may have changed a variable that a live closure shares, and will not be scanned.
+            // A dead coroutine may have changed a variable that a live closure shares, and will not
+            // be scanned.
             for upvalue in coroutine.open_upvalues() {
                 if self.is_marked(upvalue.erase()) {
                     self.mark_value(upvalue.get());
@@ -227,7 +228,7 @@ impl<'a> Marker<'a> {
         global.retire_coroutines(|coroutine| !self.is_marked(coroutine.erase()));
     }
 
-    /// Tells whether there were any.
+    /// Marks the dead objects that have finalizers, and queues those. Tells whether there were any.
     fn resurrect_finalizable(&mut self) -> bool {
         let heap = self.heap;
         let mut finalizable = heap.finalizable.borrow_mut();

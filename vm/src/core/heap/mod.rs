@@ -9,7 +9,8 @@
 //!   the pages that were allocated in since the last one.
 //!
 //! The invariant is the same for both: a scanned object that points to an unmarked one is in the
-//! `remembered` list. [`Heap::barrier`] keeps it. Stacks have no barrier, and are always scanned in the
+//! remembered set. [`Heap::barrier`] keeps it. Stacks have no barrier, and are always scanned in
+//! the
 //! atomic step.
 //!
 //! Allocation never collects. It spends credit, and the next safepoint sees that none is left.
@@ -67,9 +68,9 @@ pub struct Heap {
 
     color: Cell<u8>,
     phase: Cell<Phase>,
-    /// Marked, and not yet scanned.
+    /// The objects that are marked, and not yet scanned.
     gray: RefCell<Vec<Gc<Header>>>,
-    /// To be scanned again in the atomic step.
+    /// The remembered set: objects to scan again in the atomic step.
     remembered: RefCell<Vec<Gc<Header>>>,
     /// A large table that is being scanned over several steps, and how far that has come.
     partly_scanned: Cell<Option<(Gc<Table>, usize)>>,
@@ -153,7 +154,7 @@ impl Heap {
         object.kind == Kind::LongString && object.scanned.get() && !self.is_marked(object)
     }
 
-    /// Must follow every store of `value` into `parent`.
+    /// The write barrier. It must follow every store of `value` into `parent`.
     #[inline(always)]
     pub(in crate::core) fn barrier<T>(&self, parent: Gc<T>, value: Value) {
         if self.needs_barrier(parent, value)
@@ -171,7 +172,8 @@ impl Heap {
             .is_some_and(|child| parent.erase().scanned.get() && !self.is_marked(child))
     }
 
-    /// The barrier for a change to `object` that is more than the store of one value.
+    /// The backward barrier, for a change that is more than the store of one value: `object` is
+    /// scanned again.
     #[inline(always)]
     pub fn barrier_back<T>(&self, object: Gc<T>) {
         if object.erase().scanned.get() {

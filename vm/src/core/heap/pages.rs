@@ -22,7 +22,7 @@ const SMALL_PAGE_SIZE: usize = 1024;
 const FIRST_PAGE_ROOM: usize = 192;
 const COMMON_OBJECT_SIZE: usize = 48;
 
-/// A vacant place in a page.
+/// A free cell of a page.
 #[repr(C)]
 pub struct FreeCell {
     pub header: Header,
@@ -31,7 +31,7 @@ pub struct FreeCell {
 
 #[repr(C, align(16))]
 pub struct Page {
-    /// The vacancies, while the page is open.
+    /// The free cells, while the page is open.
     pub free_list: Cell<*mut FreeCell>,
     /// The next open page of this size.
     next: Cell<*const Page>,
@@ -44,9 +44,9 @@ impl Page {
         (self.size - size_of::<Self>()) / self.object_size
     }
 
-    /// Every place in the page, from the last to the first.
+    /// Every cell in the page, from the last to the first.
     #[inline(always)]
-    pub fn places(&self) -> impl Iterator<Item = *mut FreeCell> + use<> {
+    pub fn cells(&self) -> impl Iterator<Item = *mut FreeCell> + use<> {
         let (first, size) = (std::ptr::from_ref(self).wrapping_add(1).cast_mut(), self.object_size);
         (0..self.capacity()).rev().map(move |index| first.wrapping_byte_add(index * size).cast())
     }
@@ -66,7 +66,7 @@ impl Page {
     }
 }
 
-/// A place that holds objects, as the lists name it.
+/// What the lists hold: a page of small objects, or one large object.
 #[derive(Clone, Copy)]
 pub enum Space {
     Page(&'static Page),
@@ -74,7 +74,7 @@ pub enum Space {
 }
 
 pub struct Pages {
-    /// For each size, the vacancies of the page that is being filled.
+    /// For each size, the free cells of the page that is being filled.
     free_list: [Cell<*mut FreeCell>; CLASSES],
     open: [Cell<*const Page>; CLASSES],
     pub young: RefCell<Vec<Space>>,
@@ -137,7 +137,7 @@ impl Pages {
 }
 
 impl Heap {
-    /// Allocates a small object if its page has a vacancy, with no call.
+    /// Allocates a small object if its page has a free cell, with no call.
     #[inline(always)]
     pub(in crate::core) fn try_allocate<T>(
         &self,
@@ -248,7 +248,7 @@ impl Heap {
                 size,
             });
             let mut next = null_mut();
-            for place in (*memory).places() {
+            for place in (*memory).cells() {
                 place.write(FreeCell { header: Header::new(Kind::Free), next });
                 next = place;
             }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{OutOfMemory, pool};
 
-/// How much may be allocated between two looks at the room.
+/// How much may be allocated between two checks of the room.
 const STRIDE: usize = 1 << 20;
 
 /// The least room: a stride, the native stack, and small allocations that nobody counts.
@@ -60,7 +60,8 @@ pub fn is_available(bytes: usize) -> bool {
     can_allocate(needed) || pool::unmap_idle() && can_allocate(needed)
 }
 
-/// Must come before `bytes` are allocated. After a refusal, each request is looked at.
+/// Asks for `bytes` before they are allocated. The room is checked once in a stride, and after a
+/// refusal at every request.
 #[inline]
 pub fn claim(bytes: usize) -> Result<(), OutOfMemory> {
     static SINCE_LAST_CHECK: AtomicUsize = AtomicUsize::new(0);

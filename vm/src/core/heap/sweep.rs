@@ -29,7 +29,7 @@ impl Heap {
     fn sweep_page(&self, page: &'static Page) -> usize {
         let (color, capacity) = (self.color.get(), page.capacity());
         let (mut next, mut vacant, mut were_vacant) = (null_mut(), 0, 0);
-        for place in page.places() {
+        for place in page.cells() {
             // SAFETY: every place starts with a header, each kind is paired with its type, and an
             // unmarked object is unreachable.
             unsafe {

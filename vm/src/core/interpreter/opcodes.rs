@@ -85,7 +85,7 @@ macro_rules! opcodes {
                 }
             }
 
-            /// What this opcode goes on to, if it is fused.
+            /// The first opcode of a fused pair, or else this opcode.
             pub(super) fn unfused(self) -> Op {
                 match self {
                     $(Op::$pair => Op::$first,)*
@@ -345,13 +345,14 @@ macro_rules! as_handler {
     };
 }
 
-/// For a coroutine that nobody watches. These handlers test for neither hooks nor tracers.
+/// The handlers of a coroutine without a hook or a tracer. They test for neither.
 pub static PLAIN: Handlers = Handlers(BODIES);
 
-/// For a traced coroutine. Only natives and switches differ: traced Lua code has its own entry.
+/// The handlers of a traced coroutine. Only natives and switches differ: traced Lua code has its
+/// own entry.
 pub static TRACED: Handlers = Handlers(observing_natives());
 
-/// For a coroutine with a hook: every instruction first sees to the hooks.
+/// The handlers of a coroutine with a hook. Every instruction first runs the hooks that are due.
 pub static HOOKED: Handlers = {
     let mut handlers = observing_natives();
     let mut index = Op::Generic as usize;
@@ -362,7 +363,7 @@ pub static HOOKED: Handlers = {
     Handlers(handlers)
 };
 
-/// For a coroutine that evaluates a tracer's expression: each instruction and native is judged first.
+/// The handlers of a coroutine in the sandbox. Each instruction and native is judged first.
 pub static SANDBOXED: Handlers = {
     let mut handlers = BODIES;
     let mut index = Op::Generic as usize;

@@ -106,7 +106,8 @@ fn fuse_again(words: &[Word]) {
 }
 
 impl Global {
-    /// Must precede a change of traps: a new one may ask what a call under way ran last.
+    /// Records where every Lua call stands. It must precede a change of traps, as a new trap may
+    /// ask what ran last.
     pub fn note_positions(&self) {
         for frame in self.coroutines().flat_map(|coroutine| coroutine.borrow().frames()) {
             let Some(code) = frame.code() else { continue };

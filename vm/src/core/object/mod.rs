@@ -31,7 +31,7 @@ pub use value::{Slot, Tag, Type, Value, View};
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A vacant place in a page.
+    /// A free cell in a page.
     Free,
     ShortString,
     LongString,

@@ -15,7 +15,7 @@ pub type Str = Gc<LuaString>;
 #[repr(C)]
 pub struct LuaString {
     header: Header,
-    /// 0 in a long string that has not been hashed.
+    /// The hash of the bytes, or 0 in a long string that has not been hashed yet.
     hash: Cell<u32>,
     length: usize,
 }

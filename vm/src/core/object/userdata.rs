@@ -63,7 +63,7 @@ impl Gc<Userdata> {
         heap.barrier(self, value);
     }
 
-    /// Does not look for `__gc`; `Lua::set_metatable` does.
+    /// Sets the metatable without registering a finalizer, which `Lua::set_metatable` does.
     pub fn set_raw_metatable(self, heap: &Heap, metatable: Option<Gc<Table>>) {
         self.metatable.set(metatable);
         heap.barrier(self, metatable.into());

@@ -23,7 +23,8 @@ pub enum Tag {
     Float,
     LightUserdata,
     Native,
-    /// Only as the key of a table node whose value is nil: the payload is a stale address.
+    /// The key of a table node whose value is nil, once the collector may have freed it. The
+    /// payload is a stale address.
     DeadKey,
     Table,
     Closure,
@@ -145,7 +146,7 @@ impl Value {
         if !holds {
             return None;
         }
-        // SAFETY: the caller's promise. Saying so spares it a test for null besides the tag's.
+        // SAFETY: the caller's promise. The hint saves a test for null after the test of the tag.
         unsafe {
             std::hint::assert_unchecked(self.bits != 0);
             Some(self.pointer())

@@ -78,7 +78,7 @@ pub fn loading<T, E>(
 
 pub fn instantiating(_global: &Global, _prototype: &Prototype) {}
 
-/// Only the sandbox asks, and no tracer can put code there.
+/// The clock of the sandbox, which no code enters in this build.
 pub fn now() -> u64 {
     0
 }

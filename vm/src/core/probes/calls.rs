@@ -57,7 +57,7 @@ pub fn abandon(lua: &Lua, ending: Ending) {
     }
 }
 
-/// Called if `parent` is traced or hooked.
+/// `parent`, which is traced or has a hook, has made a coroutine.
 pub fn coroutine_created(parent: &Lua, coroutine: &Lua) {
     if enabled(Interest::COROUTINES) {
         let body = function_of(if coroutine.count() > 0 { coroutine.peek() } else { Value::NIL });

@@ -21,7 +21,8 @@ pub trait Debugger {
 
 static NEW_DEBUGGER: OnceLock<fn() -> Box<dyn Debugger>> = OnceLock::new();
 
-/// Must precede the first process. Each calls `new` when it first meets a tracer.
+/// Registers the debugger, before any process is made. A process calls `new` when it first meets a
+/// tracer.
 pub fn install_debugger(new: fn() -> Box<dyn Debugger>) {
     NEW_DEBUGGER.get_or_init(|| new);
 }

@@ -62,7 +62,8 @@ pub fn describe_native(native: &'static Native) {
     }
 }
 
-/// Threads that race here get one descriptor, as equal definitions are shared. An earlier name
+/// Gives a native a descriptor with this name. Threads that race here get the same one, as equal
+/// definitions are shared. An earlier name
 /// lives on, for the calls under way.
 #[cold]
 pub fn rename_native(native: &Native, name: &[u8]) {

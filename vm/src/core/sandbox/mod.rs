@@ -1,6 +1,6 @@
 //! The sandbox, which keeps a tracer's expression from touching the program.
 //!
-//! While one runs, its coroutine is on handlers that bring each instruction to [`step`] and each
+//! While one runs, its coroutine is on handlers that bring each instruction to [`step`], and each
 //! native to [`invoke`], in whatever function or metamethod they are. Both judge before they act:
 //! a store is allowed only into what this evaluation has made, and work is paid for in advance. The
 //! collector, hooks and polls are off meanwhile, so none of the program's code runs unjudged.
@@ -39,7 +39,7 @@ struct Budget {
     lua: Cell<Option<Gc<Lua>>>,
     steps: Cell<usize>,
     heap_limit: Cell<usize>,
-    /// When to look at the CPU time, which takes a system call.
+    /// When to check the CPU time, which takes a system call.
     check_at: Cell<u64>,
 }
 
@@ -48,7 +48,7 @@ struct Notes {
     /// The addresses of the tables, upvalues and iterators that the evaluation has made.
     own: foldhash::HashSet<usize>,
     refusal: Option<Vec<u8>>,
-    /// The thread's CPU time at the first look.
+    /// The thread's CPU time at the first check.
     cpu_start: Option<u64>,
 }
 
@@ -73,7 +73,7 @@ pub fn is_active() -> bool {
 pub enum Failure {
     /// The sandbox stopped it, for this reason.
     Refused(Vec<u8>),
-    /// It raised this error.
+    /// The expression raised this error.
     Raised(Value),
 }
 
@@ -178,7 +178,7 @@ pub fn text_length(values: impl IntoIterator<Item = Value>) -> usize {
     lengths.fold(0, usize::saturating_add)
 }
 
-/// Asks for memory. Outside an expression, the answer is always yes.
+/// Checks that `bytes` more fit in the budget. Outside an expression, the answer is always yes.
 #[inline]
 pub fn reserve(bytes: usize) -> Result<()> {
     let (Some(lua), limit) = BUDGET.with(|budget| (budget.lua.get(), budget.heap_limit.get()))

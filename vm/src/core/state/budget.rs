@@ -9,7 +9,8 @@ use super::{Continuation, Lua, MAIN_PROCESS, Result, Unwind};
 
 use crate::core::probes;
 
-/// Some 20 µs of a tight loop, and under 10 ms of a loop whose turn takes 2 µs. Whatever takes
+/// The units between two polls: some 20 µs of a tight loop, and under 10 ms of a loop whose turn
+/// takes 2 µs. Whatever takes
 /// longer than that charges for itself.
 const BUDGET: i32 = 4096;
 
@@ -28,7 +29,8 @@ impl Lua {
     /// Spends for work in proportion to `size`: the bytes or items that a native goes through.
     #[inline]
     pub fn charge(&self, size: usize) {
-        /// So much is about as long as a turn of a loop, and less is covered by the call's own unit.
+        /// The bytes or items that take about as long as a turn of a loop. Fewer are covered by the
+        /// unit that the call itself spends.
         const UNIT: usize = 32;
         if size >= UNIT {
             self.budget
@@ -58,7 +60,8 @@ impl Lua {
             && INTERRUPT.swap(false, Ordering::Relaxed)
     }
 
-    /// Must precede anything that may block, so that a process that it has woken need not wait.
+    /// Tells the scheduler that the thread may block, so that a process that this one has woken
+    /// need not wait for it.
     #[inline(always)]
     pub fn before_blocking(&self) {
         if let Some(scheduler) = self.global().scheduler() {
@@ -66,7 +69,8 @@ impl Lua {
         }
     }
 
-    /// Must follow anything that may have blocked, or taken long: tracers may have come since.
+    /// Catches up with tracers, interrupts and the scheduler. It must follow anything that may have
+    /// blocked or taken long.
     pub fn after_blocking(&self) {
         probes::poll(self);
         if INTERRUPT.load(Ordering::Relaxed) {

@@ -180,7 +180,7 @@ impl Lua {
     /// Runs a call that `caller`, which is the current coroutine, has begun on this one.
     #[cold]
     fn run_for(&self, caller: &Lua, depth: usize) -> Result<()> {
-        // Whoever walks the stack goes on to the caller, unless that would go round in a circle.
+        // The link lets a stack walk go on to the caller. It is left out if it would make a cycle.
         let is_at_rest = self.resumer.get().is_none() && !self.is_main();
         if is_at_rest {
             self.resumer.set(Some(caller.as_gc()));

@@ -27,7 +27,7 @@ impl Lua {
         Ok(())
     }
 
-    /// False in a finalizer.
+    /// Whether the collector may run. It may not inside a finalizer.
     pub fn can_collect(&self) -> bool {
         !self.global().is_finalizing.get()
     }

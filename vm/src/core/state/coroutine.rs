@@ -21,7 +21,7 @@ use crate::front::limits::{MAX_NATIVE_NESTING, MAX_RESUME_NESTING, NATIVE_SLOTS}
 /// The bytes in front of a coroutine. The last 8 are the C API's extra space.
 const PREFIX: usize = 16;
 
-/// Enough for a small function that calls a native.
+/// The size of a new stack: enough for a small function that calls a native.
 const FIRST_SLOTS: usize = NATIVE_SLOTS + 14;
 const FIRST_FRAMES: usize = 4;
 
@@ -149,7 +149,7 @@ impl Lua {
         Ok(coroutine)
     }
 
-    /// A coroutine that has not started, and has no function to start, is dead.
+    /// The status that Lua reports. A coroutine that has not started, and has no function, is dead.
     #[inline]
     pub fn status(&self) -> CoroutineStatus {
         match self.status.get() {
@@ -216,7 +216,7 @@ impl Lua {
         }
     }
 
-    /// The arguments are on the coroutine's stack.
+    /// Makes `coroutine`, whose stack has the arguments, the running one.
     #[inline(always)]
     fn switch_to(&self, coroutine: &Lua, arguments: usize) {
         coroutine.transferred.set(arguments);
@@ -264,7 +264,8 @@ impl Lua {
         Err(Unwind::Transfer)
     }
 
-    /// Apart, so that the usual resume makes no call and saves no registers.
+    /// The rare case of `resume_then`. It is out of line, so that the usual resume makes no call
+    /// and saves no registers.
     #[cold]
     #[inline(never)]
     fn resume_after_growing(
@@ -413,7 +414,8 @@ impl Lua {
     /// Their variables see `reason` as an error. This is the main coroutine.
     pub fn close_running(&self, reason: &[u8]) -> Result<()> {
         let global = self.global();
-        // It is no longer the current one if the kill has passed through a native's callback.
+        // The coroutine that ran is no longer the current one if the kill has passed through a
+        // native's callback.
         let ran = global.coroutines().find(|lua| lua.status.get() == CoroutineStatus::Running);
         let mut lua = ran.unwrap_or(self.as_gc());
         loop {

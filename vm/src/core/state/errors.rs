@@ -63,7 +63,7 @@ pub enum Origin {
     Register(Register),
     Constant(u32),
     Upvalue(u8),
-    /// It is what the instruction calls.
+    /// The value is the function that the instruction calls.
     Callee,
 }
 
@@ -144,7 +144,7 @@ impl Lua {
         }
     }
 
-    /// Something like " (local 'x')", or nothing.
+    /// Names where a value came from, as in " (local 'x')". It is empty if that is unknown.
     pub(super) fn describe_origin(&self, origin: Origin) -> Vec<u8> {
         let frame = self.frame();
         let description = match (origin, frame.code()) {

@@ -28,7 +28,7 @@ impl Flags {
     pub const BOUNDARY: u64 = 1 << 2;
     /// A metamethod: returning finishes the caller's instruction.
     pub const FINISH: u64 = 1 << 3;
-    /// The tracer saw it start, and must see it end.
+    /// A tracer saw the call start, and must see it end.
     pub const TRACED: u64 = 1 << 4;
     /// A hook was set while this native ran.
     pub const HOOKED: u64 = 1 << 5;
@@ -38,21 +38,21 @@ impl Flags {
     pub const BRANCH: u64 = 1 << 7;
     pub const UNUSUAL_RETURN: u64 = 0xff;
 
-    /// It was entered by a tail call.
+    /// The frame was entered by a tail call.
     pub const TAIL: u64 = 1 << 56;
-    /// `limit` is set.
+    /// The frame has reserved stack room, up to its `limit`.
     pub const RESERVED: u64 = 1 << 57;
-    /// It catches errors; see [`NativeExtra`].
+    /// The frame catches errors; see [`NativeExtra`].
     pub const PROTECTED: u64 = 1 << 58;
-    /// What it calls now is a hook.
+    /// The frame's callee is a hook.
     pub const IN_HOOK: u64 = 1 << 59;
-    /// What it calls now is a finalizer.
+    /// The frame's callee is a finalizer.
     pub const IN_FINALIZER: u64 = 1 << 60;
     /// The hooks of its next instruction have run, and yielded.
     pub const HOOK_YIELDED: u64 = 1 << 61;
     /// A comparison's metamethod whose result counts negated.
     pub const NEGATED: u64 = 1 << 62;
-    /// Its call hook has yet to run.
+    /// The call hook has yet to run.
     pub const FRESH: u64 = 1 << 63;
 }
 
@@ -163,7 +163,7 @@ impl Frame {
         unsafe { &self.extra.lua }
     }
 
-    /// For a native's frame, and for the first frame of a coroutine.
+    /// The fields of a native's frame, or of the first frame of a coroutine.
     #[inline(always)]
     pub fn native_extra(&self) -> &NativeExtra {
         debug_assert!(self.code().is_none(), "not the frame of a native");

@@ -20,7 +20,7 @@ struct Essentials {
     registry: Gc<Table>,
     event_names: [Str; Event::COUNT],
     type_names: [Str; Type::COUNT],
-    /// Made beforehand, as it is needed when nothing can be.
+    /// The message of a memory error, which cannot be allocated when it is needed.
     out_of_memory: Str,
 }
 

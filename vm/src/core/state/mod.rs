@@ -70,7 +70,7 @@ pub struct Lua {
     pub(in crate::core) handlers: Cell<&'static Handlers>,
     /// Calls and backward jumps left until the next poll. It moves with the running coroutine.
     pub(in crate::core) budget: Cell<i32>,
-    /// The hook events in force, and [`Lua::TRACED`]. 0 in a coroutine that nobody watches.
+    /// The hook events in force, and [`Lua::TRACED`]. It is 0 without a hook or a tracer.
     pub(in crate::core) event_mask: Cell<u8>,
     /// How the coroutine died, if it failed and has not been closed.
     failure: Cell<Status>,

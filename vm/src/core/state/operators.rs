@@ -17,7 +17,7 @@ pub enum Resolution {
     Value(Value),
     /// The first result of this function, called with these two.
     Call(Value, [Value; 2]),
-    /// The same, negated.
+    /// The negation of the first result of such a call.
     Negated(Value, [Value; 2]),
 }
 

@@ -28,7 +28,7 @@ impl Lua {
         if outcome.is_err() || global.current() == self.as_gc() {
             return outcome;
         }
-        // The same yield again, now to whoever really waits for it.
+        // The callee has yielded. That yield is repeated here, to the real resumer.
         self.frames()[depth + 1].clear(Flags::BOUNDARY);
         self.resumer.set(resumer);
         Err(self.switch_back(self.transferred.get(), CoroutineStatus::Suspended))

@@ -117,7 +117,7 @@ impl Lua {
         place - self.stack.get()
     }
 
-    /// For assertions.
+    /// Whether `place` points into this stack. Debug assertions use it.
     pub(in crate::core) fn is_on_stack(&self, place: StackPtr) -> bool {
         self.stack.get() <= place && place < self.stack_end.get() + SPARE_SLOTS
     }

@@ -33,7 +33,8 @@ fn call(m: Machine, handler: Value, function: StackPtr, arguments: usize, flags:
     call_after(m, handler, function, arguments, flags, || {})
 }
 
-/// The same, with something to do first if the call is not left to the generic interpreter.
+/// As [`call`], but runs `first` once it is known that the call will not be left to the generic
+/// interpreter.
 #[inline(always)]
 fn call_after(
     m: Machine,
@@ -50,7 +51,8 @@ fn call_after(
     enter(m, handler, function, shape, first)
 }
 
-/// Does `first`, puts `handler` at `function` and calls it; or else leaves all to the generic interpreter.
+/// Does `first`, puts `handler` at `function` and calls it; or else leaves all to the generic
+/// interpreter.
 #[inline(always)]
 fn enter(
     m: Machine,

@@ -81,7 +81,8 @@ fn usual(lua: &Lua, frame: &Frame, first: StackPtr, count: usize) -> Unwind {
     Machine::at_innermost(lua).dispatch()
 }
 
-/// A return that something must hear of. If that is only a tracer, it stays among the handlers.
+/// A return that a tracer, a hook or the caller's instruction must see. One that only a tracer sees
+/// stays among the handlers.
 #[inline(never)]
 fn observed(lua: &Lua, first: StackPtr, count: usize) -> Unwind {
     let frame = lua.frame();

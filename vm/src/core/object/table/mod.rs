@@ -131,7 +131,7 @@ impl Table {
         self.slot(key).map_or(Value::NIL, Slot::get)
     }
 
-    /// The place of `key`, if it has one. Its value may be nil.
+    /// The slot of `key`, if it has one. Its value may be nil.
     #[inline]
     pub(in crate::core) fn slot(&self, key: Value) -> Option<&Slot> {
         if let Some(string) = key.as_short_string() {
@@ -163,7 +163,8 @@ impl Table {
         self.absent_events.get() & bit != 0
     }
 
-    /// Must follow every store that gives a string key a value where it had none.
+    /// Clears the cache of absent events. It must follow every store that gives a string key a
+    /// value where it had none.
     #[inline(always)]
     pub(in crate::core) fn forget_absent_events(&self) {
         self.absent_events.set(0);
@@ -272,7 +273,7 @@ impl Gc<Table> {
         Ok(())
     }
 
-    /// Does not look for `__gc`; `Lua::set_metatable` does.
+    /// Sets the metatable without registering a finalizer, which `Lua::set_metatable` does.
     #[inline]
     pub fn set_raw_metatable(self, heap: &Heap, metatable: Option<Gc<Table>>) {
         self.metatable.set(metatable);

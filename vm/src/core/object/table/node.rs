@@ -85,7 +85,7 @@ impl Node {
         self.key_tag.get() == key.tag() && self.key_bits.get() == key.bits()
     }
 
-    /// All that a node holds beside its key and value.
+    /// The node's link and key filter, in one word.
     #[inline(always)]
     pub fn chain(&self) -> u64 {
         u64::from(self.next.get() as u32) << 32 | u64::from(self.key_filter.get())
@@ -268,7 +268,7 @@ impl Table {
                 node.link(Some(spare));
                 node = spare;
             } else {
-                // The occupant is a guest from another chain, and moves out.
+                // The occupant belongs to another chain, and moves to the spare node.
                 let before =
                     home.find(|other| other.next().is_some_and(|next| std::ptr::eq(next, node)))?;
                 before.link(Some(spare));
