@@ -233,6 +233,33 @@ fn coroutines_announce_each_switch() {
 }
 
 #[test]
+fn a_coroutine_that_c_makes_is_announced_with_its_body() {
+    require!(Need::Tracer(Tracer::Bpftrace), Need::Program("cc"));
+    let module = "#include <lua.h>
+        static int run(lua_State *L) {
+            lua_State *resumed = lua_newthread(L), *called = lua_newthread(L);
+            int results;
+            lua_newthread(L);
+            lua_pushvalue(L, 1), lua_xmove(L, resumed, 1);
+            lua_resume(resumed, L, 0, &results), lua_resume(resumed, L, 0, &results);
+            lua_pushvalue(L, 2), lua_xmove(L, called, 1), lua_call(called, 0, 0);
+            return 0;
+        }
+        int luaopen_run(lua_State *L) { lua_pushcfunction(L, run); return 1; }";
+    let scratch = harness::Scratch::new();
+    let definitions = format!(
+        "package.cpath = {:?} local run = require 'run'
+        local function resumed() coroutine.yield() end local function called() end",
+        scratch.c_library("run", module)
+    );
+    let clause = ("coroutine-create", "%d from %d runs %s:%d", "arg0, arg1, str(arg3), arg4");
+    assert_eq!(
+        events(&definitions, "run(resumed, called) collectgarbage()", &[clause]),
+        ["2 from 1 runs resumed:2", "3 from 1 runs called:2", "4 from 1 runs <unknown>:0"]
+    );
+}
+
+#[test]
 fn collections_loads_and_user_events_fire() {
     require!(Need::Tracer(Tracer::Bpftrace));
     let clauses = [

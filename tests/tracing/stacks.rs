@@ -221,3 +221,29 @@ fn the_example_interpreter_shows_its_stack_unchanged() {
     assert_eq!([&coroutine["frames"][1]["line"], &coroutine["frames"][2]["line"]], [3, 5]);
     tiny.finish().success();
 }
+
+#[test]
+fn the_heap_has_the_size_that_collectgarbage_counts() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local kept = {}
+        for _, mode in ipairs {'generational', 'incremental', 'stop'} do
+            collectgarbage(mode)
+            for i = 1, 100000 do kept[#kept + 1] = {i} end
+            collectgarbage()
+            io.stdout:write(math.tointeger(collectgarbage 'count' * 1024), '\\n'):flush()
+            gate()
+        end",
+    );
+    for round in 0..3 {
+        if round > 0 {
+            target.advance();
+        }
+        let counted: u64 = target.stdout().lines().nth(round).unwrap().parse().unwrap();
+        let top = Vmtrace::attach(&["top", "--format", "json", "-d", "0.1"], target.pid()).finish();
+        for report in [stacks_json(target.pid()), top.json_lines().remove(0)] {
+            let shown = report["processes"][0]["heap_bytes"].as_u64().unwrap();
+            assert!(shown.abs_diff(counted) < 4096, "{shown} against {counted}");
+        }
+    }
+}

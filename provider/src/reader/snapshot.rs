@@ -62,10 +62,25 @@ impl<M: Memory> Reader<'_, M> {
             identity: (process.name | process.entry != 0).then(|| self.process_identity(process)),
             state: state.map_or_else(|| "unknown".into(), ProcessState::name),
             mailbox: self.word_at(process.mailbox_at).unwrap_or(0),
-            heap_bytes: self.word_at(process.heap_bytes_at).unwrap_or(0),
+            heap_bytes: self.heap_bytes(process).unwrap_or(0),
             coroutines: Vec::new(),
             incomplete: None,
         }
+    }
+
+    /// The size of a process's heap. The VM moves both of its words when it plans a collection, so
+    /// they are read until the first stays the same.
+    fn heap_bytes(&mut self, process: &Process) -> Result<usize> {
+        const TRIES: usize = 4;
+        let (mut threshold, mut size) = (self.word_at(process.heap_bytes_at)?, 0);
+        for _ in 0..TRIES {
+            size = threshold.wrapping_sub(self.word_at(process.heap_credit_at)?);
+            let again = self.word_at(process.heap_bytes_at)?;
+            if std::mem::replace(&mut threshold, again) == again {
+                break;
+            }
+        }
+        Ok((size as isize).max(0) as usize)
     }
 
     /// A process with its coroutines, or `None` if it has ended.

@@ -8,7 +8,7 @@ use super::{at, launch_json, with_main};
 const PROGRAM: &str = r#"
 local account, list, calls = {balance = 10}, {3, 1, 2}, 0
 local long, words = ("x"):rep(8 << 20), ("a b c"):gmatch("%a")
-local one = (" "):rep(1 << 20) .. 1
+local one = (" "):rep(8 << 20) .. 1
 local emptied = {} for i = 1, 300000 do emptied[i] = i end for i = 1, 299999 do emptied[i] = nil end
 local caching = setmetatable({}, {__index = function(self, key) self[key] = 1 return 1 end})
 local counting = setmetatable({}, {__tostring = function() calls = calls + 1 return "" end})
@@ -18,6 +18,13 @@ Vector.__add = function(a, b) return setmetatable({x = a.x + b.x}, Vector) end
 Vector.__tostring = function(self) return ("<%d>"):format(self.x) end
 Vector.__index = function(_, key) return key .. "?" end
 local vector = setmetatable({x = 2}, Vector)
+local ring = {} ring.__call = ring setmetatable(ring, ring)
+local chain = {} for _ = 1, 1500 do chain = setmetatable({}, {__index = chain}) end
+local named = setmetatable({}, {__name = long})
+local verbose = setmetatable({}, {__tostring = function() return long end})
+local endless = setmetatable({1}, {__tostring = function() while true do end end})
+local broken = setmetatable({2}, {__tostring = function() error "no" end})
+local continued = ("\x80"):rep(8 << 20)
 local cases = {CASES}
 math.randomseed(1) local expected = math.random(1 << 40) math.randomseed(1)
 local finished = coroutine.wrap(function()
@@ -43,7 +50,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("calls = 1", VARIABLE),
     ("return caching.key", TABLE),
     ("return tostring(counting)", VARIABLE),
-    ("return counting", VARIABLE),
     ("return ('%s'):format(counting)", VARIABLE),
     ("return ('a'):gsub('a', function() calls = 1 end)", VARIABLE),
     ("pcall(function() calls = 1 end) return 1", VARIABLE),
@@ -80,13 +86,29 @@ const REFUSED: &[(&str, &str)] = &[
     ("return ('a'):rep(3000):gsub('.-.-.-b', '')", STEPS),
     ("for _ in ('('):rep(50000):gmatch('%b()') do end", STEPS),
     ("return ('a'):rep(10000):gsub('', ('%0'):rep(100000))", STEPS),
-    ("while true do select(one) end", TIME),
-    ("while true do for _ = one, 0 do end end", TIME),
+    ("return select(one, 1)", STEPS),
+    ("for _ = one, 0 do end", STEPS),
+    ("return ('x'):sub(one)", STEPS),
+    ("return pcall(string.rep, 'x', one)", STEPS),
+    ("ring()", STEPS),
+    ("return pcall(ring)", STEPS),
+    ("return setmetatable({}, {__add = ring}) + 1", STEPS),
+    ("return ('a'):rep(100):gsub('.', chain)", STEPS),
+    ("return table.unpack(chain, 1, 100)", STEPS),
+    ("return chain[long:sub(1, 10000)]", STEPS),
+    ("return ('%.1s'):format(verbose)", STEPS),
+    ("return utf8.codes('')(continued, 1)", STEPS),
+    ("return tostring(named)", MEMORY),
+    ("return named + 1", "xxx value"),
+    (
+        "(function(...) while true do local _ = (function(...) end)(...) end end)(long:byte(1, 12000))",
+        TIME,
+    ),
     ("return long:upper()", STEPS),
     ("return long:byte(1, -1)", STEPS),
     ("return table.unpack({}, 1, 900000)", STEPS),
     ("return next(emptied)", STEPS),
-    ("local t = {} setmetatable(t, {__call = t})()", "'__call' must be a function"),
+    ("local t = {} setmetatable(t, {__call = t})()", STEPS),
     ("return ('x'):rep(1 << 30)", MEMORY),
     ("return long .. long", MEMORY),
     ("return long:sub(2)", MEMORY),
@@ -101,6 +123,12 @@ const REFUSED: &[(&str, &str)] = &[
 const ALLOWED: &[(&str, &str)] = &[
     ("return vector + vector", "<4>"),
     ("return vector.missing", "missing?"),
+    ("return counting", "{}"),
+    ("return {endless, broken, counting, vector}", "{{1}, {2}, {}, <2>}"),
+    (
+        "return setmetatable({}, {__call = setmetatable({}, {__call = function() return 7 end})})()",
+        "7",
+    ),
     ("return #long .. long:sub(1, 3) .. long:byte(-1)", "8388608xxx120"),
     ("return ('GET /a/b HTTP/1.1'):match('^%u+ (%S+)')", "/a/b"),
     ("return ('a-b'):gsub('%a', string.upper)", "A-B"),
@@ -133,6 +161,26 @@ fn each_case_is_refused_or_allowed_and_the_program_is_unchanged() {
         assert_eq!(event["values"][0], *value, "{body}: {event}");
     }
     assert_eq!(lines[lines.len() - 1]["errors"], REFUSED.len());
+}
+
+#[test]
+fn taking_a_length_leaves_the_programs_own_lengths_alone() {
+    require!(Need::Bpf);
+    let source = "math.randomseed(7)
+        for _ = 1, 300 do
+          local t = {}
+          for i = 1, 16 do t[i] = i end
+          for _ = 1, 20 do
+            t[math.random(16)] = math.random(3) == 1 and 'x' or nil --@store
+          end
+          io.write(#t, ' ')
+        end";
+    let scratch = with_main(source);
+    let plain = harness::vmlua().current_dir(scratch.path()).arg("main.lua").run().success();
+    for length in ["#t", "rawlen(t)", "table.unpack(t)", "pcall(table.concat, t)"] {
+        let traced = super::launch(&scratch, &["count", &at(source, "store"), "--if", length]);
+        assert_eq!(traced.success().stdout, plain.stdout, "{length}");
+    }
 }
 
 #[test]

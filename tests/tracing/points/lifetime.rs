@@ -138,8 +138,7 @@ fn tracers_come_and_go_under_load_and_change_nothing() {
         tracer.stop(libc::SIGKILL);
     }
     target.succeed();
-    // The loop's line starts four times a round, and each worker's first round may be partial.
     let report = steady.finish().json();
     let rounds = report["rows"][0]["count"].as_u64().unwrap();
-    assert!(report["unfinished"].as_u64().unwrap().abs_diff(3 * rounds) <= 9, "{report}");
+    assert!(rounds > 0 && report["unfinished"] == 0, "{report}");
 }

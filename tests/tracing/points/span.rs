@@ -75,3 +75,27 @@ fn a_key_pairs_across_processes() {
     let text = Vmtrace::report(&["span", &start, &end], source);
     assert!(text.contains("Unfinished: 500.") && text.contains("--key"), "{text}");
 }
+
+#[test]
+fn a_span_from_a_loop_times_all_of_it_unless_it_ends_inside() {
+    require!(Need::Bpf);
+    let loops = [
+        "for _ = 1, 4 do --@start\n sleep(0.005) --@body\n end",
+        "for _ in ipairs {1, 2, 3, 4} do --@start\n sleep(0.005) --@body\n end",
+        "local n = 0\n while n < 4 do --@start\n n = n + 1 --@body\n if n > 0 then sleep(0.005) end end",
+        "local n = 0 repeat\n n = n + 1 --@start\n sleep(0.005) --@body\n until n == 4",
+    ];
+    for text in loops {
+        let source = format!(
+            "local sleep = require('process').sleep
+            local function run()\n {text}\n return --@end\n end
+            for _ = 1, 3 do run() end"
+        );
+        let span =
+            |end| Vmtrace::json(&["span", &at(&source, "start"), &at(&source, end)], &source);
+        let (whole, turns) = (span("end"), span("body"));
+        assert_eq!([&whole["rows"][0]["count"], &whole["unfinished"]], [3, 0], "{text}");
+        assert!(whole["rows"][0]["p50_ns"].as_u64().unwrap() > 15 * MILLISECOND, "{text}: {whole}");
+        assert_eq!(turns["rows"][0]["count"], 12, "{text}");
+    }
+}

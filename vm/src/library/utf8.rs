@@ -1,7 +1,7 @@
 //! The `utf8` library. It takes the original UTF-8, of up to six bytes, where it is told to be lax.
 
 use super::buffer::Buffer;
-use crate::core::{Gc, Lua, Native, Result, Table, Value};
+use crate::core::{Gc, Lua, Native, Result, Table, Value, sandbox};
 
 static FUNCTIONS: [Native; 5] = [
     Native::new("utf8.char", char).pure_on_text(),
@@ -13,8 +13,8 @@ static FUNCTIONS: [Native; 5] = [
 
 /// The strict iterator of `utf8.codes`, and the lax one.
 static ITERATORS: [Native; 2] = [
-    Native::new("utf8.codes iterator", |lua| next_code(lua, false)).pure(),
-    Native::new("utf8.codes iterator", |lua| next_code(lua, true)).pure(),
+    Native::new("utf8.codes iterator", |lua| next_code(lua, false)).costs(next_code_cost),
+    Native::new("utf8.codes iterator", |lua| next_code(lua, true)).costs(next_code_cost),
 ];
 
 /// The first code that takes 1, 2, … 6 bytes, and the first that six cannot hold.
@@ -153,6 +153,18 @@ fn codes(lua: &Lua) -> Result<usize> {
 }
 
 #[inline(always)]
+/// A step of `utf8.codes` passes over a run of continuation bytes, which may have any length.
+fn next_code_cost(lua: &Lua) -> Result<()> {
+    let (Some(text), Some(offset)) = (lua.arg(1).as_string(), lua.arg(2).to_integer()) else {
+        return Ok(());
+    };
+    let offsets =
+        (offset as usize..text.len()).take(sandbox::items_left() + sandbox::ITEMS_PER_STEP);
+    sandbox::spend_on_items(
+        offsets.take_while(|&offset| continues_at(text.bytes(), offset)).count(),
+    )
+}
+
 fn next_code(lua: &Lua, is_lax: bool) -> Result<usize> {
     let text = lua.check_bytes(1)?;
     let mut offset = lua.arg(2).to_integer().unwrap_or(0) as usize;

@@ -9,6 +9,7 @@ mod coverage;
 mod expression;
 mod files;
 mod lines;
+mod loops;
 mod patch;
 mod show;
 mod spans;

@@ -8,10 +8,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use vmtrace_provider::points::Action;
+
 use super::coverage;
 use super::expression::{Compiled, Scope};
 use super::files::File;
 use super::lines::{self, Arrival};
+use super::loops::Turns;
 use super::tracer::{Tracer, lock};
 use crate::core::{Code, Gc, Header, Stopped, TrapHandler};
 use crate::front::bytecode::{Instruction, Prototype};
@@ -29,6 +32,8 @@ struct Patch {
 struct Site {
     arrival: Arrival,
     need: Need,
+    /// Whether a point fires here only for some of the ways in.
+    is_ambiguous: bool,
 }
 
 /// For how long an instruction needs a trap.
@@ -43,6 +48,8 @@ struct Watch {
     line: u32,
     tracer: Arc<Tracer>,
     point: usize,
+    /// The turns of a loop at which the point does not fire.
+    ignored: Turns,
 }
 
 struct Cover {
@@ -57,6 +64,12 @@ impl Patch {
         &rest[..rest.partition_point(|watch| watch.line == line)]
     }
 
+    /// Whether it depends on the last instruction if a point on `line` fires at `position`.
+    fn is_ambiguous(&self, line: u32, position: usize, arrival: Arrival) -> bool {
+        let mut jumps = self.watches_of(line).iter().flat_map(|watch| &watch.ignored.back_jumps);
+        arrival.may_start && (arrival.may_continue || jumps.any(|&(_, head)| head == position))
+    }
+
     fn needs(&self, prototype: &Prototype, arrivals: &[Arrival]) -> Vec<Need> {
         let (mut needs, lines) = (vec![Need::None; arrivals.len()], &*prototype.lines);
         let starts = || (0..arrivals.len()).filter(|&position| arrivals[position].may_start);
@@ -69,9 +82,12 @@ impl Patch {
             starts().filter(is_new).for_each(|position| needs[position] = Need::Once);
         }
         if !self.watches.is_empty() {
-            let is_watched = |position: usize| !self.watches_of(lines[position]).is_empty();
+            let is_watched = |position: usize| {
+                let watches = self.watches_of(lines[position]);
+                watches.iter().any(|watch| !watch.ignored.is_inside_for(position))
+            };
             let is_ambiguous =
-                |to: usize| arrivals[to].may_start && arrivals[to].may_continue && is_watched(to);
+                |to: usize| self.is_ambiguous(lines[to], to, arrivals[to]) && is_watched(to);
             for (position, need) in needs.iter_mut().enumerate() {
                 if arrivals[position].may_start && is_watched(position)
                     || lines::successors(prototype, position).any(is_ambiguous)
@@ -100,10 +116,17 @@ pub fn apply(code: &Code, tracers: &[Arc<Tracer>]) {
         let Some(file) = tracer.file_of(prototype) else { continue };
         // Last first, so that a span from a line to itself ends before it starts again.
         for &(point, _) in file.points.iter().rev() {
-            let line = tracer.order.points[point].line;
-            if prototype.lines.contains(&line) {
-                patch.watches.push(Watch { line, tracer: tracer.clone(), point });
+            let (points, line) = (&tracer.order.points, tracer.order.points[point].line);
+            if !prototype.lines.contains(&line) {
+                continue;
             }
+            let mut ignored = Turns::default();
+            if points[point].action == Action::StartSpan {
+                let mut in_file = file.points.iter().map(|&(point, _)| &points[point]);
+                let end = in_file.find(|point| point.action == Action::EndSpan);
+                ignored = Turns::of(prototype, line, end.map(|end| end.line));
+            }
+            patch.watches.push(Watch { line, tracer: tracer.clone(), point, ignored });
         }
         let Some(covered) = &file.covered else { continue };
         let function = coverage::identify(prototype);
@@ -119,7 +142,9 @@ pub fn apply(code: &Code, tracers: &[Arc<Tracer>]) {
     let (needs, mut positions) = (patch.needs(prototype, &arrivals), Vec::new());
     for (position, need) in needs.into_iter().enumerate().filter(|&(_, need)| need != Need::None) {
         positions.push(position as u32);
-        patch.sites.push(Site { arrival: arrivals[position], need });
+        let arrival = arrivals[position];
+        let is_ambiguous = patch.is_ambiguous(prototype.lines[position], position, arrival);
+        patch.sites.push(Site { arrival, need, is_ambiguous });
     }
     if !positions.is_empty() {
         code.set_traps(&positions, Box::new(patch));
@@ -128,7 +153,7 @@ pub fn apply(code: &Code, tracers: &[Arc<Tracer>]) {
 
 impl TrapHandler for Patch {
     fn hit(&self, site: usize, call: Stopped, last: usize) -> bool {
-        let (Site { arrival, need }, lines) = (&self.sites[site], &*call.code.prototype.lines);
+        let (Site { arrival, need, .. }, lines) = (&self.sites[site], &*call.code.prototype.lines);
         if arrival.may_start {
             let line = lines[call.position];
             for Cover { tracer, file, function } in &self.covers {
@@ -139,15 +164,19 @@ impl TrapHandler for Patch {
                 && (!arrival.may_continue || lines::starts_line(lines, last, call.position))
             {
                 let scope = Scope { call, compiled: &self.compiled };
-                watches.iter().for_each(|watch| watch.tracer.fire(watch.point, &scope));
+                for watch in
+                    watches.iter().filter(|watch| !watch.ignored.include(last, call.position))
+                {
+                    watch.tracer.fire(watch.point, &scope);
+                }
             }
         }
         *need == Need::Always
     }
 
     fn asks_for_last(&self, site: usize) -> bool {
-        let Site { arrival, need } = self.sites[site];
-        need == Need::Always && arrival.may_continue && arrival.may_start
+        let Site { need, is_ambiguous, .. } = self.sites[site];
+        need == Need::Always && is_ambiguous
     }
 
     fn each_reference(&self, visit: &mut dyn FnMut(Gc<Header>)) {

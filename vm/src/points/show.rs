@@ -1,7 +1,9 @@
 //! Values as `vmtrace log` shows them: as `print` would, but a plain table shows what it holds.
-//! The text has a limit, and so has the work of making it.
+//! A value whose `__tostring` fails or is refused is shown as if it had none. The text has a limit,
+//! and so has the work of making it.
 
-use crate::core::{Event, Gc, Lua, Native, Result, Table, Value};
+use crate::core::{Event, Gc, Lua, Result, Table, Value, View, sandbox};
+use crate::front::number::Number;
 
 /// The bytes for all the values of one event.
 const ROOM: usize = 2000;
@@ -58,21 +60,27 @@ impl Output {
     }
 
     fn value(&mut self, lua: &Lua, value: Value, depth: usize) -> Result<()> {
-        let handler = lua.metamethod(value, Event::ToString);
-        // C code cannot run here, and one such object must not hide the rest of a table.
-        if handler.native().is_some_and(Native::is_c_function) {
-            self.write(lua.type_name_of(value));
-            self.write(format!(": {:p}", value.address()).as_bytes());
+        if !lua.metamethod(value, Event::ToString).is_nil()
+            && let Some(text) = sandbox::attempt(lua, || lua.display(value))?
+        {
+            self.write(text.bytes());
             return Ok(());
         }
-        let is_plain = handler.is_nil();
-        match (value.as_table().filter(|_| is_plain), value.as_string()) {
-            (Some(table), _) if depth < DEEPEST => self.table(lua, table, depth + 1)?,
-            (Some(_), _) => self.write(b"{...}"),
-            (_, Some(text)) if depth > 0 => {
+        match value.view() {
+            View::Table(table) if depth < DEEPEST => self.table(lua, table, depth + 1)?,
+            View::Table(_) => self.write(b"{...}"),
+            View::String(text) if depth > 0 => {
                 [b"\"", text.bytes(), b"\""].into_iter().for_each(|part| self.write(part));
             }
-            _ => self.write(lua.display(value)?.bytes()),
+            View::String(text) => self.write(text.bytes()),
+            View::Nil => self.write(b"nil"),
+            View::Boolean(truth) => self.write(truth.to_string().as_bytes()),
+            View::Integer(integer) => self.write(&Lua::number_text(Number::Integer(integer))),
+            View::Float(float) => self.write(&Lua::number_text(Number::Float(float))),
+            _ => {
+                self.write(lua.type_name_of(value));
+                self.write(format!(": {:p}", value.address()).as_bytes());
+            }
         }
         Ok(())
     }

@@ -247,6 +247,7 @@ impl Lua {
                     .metamethod(value, Event::Name)
                     .as_string()
                     .map_or(value.type_name().as_bytes(), Str::bytes);
+                crate::core::sandbox::reserve(name.len())?;
                 let address = if value.address().is_null() {
                     ": (nil)".into()
                 } else {

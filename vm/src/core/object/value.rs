@@ -238,7 +238,12 @@ impl Value {
     /// A number, or a string that spells one.
     #[inline]
     pub fn to_number(self) -> Option<Number> {
-        self.as_number().or_else(|| crate::core::locale::parse_number(self.as_string()?.bytes()))
+        self.as_number().or_else(|| {
+            let text = self.as_string()?.bytes();
+            // A refusal stands, whatever the caller makes of a string that is no number.
+            crate::core::sandbox::spend_if_active(text.len()).ok()?;
+            crate::core::locale::parse_number(text)
+        })
     }
 
     /// As [`to_number`](Self::to_number), as a float.

@@ -60,14 +60,35 @@ pub fn abandon(lua: &Lua, ending: Ending) {
 /// `parent`, which is traced or has a hook, has made a coroutine.
 pub fn coroutine_created(parent: &Lua, coroutine: &Lua) {
     if enabled(Interest::COROUTINES) {
-        let body = function_of(if coroutine.count() > 0 { coroutine.peek() } else { Value::NIL });
-        parent.global().trace.provider().coroutine_create(coroutine.id, parent.id, &body);
+        let trace = &parent.global().trace;
+        if coroutine.count() == 0 {
+            // C makes a coroutine empty. It is reported when it first runs, and has a body.
+            trace.unreported_coroutines.borrow_mut().insert(coroutine.id, parent.id);
+        } else {
+            trace.provider().coroutine_create(
+                coroutine.id,
+                parent.id,
+                &function_of(coroutine.peek()),
+            );
+        }
+    }
+}
+
+/// Reports the creation of a coroutine that was made empty, unless that has been done.
+#[inline]
+fn report_late_creation(coroutine: &Lua, body: &Function) {
+    let trace = &coroutine.global().trace;
+    if let Some(parent) = trace.unreported_coroutines.borrow_mut().remove(&coroutine.id) {
+        trace.provider().coroutine_create(coroutine.id, parent, body);
     }
 }
 
 /// The coroutine is garbage, and has no frames left.
 #[inline]
 pub fn coroutine_freed(coroutine: &Lua) {
+    if coroutine.global().trace.unreported_coroutines.borrow().contains_key(&coroutine.id) {
+        report_late_creation(coroutine, &function_of(Value::NIL));
+    }
     let mut process = coroutine.global().trace.provider();
     if process.tracks_coroutines() {
         process.coroutine_drop(coroutine.id);
@@ -92,6 +113,7 @@ fn report_switch(from: &Lua, to: &Lua) {
         CoroutineStatus::Dead => (Switch::Error, from),
     };
     let report = |body: Option<&Function>| {
+        body.inspect(|body| report_late_creation(resumed, body));
         from.global().trace.provider().coroutine_switch(from.id, to.id, why, body);
     };
     match resumed.frames().get(1) {
@@ -107,6 +129,7 @@ fn report_switch(from: &Lua, to: &Lua) {
 /// Control passes between coroutines with no resume, as C code calls a function on another.
 pub fn called_on(from: &Lua, to: &Lua) {
     if enabled(Interest::COROUTINES) {
+        to.frames().get(1).map(|frame| with_frame(frame, |body| report_late_creation(to, body)));
         from.global().trace.provider().coroutine_call(from.id, to.id);
     }
 }

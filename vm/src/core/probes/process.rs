@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unscheduled, enabled};
@@ -19,6 +20,8 @@ pub struct ProcessTrace {
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
     pub(super) debugger: LazyDebugger,
+    /// The parent of each coroutine that was made empty under a tracer, until it has a body.
+    pub(super) unreported_coroutines: RefCell<BTreeMap<u64, u64>>,
 }
 
 impl ProcessTrace {
@@ -26,7 +29,12 @@ impl ProcessTrace {
         provider::init(RUNTIME);
         provider::follow_forks();
         let provider = RefCell::new(provider::Process::new(id));
-        Self { provider, generation: Cell::new(0), debugger: LazyDebugger::default() }
+        Self {
+            provider,
+            generation: Cell::new(0),
+            debugger: LazyDebugger::default(),
+            unreported_coroutines: RefCell::default(),
+        }
     }
 
     /// The provider never calls back into the VM, so no borrow can meet another.
@@ -93,6 +101,9 @@ fn follow_tracers(global: &Global) {
     global.trace.generation.set(provider::generation());
     if let Some(scheduler) = global.scheduler() {
         scheduler.tracers_changed();
+    }
+    if !enabled(Interest::COROUTINES) {
+        global.trace.unreported_coroutines.take();
     }
     let is_watched = enabled(Interest::CALLS) || enabled(Interest::COROUTINES);
     global.coroutines().for_each(|coroutine| coroutine.set_traced(is_watched));

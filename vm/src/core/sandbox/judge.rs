@@ -5,13 +5,15 @@
 //! calls back is judged as it runs.
 
 use super::{
-    BYTES_PER_STEP, adopt, adopt_address, refuse, require_address, require_own, require_storable,
-    reserve, spend, spend_on_items, spend_on_text, take_step, text_length,
+    BYTES_PER_STEP, adopt, adopt_address, preserve_border, refuse, require_address, require_own,
+    require_storable, reserve, spend, spend_on_items, spend_on_ordering, spend_on_text, take_step,
+    text_length,
 };
 use crate::core::interpreter::Stopped;
+use crate::core::locale;
 use crate::core::object::{Native, Value};
 use crate::core::state::{Event, Lua, Result, Unwind};
-use crate::front::bytecode::{Capture, Instruction, Operand};
+use crate::front::bytecode::{Capture, Comparison, Instruction, Operand, UnaryOp};
 use crate::front::limits::MAX_METATABLE_CHAIN;
 
 /// Judges the instruction of the innermost frame, and then has `execute` run it.
@@ -39,12 +41,10 @@ fn judge(call: Stopped, instruction: Instruction) -> Result<()> {
         I::SetUpvalue { upvalue: index, .. } => {
             require_address(upvalue(index).as_ptr().addr(), "a variable")
         }
-        I::SetUpvalueField { upvalue: index, key, value: stored } => {
-            require_settable(lua, upvalue(index).get(), code.constant(key as usize), value(stored))
+        I::SetUpvalueField { upvalue: index, key, .. } => {
+            require_settable(lua, upvalue(index).get(), code.constant(key as usize))
         }
-        I::Set { table, key, value: stored } => {
-            require_settable(lua, register(table), value(key), value(stored))
-        }
+        I::Set { table, key, .. } => require_settable(lua, register(table), value(key)),
         I::SetList { table, .. } => require_own(register(table), "a table"),
         I::NewTable { array, hash, .. } => {
             reserve((array as usize + 2 * hash as usize) * size_of::<Value>())
@@ -61,10 +61,17 @@ fn judge(call: Stopped, instruction: Instruction) -> Result<()> {
             Ok(())
         }
         I::Concat { first, count } => reserve(text_length((first..first + count).map(register))),
+        I::Compare { op, left, right, .. } if op != Comparison::Equal && locale::may_collate() => {
+            spend_on_ordering([register(left), value(right)])
+        }
         I::Compare { left, right, .. } => {
             spend(text_length([register(left)]).min(text_length([value(right)])) / BYTES_PER_STEP)
         }
         I::Get { key, .. } => spend_on_text([value(key)]),
+        I::Unary { op: UnaryOp::Length, from, .. } => {
+            preserve_border(register(from));
+            Ok(())
+        }
         // Listed, so that a new instruction has to be judged.
         I::Move { .. }
         | I::LoadConstant { .. }
@@ -92,13 +99,13 @@ fn judge(call: Stopped, instruction: Instruction) -> Result<()> {
     }
 }
 
-/// Allows `object[key] = value`. A `__newindex` that is a function will be judged as it runs.
-fn require_settable(lua: &Lua, mut object: Value, key: Value, value: Value) -> Result<()> {
+/// Allows a store to `object[key]`. A `__newindex` that is a function will be judged as it runs.
+fn require_settable(lua: &Lua, mut object: Value, key: Value) -> Result<()> {
     for _ in 0..MAX_METATABLE_CHAIN {
-        spend(1)?;
+        lua.spend_on_link(key, 0)?;
         let handler = lua.metamethod(object, Event::NewIndex);
         if object.as_table().is_some_and(|table| handler.is_nil() || !table.get(key).is_nil()) {
-            return require_storable(lua, object, key, value);
+            return require_storable(object, key);
         } else if handler.is_nil() || handler.is_function() {
             break;
         }
@@ -123,6 +130,8 @@ fn call(lua: &Lua, native: &Native) -> Result<usize> {
     }
     spend_on_items(lua.count())?;
     let cost = native.cost.ok_or_else(|| super::refuse_native(native.name))?;
+    // A native takes the length of no table but its first argument.
+    preserve_border(lua.arg(1));
     cost(lua)?;
     let count = (native.function)(lua)?;
     if native.gives_new_object {

@@ -5,10 +5,13 @@
 //! a store is allowed only into what this evaluation has made, and work is paid for in advance. The
 //! collector, hooks and polls are off meanwhile, so none of the program's code runs unjudged.
 //!
-//! Prices are estimates, and some work has none, such as reading a long string as a number. So the
-//! time is watched too. It is CPU time, because a busy machine must not make an expression fail.
+//! Work inside one instruction or native that has no bound, such as following a chain of
+//! metamethods or reading a long string as a number, is paid for where it is done. Prices are
+//! estimates, so the time is watched too. It is CPU time, because a busy machine must not make an
+//! expression fail.
 //!
-//! A refusal stands for the rest of the evaluation, even if a `pcall` catches its error.
+//! A refusal stands for the rest of the evaluation, even if a `pcall` catches its error. Only
+//! [`attempt`] withdraws one.
 
 use std::cell::{Cell, RefCell};
 
@@ -18,9 +21,10 @@ pub(in crate::core) use judge::{invoke, step};
 
 use crate::core::interpreter::{SANDBOXED, Stopped};
 
-use crate::core::object::{Gc, Value};
+use crate::core::locale;
+use crate::core::object::{Gc, Table, Value};
 use crate::core::probes::now;
-use crate::core::state::{Event, Lua, Result, Unwind};
+use crate::core::state::{Lua, Result, Unwind};
 
 /// Instructions, and their worth in the work of natives: about a millisecond at most.
 const STEPS: usize = 20_000;
@@ -47,6 +51,8 @@ struct Budget {
 struct Notes {
     /// The addresses of the tables, upvalues and iterators that the evaluation has made.
     own: foldhash::HashSet<usize>,
+    /// The program's tables whose length may have been taken, each with its border before that.
+    borders: Vec<(Gc<Table>, u32)>,
     refusal: Option<Vec<u8>>,
     /// The thread's CPU time at the first check.
     cpu_start: Option<u64>,
@@ -100,6 +106,7 @@ fn confine<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Failure>
     BUDGET.with(|budget| budget.lua.set(None));
     let refusal = NOTES.with_borrow_mut(|notes| {
         notes.own.clear();
+        notes.borders.drain(..).rev().for_each(|(table, border)| table.border.set(border));
         notes.cpu_start = None;
         notes.refusal.take()
     });
@@ -109,6 +116,19 @@ fn confine<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Failure>
         (None, Ok(Err(_))) => Err(Failure::Raised(lua.peek())),
         (None, Err(_)) => Err(Failure::Refused("the expression was cut short".into())),
     }
+}
+
+/// Runs a part of an evaluation that may fail alone. If `body` is refused or raises an error, this
+/// returns `None`, and the evaluation goes on with at least a tenth of the steps that it had.
+pub fn attempt<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    let held_back = steps_left() / 10;
+    spend(held_back)?;
+    let earlier_refusal = NOTES.with_borrow_mut(|notes| notes.refusal.take());
+    let outcome = lua.protect(body)?.inspect_err(|_| _ = lua.pop());
+    let refusal =
+        NOTES.with_borrow_mut(|notes| std::mem::replace(&mut notes.refusal, earlier_refusal));
+    BUDGET.with(|budget| budget.steps.update(|steps| steps + held_back));
+    Ok(outcome.ok().filter(|_| refusal.is_none()))
 }
 
 /// Ends the evaluation.
@@ -173,6 +193,40 @@ pub fn spend_on_text(values: impl IntoIterator<Item = Value>) -> Result<()> {
     spend(text_length(values) / BYTES_PER_STEP)
 }
 
+/// Pays for ordering the strings among `values`, which costs far more under a locale's collation.
+pub fn spend_on_ordering(values: impl IntoIterator<Item = Value>) -> Result<()> {
+    let bytes_per_step = if locale::may_collate() { 1 } else { BYTES_PER_STEP };
+    spend(text_length(values) / bytes_per_step)
+}
+
+/// Pays for going through `bytes` bytes, in code that also runs outside the sandbox.
+#[inline]
+pub fn spend_if_active(bytes: usize) -> Result<()> {
+    /// Less work than this is covered by the step that it is part of.
+    const FREE_BYTES: usize = 4 * BYTES_PER_STEP;
+    if bytes > FREE_BYTES && is_active() { spend(bytes / BYTES_PER_STEP) } else { Ok(()) }
+}
+
+impl Lua {
+    #[inline(always)]
+    pub(in crate::core) fn is_sandboxed(&self) -> bool {
+        std::ptr::eq(self.handlers.get(), &SANDBOXED)
+    }
+
+    /// In the sandbox, pays for one link of a chain of metamethods that moves `values` values or
+    /// looks up `key`.
+    #[inline(always)]
+    pub(in crate::core) fn spend_on_link(&self, key: Value, values: usize) -> Result<()> {
+        #[cold]
+        fn pay(key: Value, values: usize) -> Result<()> {
+            take_step()?;
+            spend_on_items(values)?;
+            spend_on_text([key])
+        }
+        if self.is_sandboxed() { pay(key, values) } else { Ok(()) }
+    }
+}
+
 pub fn text_length(values: impl IntoIterator<Item = Value>) -> usize {
     let lengths = values.into_iter().filter_map(Value::as_string).map(|string| string.len());
     lengths.fold(0, usize::saturating_add)
@@ -205,6 +259,17 @@ fn adopt_address(address: usize) {
     NOTES.with_borrow_mut(|notes| notes.own.insert(address));
 }
 
+/// Notes the border of a table of the program, to put it back when the evaluation ends. Taking a
+/// length moves it, and in a table with holes it decides what the program's next `#` gives.
+fn preserve_border(value: Value) {
+    let Some(table) = value.as_table() else { return };
+    NOTES.with_borrow_mut(|notes| {
+        if !notes.own.contains(&table.as_ptr().addr()) {
+            notes.borders.push((table, table.border.get()));
+        }
+    });
+}
+
 fn require_address(address: usize, what: &str) -> Result<()> {
     if NOTES.with_borrow(|notes| notes.own.contains(&address)) {
         return Ok(());
@@ -218,15 +283,9 @@ pub fn require_own(object: Value, what: &str) -> Result<()> {
 }
 
 /// Allows `object[key] = value`, without metamethods.
-pub fn require_storable(lua: &Lua, object: Value, key: Value, value: Value) -> Result<()> {
+pub fn require_storable(object: Value, key: Value) -> Result<()> {
     require_own(object, "a table")?;
-    spend_on_text([key])?;
-    // The VM follows a chain of `__call`s with no instruction between, even if it is a ring.
-    let is_call = key.as_string() == Some(lua.global().event_name(Event::Call));
-    if is_call && value.is_truthy() && !value.is_function() {
-        return Err(refuse("in an expression, '__call' must be a function"));
-    }
-    Ok(())
+    spend_on_text([key])
 }
 
 pub fn refuse_native(name: &str) -> Unwind {

@@ -101,6 +101,7 @@ impl Lua {
             if handler.is_nil() {
                 return Err(self.operand_error(callee, "call", Origin::Callee));
             }
+            self.spend_on_link(Value::NIL, arguments)?;
             self.ensure_room(1)?;
             let top = self.top.replace(self.top.get() + 1);
             (0..=arguments).for_each(|index| (top - index).set((top - index - 1).get()));

@@ -102,6 +102,8 @@ impl Lua {
     pub fn type_name_of(&self, value: Value) -> &[u8] {
         let has_own = value.as_table().is_some() || value.as_userdata().is_some();
         let name = self.metamethod(value, Event::Name).as_string().filter(|_| has_own);
-        name.map_or(value.type_name().as_bytes(), |name| name.bytes())
+        // In the sandbox, a message must not take long to make.
+        let longest = if self.is_sandboxed() { 256 } else { usize::MAX };
+        name.map_or(value.type_name().as_bytes(), |name| &name.bytes()[..name.len().min(longest)])
     }
 }

@@ -57,6 +57,7 @@ impl Lua {
             } else if handler.is_function() {
                 return Ok(Resolution::Call(handler, [object, key]));
             }
+            self.spend_on_link(key, 0)?;
             (object, origin) = (handler, Origin::Unknown);
         }
         Err(self.runtime_error("'__index' chain too long; possible loop"))

@@ -31,8 +31,7 @@ static FUNCTIONS: [Native; 22] = [
         .pure_on_text()
         .quick(|_, arguments| Some(arguments.first()?.as_table()?.get(*arguments.get(1)?))),
     Native::new("rawlen", rawlen).pure(),
-    Native::new("rawset", rawset)
-        .costs(|lua| sandbox::require_storable(lua, lua.arg(1), lua.arg(2), lua.arg(3))),
+    Native::new("rawset", rawset).costs(|lua| sandbox::require_storable(lua.arg(1), lua.arg(2))),
     Native::new("select", select).pure().quick(quick_select),
     Native::new("setmetatable", setmetatable).costs(setmetatable_cost).quick(quick_setmetatable),
     Native::new("tonumber", tonumber).pure_on_text().quick(quick_tonumber),

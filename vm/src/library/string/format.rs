@@ -92,6 +92,7 @@ fn convert(
         }
         b's' => {
             let text = lua.display(lua.arg(position))?.bytes();
+            crate::core::sandbox::spend_if_active(text.len())?;
             lua.check(!text.contains(&0), position, "string contains zeros")?;
             directive()?.write_text(buffer, text)
         }

@@ -30,7 +30,7 @@ pub fn remove(lua: &Lua) -> Result<()> {
 
 pub fn sort(lua: &Lua) -> Result<()> {
     require_editable(lua, SORT.name)?;
-    sandbox::spend_on_text(spend_on_list(lua, SORT.name, Value::NIL, Value::NIL)?)
+    sandbox::spend_on_ordering(spend_on_list(lua, SORT.name, Value::NIL, Value::NIL)?)
 }
 
 /// Of the natives that store, only `table.sort` calls back between its stores, where its table

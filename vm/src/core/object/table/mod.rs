@@ -36,7 +36,7 @@ pub struct Table {
     nodes: Cell<*const Node>,
     metatable: Cell<Option<Gc<Table>>>,
     /// Where the length was last found; at most `array_size`.
-    border: Cell<u32>,
+    pub(in crate::core) border: Cell<u32>,
     /// As a metatable: a bit for each frequent event that it is known not to have.
     absent_events: Cell<u8>,
     /// Which parts are blocks of their own, to be freed.
