@@ -49,6 +49,12 @@ fn large_ones_pass() {
     run_all("tests/lua/large", vmlua);
 }
 
+/// PUC Lua does not survive these.
+#[test]
+fn misuse_of_the_debug_library_crashes_nothing() {
+    run_all("tests/lua/meddling", vmlua);
+}
+
 /// The tests expect what Lua does, not merely what `vmlua` does.
 #[test]
 fn pass_under_puc_lua() {

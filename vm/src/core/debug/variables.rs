@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use crate::core::object::{Slot, Value};
-use crate::core::state::Lua;
+use crate::core::state::{Flags, Lua};
 
 /// The name of a Lua function's parameter.
 pub fn parameter_name<'a>(function: Value, number: i64) -> Option<&'a [u8]> {
@@ -47,6 +47,12 @@ impl Lua {
             slot.set(value);
             name
         })
+    }
+
+    /// Whether the call at `level` is a native that is part of the way through its work. It borrows
+    /// from its values, and trusts their types, so replacing one could break memory.
+    pub fn is_busy_native(&self, level: usize) -> bool {
+        self.level(level).is_some_and(|frame| frame.code().is_none() && !frame.has(Flags::IN_HOOK))
     }
 
     fn local_slot(&self, level: usize, number: i64) -> Option<(&[u8], &Slot)> {

@@ -78,6 +78,9 @@ fn set_local(lua: &Lua) -> Result<usize> {
     let (coroutine, first) = subject(lua);
     let (number, level) = (check_int(lua, first + 1)?, check_level(lua, &coroutine, first)?);
     let value = lua.check_any(first + 2)?;
+    if coroutine.is_busy_native(level) {
+        return lua.give(Value::NIL);
+    }
     give_name(lua, coroutine.set_local(level, number, value))
 }
 
