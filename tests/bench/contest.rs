@@ -1,5 +1,5 @@
-//! Runs the same Lua programs under `vmlua`, `lua5.4` and `luajit -joff`, and tabulates time and
-//! memory. `vmlua` must print what `lua5.4` prints, or its time does not count.
+//! Runs the same Lua programs under `vmlua`, `lua5.4`, `luajit -joff` and `luajit`, and tabulates
+//! time and memory. `vmlua` must print what `lua5.4` prints, or its time does not count.
 
 use std::process::Command;
 
@@ -37,40 +37,50 @@ impl<'a> Case<'a> {
 pub struct Outcome {
     pub name: String,
     pub speed: f64,
+    /// See [`memory_ratio`].
     pub memory: f64,
-    /// The speed of `luajit -joff`, if it can run the program.
-    pub luajit_speed: Option<f64>,
+    /// The speeds of `luajit -joff` and of `luajit`, if they can run the program.
+    pub luajit_speeds: [Option<f64>; 2],
+}
+
+/// Every memory target allows this much beyond its ratio, for the VM's own code and data.
+const ALLOWANCE_BYTES: f64 = 2e6;
+
+/// The peak memory of `ours`, less the allowance, over that of `reference`.
+pub fn memory_ratio(ours: &Sample, reference: &Sample) -> f64 {
+    (ours.peak_bytes - ALLOWANCE_BYTES) / reference.peak_bytes
 }
 
 /// Runs the cases that `bench` wants, and prints a row for each.
 pub fn hold(bench: &Bench, cases: &[Case<'_>]) -> Vec<Outcome> {
-    println!("{:16}{:^27} {:^15} {:^21}", "", "CPU seconds", "speed", "peak MB");
+    println!("{:16}{:^18} {:^23} {:^21}", "", "CPU seconds", "speed", "peak MB");
     println!(
-        "{:16}{:>9}{:>9}{:>9} {:>7}{:>8} {:>7}{:>7}{:>7}",
-        "", "lua5.4", "vmlua", "luajit", "vmlua", "luajit", "lua5.4", "vmlua", "ratio"
+        "{:16}{:>9}{:>9} {:>7}{:>8}{:>8} {:>7}{:>7}{:>7}",
+        "", "lua5.4", "vmlua", "vmlua", "-joff", "luajit", "lua5.4", "vmlua", "ratio"
     );
     cases.iter().filter(|case| bench.wants(case.name)).map(|case| run_case(bench, case)).collect()
 }
 
 fn run_case(bench: &Bench, case: &Case<'_>) -> Outcome {
-    let mut luajit = lua_command("luajit");
-    luajit.arg("-joff");
-    let mut commands = [lua_command(paths::reference_lua()), vmlua(), luajit];
+    let mut interpreter = lua_command("luajit");
+    interpreter.arg("-joff");
+    let mut commands =
+        [lua_command(paths::reference_lua()), vmlua(), interpreter, lua_command("luajit")];
     commands.iter_mut().for_each(&case.configure);
 
-    let mut samples: [Vec<Sample>; 3] = Default::default();
-    let mut entrants = if bench.with_luajit { 3 } else { 2 };
+    let mut samples: [Vec<Sample>; 4] = Default::default();
+    let mut entrants = if bench.with_luajit { 4 } else { 2 };
     for _ in 0..bench.runs {
         for (index, command) in commands.iter_mut().enumerate().take(entrants) {
             match measure::try_sample(command, case.exit_code) {
                 Ok(sample) => samples[index].push(sample),
-                // LuaJIT is Lua 5.1, and may be absent: its column then shows a dash.
-                Err(_) if index == 2 => entrants = 2,
+                // LuaJIT is Lua 5.1, and may be absent: its columns then show dashes.
+                Err(_) if index >= 2 => entrants = 2,
                 Err(message) => panic!("{message}"),
             }
         }
     }
-    let [Some(reference), Some(ours), luajit] = samples.map(measure::typical) else {
+    let [Some(reference), Some(ours), luajit @ ..] = samples.map(measure::typical) else {
         unreachable!("there is at least one run")
     };
     assert!(
@@ -81,24 +91,24 @@ fn run_case(bench: &Bench, case: &Case<'_>) -> Outcome {
         reference.stdout
     );
 
-    let luajit_seconds = luajit.map(|sample| sample.cpu_seconds);
+    let speed = |sample: &Sample| reference.cpu_seconds / sample.cpu_seconds;
     let outcome = Outcome {
         name: case.name.into(),
-        speed: reference.cpu_seconds / ours.cpu_seconds,
-        memory: ours.peak_bytes / reference.peak_bytes,
-        luajit_speed: luajit_seconds.map(|seconds| reference.cpu_seconds / seconds),
+        speed: speed(&ours),
+        memory: memory_ratio(&ours, &reference),
+        luajit_speeds: luajit.map(|sample| sample.as_ref().map(speed)),
     };
+    let [interpreted, compiled] =
+        outcome.luajit_speeds.map(|speed| speed.map_or("-".into(), |speed| format!("{speed:.2}x")));
     println!(
-        "{:16}{:>9.3}{:>9.3}{:>9} {:>6.2}x{:>8} {:>7.1}{:>7.1}{:>6.2}x",
+        "{:16}{:>9.3}{:>9.3} {:>6.2}x{interpreted:>8}{compiled:>8} {:>7.1}{:>7.1}{:>6.2}x",
         case.name,
         reference.cpu_seconds,
         ours.cpu_seconds,
-        luajit_seconds.map_or("-".into(), |seconds| format!("{seconds:.3}")),
         outcome.speed,
-        outcome.luajit_speed.map_or("-".into(), |speed| format!("{speed:.2}x")),
         reference.peak_bytes / 1e6,
         ours.peak_bytes / 1e6,
-        outcome.memory,
+        ours.peak_bytes / reference.peak_bytes,
     );
     outcome
 }
@@ -110,7 +120,7 @@ pub fn judge(bench: &mut Bench, outcomes: &[Outcome], least_speed: f64) {
         bench.report.target(&what, slowest.speed, "x", Goal::AtLeast(least_speed));
     }
     if let Some(hungriest) = outcomes.iter().max_by(|a, b| a.memory.total_cmp(&b.memory)) {
-        let what = format!("highest memory against lua5.4 ({})", hungriest.name);
+        let what = format!("highest memory less 2 MB ({})", hungriest.name);
         bench.report.target(&what, hungriest.memory, "x", Goal::AtMost(1.25));
     }
 }

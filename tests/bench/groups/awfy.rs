@@ -46,15 +46,22 @@ pub fn run(bench: &mut Bench) {
     });
     let outcomes = contest::hold(bench, &cases);
 
-    let luajit: Vec<f64> = outcomes.iter().filter_map(|outcome| outcome.luajit_speed).collect();
-    if !luajit.is_empty() {
-        let (count, mean) = (luajit.len(), geometric_mean(&luajit));
-        println!("luajit -joff, geometric mean of {count}: {mean:.2}x");
+    for (index, name) in ["luajit -joff", "luajit"].into_iter().enumerate() {
+        let speeds: Vec<f64> = outcomes.iter().filter_map(|it| it.luajit_speeds[index]).collect();
+        if !speeds.is_empty() {
+            println!("{name}, geometric mean of {}: {:.2}x", speeds.len(), geometric_mean(&speeds));
+        }
+    }
+    let leads: Vec<bool> =
+        outcomes.iter().filter_map(|it| Some(it.speed > it.luajit_speeds[0]?)).collect();
+    if leads.len() == PROGRAMS.len() {
+        let count = leads.iter().filter(|&&leads| leads).count() as f64;
+        bench.report.target("programs ahead of luajit -joff", count, "", Goal::AtLeast(13.0));
     }
     if !outcomes.is_empty() {
         let speeds: Vec<f64> = outcomes.iter().map(|outcome| outcome.speed).collect();
         let what = format!("speed against lua5.4, geometric mean of {}", speeds.len());
-        bench.report.target(&what, geometric_mean(&speeds), "x", Goal::AtLeast(1.35));
+        bench.report.target(&what, geometric_mean(&speeds), "x", Goal::AtLeast(2.2));
     }
-    contest::judge(bench, &outcomes, 1.0);
+    contest::judge(bench, &outcomes, 1.6);
 }
