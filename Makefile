@@ -7,11 +7,21 @@ CONTROL := $(TARGET)/control
 AS_ROOT := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/as-root"]'
 ON_OLD_KERNEL := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/old-kernel/test"]'
 
-.PHONY: build demo dist test test-install test-old-kernel bench conformance lint
+.PHONY: build checked control demo dist test test-install test-old-kernel bench conformance lint
 
 build:
 	@tools/setup build
 	cargo build --release --locked
+
+# vmlua with debug assertions, the plain dispatch loop, and requests to Valgrind's memcheck.
+checked:
+	@tools/setup test
+	cargo build --profile checked --locked -p vmlua --features memcheck
+
+# vmlua without probes, which their cost is measured against.
+control:
+	@tools/setup build
+	cargo build --release --locked -p vmlua --no-default-features --target-dir $(CONTROL)
 
 demo: build
 	@tools/demo $(PROGRAMS)
@@ -21,7 +31,7 @@ dist: build
 	@tools/dist $(PROGRAMS) $(TARGET)/dist
 
 # `make test ONLY=coroutine` runs the tests whose names contain that word.
-test: dist
+test: dist checked control
 	@tools/setup test
 	cargo build --release --locked --examples
 	cargo $(AS_ROOT) test --locked --workspace --no-fail-fast -- $(ONLY)
@@ -38,9 +48,8 @@ test-old-kernel: build
 	cargo $(ON_OLD_KERNEL) test --locked --workspace --test tracing -- $(ONLY)
 
 # `make bench ONLY="awfy startup"` runs those groups; ONLY=--list names them all.
-bench: build
+bench: build control
 	@tools/setup bench
-	cargo build --release --locked -p vmlua --no-default-features --target-dir $(CONTROL)
 	cargo $(AS_ROOT) run --locked -p vmtrace-tests --bin bench -- $(ONLY)
 
 # Needs LUA_TESTS_DIR: the folder testes/ of Lua 5.4.8.

@@ -6,6 +6,7 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     choose_dispatch();
     export_c_api();
+    build_memcheck_requests();
 }
 
 /// C modules are not linked to a Lua library: they find the API in the program that loads them.
@@ -23,13 +24,21 @@ fn export_c_api() {
     }
 }
 
+fn build_memcheck_requests() {
+    let source = "src/core/heap/memcheck.c";
+    println!("cargo::rerun-if-changed={source}");
+    if env::var_os("CARGO_FEATURE_MEMCHECK").is_some() {
+        cc::Build::new().file(source).compile("memcheck");
+    }
+}
+
 fn choose_dispatch() {
     println!("cargo::rustc-check-cfg=cfg(threaded)");
-    // Handlers may call each other only where the compiler is known to turn those calls into jumps.
+    // Handlers may call each other only where tests have shown that those calls become jumps.
     let is =
         |name: &str, values: &[&str]| env::var(name).is_ok_and(|value| values.contains(&&*value));
     if is("OPT_LEVEL", &["3"])
-        && is("CARGO_CFG_TARGET_ARCH", &["x86_64", "aarch64"])
+        && is("CARGO_CFG_TARGET_ARCH", &["x86_64"])
         && env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none()
     {
         println!("cargo::rustc-cfg=threaded");

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use vmlua_fuzz::bytecode::{dump, undump};
+use vmlua::front::bytecode::{dump, undump};
 use vmlua_fuzz::describe_all;
 
 /// Offsets from docs/chunk-format.md.

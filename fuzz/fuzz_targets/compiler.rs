@@ -2,12 +2,12 @@
 
 #![no_main]
 
-use vmlua_fuzz::bytecode::{dump, undump};
-use vmlua_fuzz::compile::compile;
+use vmlua::front::bytecode::{dump, undump};
+use vmlua::front::compile::compile;
 use vmlua_fuzz::describe_all;
 
 libfuzzer_sys::fuzz_target!(|source: &[u8]| {
-    match compile(source, b"=fuzz", 0) {
+    match compile(source, b"=fuzz") {
         Ok(main) => {
             assert_eq!(undump(&dump(&main, false), b"=fuzz").as_ref(), Ok(&main));
             describe_all(&main);

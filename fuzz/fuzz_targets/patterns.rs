@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use vmlua_fuzz::pattern::{
+use vmlua::front::pattern::{
     Capture, Classes, Error, Matcher, Pattern, find_plain, is_plain, may_match,
 };
 

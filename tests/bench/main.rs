@@ -2,7 +2,6 @@
 //!
 //! A speed is only ever a ratio between commands that ran interleaved in the same run.
 
-mod callgrind;
 mod contest;
 mod groups;
 mod measure;

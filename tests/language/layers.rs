@@ -8,8 +8,14 @@ use harness::paths;
 /// Modules that share a row are side by side, and may not import one another.
 type Layers = &'static [&'static [&'static str]];
 
-const VM: Layers =
-    &[&["front"], &["core"], &["library"], &["process", "points"], &["capi"], &["command"]];
+const VM: Layers = &[
+    &["front"],
+    &["core"],
+    &["library"],
+    &["process", "points"],
+    &["capi"],
+    &["command", "fuzzing"],
+];
 
 const TRACER: Layers = &[
     &["macros", "wire"],

@@ -1,6 +1,7 @@
 //! What `vmlua` does with Lua programs. These tests need no privilege.
 
 mod c_api;
+mod checked;
 mod command;
 mod differential;
 mod dispatch;
@@ -8,5 +9,6 @@ mod harness_checks;
 mod layers;
 mod lua_libraries;
 mod lua_scripts;
+mod probes_off;
 mod processes;
 mod stored_chunks;

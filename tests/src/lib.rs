@@ -11,6 +11,7 @@
 //! assert_eq!(row(&tracer.finish().json(), "f")["count"], 3);
 //! ```
 
+mod callgrind;
 mod child;
 mod lua;
 mod need;
@@ -22,8 +23,9 @@ mod target;
 mod tracers;
 mod vmtrace;
 
+pub use callgrind::instructions;
 pub use child::{Child, Run, TIMEOUT};
-pub use lua::{confined, lua_command, run_lua, run_reference, vmlua};
+pub use lua::{confined, lua_command, run_lua, run_reference, under, vmlua};
 pub use need::{Need, skip};
 pub use output::Output;
 pub use ptrace::{finish_with_a_thread_held, instructions_to_next_gate};

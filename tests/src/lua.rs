@@ -25,6 +25,22 @@ pub fn confined(user: u32, capabilities: &[impl AsRef<str>]) -> Command {
     command
 }
 
+/// `command`, as the last arguments of `wrapper`, such as `["valgrind", "-q"]`.
+pub fn under(wrapper: &[&str], command: &Command) -> Command {
+    let mut whole = Command::new(wrapper[0]);
+    whole.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => whole.env(name, value),
+            None => whole.env_remove(name),
+        };
+    }
+    if let Some(folder) = command.get_current_dir() {
+        whole.current_dir(folder);
+    }
+    whole
+}
+
 pub fn vmlua() -> Command {
     lua_command(paths::binary("vmlua"))
 }

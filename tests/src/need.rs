@@ -20,6 +20,7 @@ pub enum Need {
     LuaModule(&'static str),
     /// A program on the `PATH`.
     Program(&'static str),
+    Build(paths::Build),
 }
 
 /// Returns from the test unless the machine has every [`Need`] listed.
@@ -53,6 +54,10 @@ impl Need {
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
             Need::Program(name) => missing_program(Path::new(name)),
+            Need::Build(build) => (!build.path().is_file()).then(|| {
+                let name = format!("{build:?}").to_lowercase();
+                format!("{} is not built; run `make {name}`", build.path().display())
+            }),
         }
     }
 }

@@ -36,6 +36,24 @@ pub fn binary(name: &str) -> PathBuf {
     path
 }
 
+/// A special build of `vmlua`. `make NAME` builds it, under its name in lower case.
+#[derive(Clone, Copy, Debug)]
+pub enum Build {
+    /// With debug assertions, the plain dispatch loop, and requests to Valgrind's memcheck.
+    Checked,
+    /// The release build without probes.
+    Control,
+}
+
+impl Build {
+    pub fn path(self) -> PathBuf {
+        target().join(match self {
+            Self::Checked => "checked/vmlua",
+            Self::Control => "control/release/vmlua",
+        })
+    }
+}
+
 /// PUC Lua 5.4, whose behaviour `vmlua` must match.
 pub fn reference_lua() -> PathBuf {
     env::var_os("VMTRACE_REFERENCE_LUA").map_or_else(|| "lua5.4".into(), PathBuf::from)

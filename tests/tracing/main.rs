@@ -18,6 +18,7 @@ mod sampling;
 mod scripts;
 mod serve;
 mod signals;
+mod small_stack;
 mod stacks;
 mod tampering;
 mod top;

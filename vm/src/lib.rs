@@ -14,7 +14,12 @@
 mod capi;
 mod command;
 mod core;
+#[cfg(not(fuzzing))]
 mod front;
+#[cfg(fuzzing)]
+pub mod front;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod library;
 #[cfg(feature = "probes")]
 mod points;

@@ -1,25 +1,21 @@
 //! What probes cost when nobody listens: the default build against the control build, which is
 //! compiled without them. The verdict is on instructions, as half a percent of time is noise.
 
-use harness::{Need, lua_command, paths};
+use harness::paths::Build;
+use harness::{Need, instructions, lua_command, paths};
 
 use crate::Bench;
-use crate::callgrind::{control_build, instructions};
 use crate::measure::{interleaved, program};
 use crate::report::Goal;
 
-const WORKLOADS: [&str; 3] = ["calls", "gc", "coroutines"];
+const WORKLOADS: [&str; 4] = ["calls", "gc", "coroutines", "short_coroutines"];
 
 pub fn run(bench: &mut Bench) {
-    let control = match control_build() {
-        Ok(path) => path,
-        Err(reason) => return bench.report.skipped("probes-off", &reason),
-    };
-    if !bench.report.has("probes-off", &[Need::Program("valgrind")]) {
+    if !bench.report.has("probes-off", &[Need::Build(Build::Control), Need::Program("valgrind")]) {
         return;
     }
     let commands = |workload: &str, rounds: &str| {
-        [control.clone(), paths::binary("vmlua")].map(|build| {
+        [Build::Control.path(), paths::binary("vmlua")].map(|build| {
             let mut lua = lua_command(build);
             lua.arg(program("probe_sites.lua")).args([workload, rounds]);
             lua

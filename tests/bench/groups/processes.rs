@@ -3,10 +3,10 @@
 
 use std::process::Command;
 
-use harness::{Need, Run, Scratch, lua_command, paths, vmlua};
+use harness::paths::Build;
+use harness::{Need, Run, Scratch, instructions, lua_command, paths, vmlua};
 
 use crate::Bench;
-use crate::callgrind::{control_build, instructions};
 use crate::measure::{Sample, interleaved_by, program, rounds, sample};
 use crate::report::Goal;
 
@@ -69,15 +69,12 @@ fn erlang(bench: &mut Bench) {
 /// One worker makes the counts repeatable.
 fn probes_off(bench: &mut Bench) {
     const COUNT: u32 = 200_000;
-    let control = match control_build() {
-        Ok(path) => path,
-        Err(reason) => return bench.report.skipped("processes/probes-off", &reason),
-    };
-    if !bench.report.has("processes/probes-off", &[Need::Program("valgrind")]) {
+    let needs = [Need::Build(Build::Control), Need::Program("valgrind")];
+    if !bench.report.has("processes/probes-off", &needs) {
         return;
     }
     for (name, unit, _) in MESSAGES {
-        let [without, with] = [control.clone(), paths::binary("vmlua")].map(|build| {
+        let [without, with] = [Build::Control.path(), paths::binary("vmlua")].map(|build| {
             let lua = with_workers(workload(lua_command(build), name, COUNT), "1");
             instructions(&lua) as f64 / f64::from(COUNT)
         });

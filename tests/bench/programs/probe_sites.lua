@@ -29,4 +29,10 @@ function workloads.coroutines()
   end
 end
 
+function workloads.short_coroutines()
+  for _ = 1, 5000 do
+    for _ in coroutine.wrap(function() coroutine.yield(1) end) do end
+  end
+end
+
 for _ = 1, tonumber(arg[2]) do workloads[arg[1]]() end

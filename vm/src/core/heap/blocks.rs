@@ -8,6 +8,7 @@ use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
+use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
 use super::{GRANULE, Heap, OutOfMemory, room};
 
@@ -86,6 +87,7 @@ impl Blocks {
             let page = self.0.get(class)?.get().as_ref()?;
             let block = page.free.get();
             page.free.set(block.cast::<*mut u8>().read());
+            unpoison(block, class * GRANULE);
             page.used.set(page.used.get() + 1);
             if page.free.get().is_null() {
                 self.unlist(class, page);
@@ -102,6 +104,7 @@ impl Blocks {
             for index in (0..(PAGE_SIZE - FIRST_BLOCK) / size).rev() {
                 let block = memory.add(FIRST_BLOCK + index * size);
                 block.cast::<*mut u8>().write(free);
+                poison_after(block.cast::<*mut u8>(), size);
                 free = block;
             }
             memory.write_bytes(0, FIRST_BLOCK);
@@ -121,6 +124,7 @@ impl Blocks {
             let memory = block.map_addr(|address| address & !(PAGE_SIZE - 1));
             let page = &*memory.cast::<BlockPage>();
             block.cast::<*mut u8>().write(page.free.replace(block));
+            poison_after(block.cast::<*mut u8>(), class * GRANULE);
             page.used.set(page.used.get() - 1);
             if !page.is_listed.get() {
                 self.list(class, page);

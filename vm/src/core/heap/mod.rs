@@ -21,6 +21,7 @@ mod compose;
 mod cycle;
 mod mark;
 mod pages;
+mod poison;
 mod pool;
 pub mod room;
 mod strings;

@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 
 use super::blocks::{allocate_global, free_global};
+use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
 use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
 use crate::core::object::{Gc, Header, Kind};
@@ -155,6 +156,7 @@ impl Heap {
         // SAFETY: the place is vacant, and large enough.
         unsafe {
             free_list.set((*place).next);
+            unpoison(place, size);
             place.cast::<T>().write(object());
             Some(Gc::from_raw(place.cast()))
         }
@@ -250,6 +252,7 @@ impl Heap {
             let mut next = null_mut();
             for place in (*memory).cells() {
                 place.write(FreeCell { header: Header::new(Kind::Free), next });
+                poison_after(place, object_size);
                 next = place;
             }
             (*memory).free_list.set(next);

@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use super::poison::{poison_after, unpoison};
 use super::{OutOfMemory, room};
 
 /// The size of a page, and its alignment.
@@ -79,6 +80,7 @@ pub fn take_page() -> Result<*mut u8, OutOfMemory> {
     let mut pool = pool();
     loop {
         if let Some(page) = pool.warm.pop().or_else(|| pool.cold.pop()) {
+            unpoison(page as *const u8, PAGE_SIZE);
             return Ok(page as *mut u8);
         }
         pool.map_chunk()?;
@@ -88,6 +90,7 @@ pub fn take_page() -> Result<*mut u8, OutOfMemory> {
 /// # Safety
 /// `page` came from [`take_page`], and is no longer used.
 pub unsafe fn give_back(page: *mut u8) {
+    poison_after(page.cast::<()>(), PAGE_SIZE);
     pool().warm.push(page as usize);
 }
 

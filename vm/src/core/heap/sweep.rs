@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use super::Heap;
 use super::blocks::free_global;
 use super::pages::{FreeCell, Page, Space};
+use super::poison::poison_after;
 use crate::core::interpreter::Code;
 use crate::core::object::{Closure, Gc, Header, Kind, LuaString, NativeClosure, Table, Userdata};
 use crate::core::state::Lua;
@@ -44,6 +45,7 @@ impl Heap {
                     _ => {}
                 }
                 place.write(FreeCell { header: Header::new(Kind::Free), next });
+                poison_after(place, page.object_size);
             }
             next = place;
             vacant += 1;

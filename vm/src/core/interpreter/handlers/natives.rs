@@ -113,15 +113,20 @@ pub fn invoke<const OBSERVED: bool>(m: Machine) -> Unwind {
     let lua = m.lua;
     // SAFETY: only a native's frame starts here.
     let native = unsafe { lua.frame().native().unwrap_unchecked() };
-    if OBSERVED {
-        if lua.is_traced() && probes::wants_native(lua, native) {
-            probes::enter(lua);
-        }
-        if let Err(unwind) = lua.run_call_hook() {
-            return unwind;
-        }
+    if OBSERVED && let Err(unwind) = announce(lua, native) {
+        return unwind;
     }
     finish::<OBSERVED>(lua, (native.function)(lua))
+}
+
+/// Tells the tracers and the hook of a native's call. Inlined, it would hand the hook a reference to
+/// a local of the handler, whose last call would then not be a jump.
+#[inline(never)]
+fn announce(lua: &Lua, native: &Native) -> Result<()> {
+    if lua.is_traced() && probes::wants_native(lua, native) {
+        probes::enter(lua);
+    }
+    lua.run_call_hook()
 }
 
 /// Runs the continuation of a native's frame.
