@@ -19,6 +19,7 @@ typedef __u32 __wsum;
 #include <bpf/bpf_helpers.h>
 
 #include "layout.h"
+#include "wire/packets.h"
 
 enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY = 6 };
 enum { BPF_MAP_TYPE_RINGBUF = 27 };
@@ -53,18 +54,23 @@ static __always_inline void *single(void *map)
 #define read_user(place, address) bpf_probe_read_user(place, sizeof(*(place)), (void *)(address))
 
 /*
- * Reads the packet of a slot's probe, and the number of the VM that sent it. The loader puts that
- * number in the cookie, above the offset of the register that holds the probe's argument.
+ * Reads the packet of a slot's or a channel's probe, and the number of the VM that sent it. Returns 0
+ * if the packet is for this program. src/wire/packets.rs describes cookies and tokens.
  */
 static __always_inline int read_packet(void *registers, struct vm_packet *packet, __u32 *vm)
 {
 	__u64 cookie = bpf_get_attach_cookie(registers);
 	unsigned long address;
 
-	*vm = cookie >> 32;
-	if (bpf_probe_read_kernel(&address, sizeof(address), registers + (cookie & 0xfff)))
+	if (bpf_probe_read_kernel(&address, sizeof(address), registers + (cookie & COOKIE_REGISTER)) ||
+	    read_user(packet, address))
 		return -1;
-	return read_user(packet, address);
+	if (!(cookie & COOKIE_IS_CHANNEL)) {
+		*vm = cookie >> COOKIE_VM_SHIFT;
+		return 0;
+	}
+	*vm = packet->token >> TOKEN_VM_SHIFT;
+	return packet->token >> KEY_SHIFT != cookie >> KEY_SHIFT;
 }
 
 /*

@@ -39,6 +39,14 @@ impl Scratch {
         library
     }
 
+    /// Compiles `unix.c`, and returns a Lua expression that loads it.
+    pub fn unix_module(&self) -> String {
+        let built = self.path().join("unix.so");
+        let library =
+            if built.exists() { built } else { self.c_library("unix", include_str!("unix.c")) };
+        format!("package.loadlib({library:?}, 'luaopen_unix')()")
+    }
+
     pub fn path(&self) -> &Path {
         self.0.path()
     }

@@ -3,6 +3,7 @@
 mod account;
 mod c_functions;
 mod c_states;
+mod forks;
 mod install;
 mod latency_command;
 mod other_vms;

@@ -313,27 +313,3 @@ fn the_example_interpreter_is_profiled_unchanged() {
         stacks(&report)
     );
 }
-
-#[test]
-fn a_fork_is_profiled_like_any_vm() {
-    require!(Need::Bpf, Need::Program("cc"));
-    let scratch = Scratch::new();
-    let library = scratch.c_library(
-        "fork",
-        "#include <lua.h>\n#include <sys/wait.h>\n#include <unistd.h>
-        int split(lua_State *L) {
-            pid_t child = fork();
-            if (child) waitpid(child, 0, 0);
-            lua_pushboolean(L, !child);
-            return 1;
-        }",
-    );
-    let source = format!(
-        "local function spin() for _ = 1, 1e6 do end end
-        if package.loadlib({library:?}, 'split')() then
-            while os.clock() < 2 do spin() end
-        end"
-    );
-    let report = profile(&["profile"], &source);
-    assert!(share(&report, "spin") > 50.0, "{report:#}");
-}

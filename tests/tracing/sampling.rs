@@ -14,12 +14,6 @@ const HELPERS: &str = r#"#define _GNU_SOURCE
     #include <string.h>
     #include <sys/mman.h>
     #include <time.h>
-    int now(lua_State *L) {
-        struct timespec time;
-        clock_gettime(CLOCK_MONOTONIC, &time);
-        lua_pushinteger(L, time.tv_sec * 1000000000L + time.tv_nsec);
-        return 1;
-    }
     static void *find_heap(size_t *size) {
         char line[512], *start = 0, *end = 0;
         FILE *maps = fopen("/proc/self/maps", "r");
@@ -50,13 +44,16 @@ const HELPERS: &str = r#"#define _GNU_SOURCE
         return pthread_join(thread, 0);
     }"#;
 
-/// Profiles a program in which `helper(name)` returns a function of [`HELPERS`].
+/// Profiles a program that has the module `unix`, and in which `helper(name)` returns a function of [`HELPERS`].
 fn profile(hz: &str, source: &str) -> Value {
     let scratch = Scratch::new();
     let library = scratch.c_library("helpers", HELPERS);
     let helper =
         format!("local function helper(name) return package.loadlib({library:?}, name) end");
-    Vmtrace::json(&["profile", "--hz", hz], &format!("{PRELUDE} {helper} {source}"))
+    Vmtrace::json(
+        &["profile", "--hz", hz],
+        &format!("{PRELUDE} {helper} local unix = {} {source}", scratch.unix_module()),
+    )
 }
 
 fn notes(report: &Value) -> String {
@@ -68,9 +65,9 @@ fn work_with_the_samplers_own_period_is_split_evenly() {
     require!(Need::Bpf, Need::Program("cc"));
     let report = profile(
         "500",
-        "local now = helper 'now'
-        local function early() while now() % 2000000 < 1000000 do end end
-        local function late() while now() % 2000000 >= 1000000 do end end
+        "local now = unix.now
+        local function early() while now() % 0.002 < 0.001 do end end
+        local function late() while now() % 0.002 >= 0.001 do end end
         repeating(2, function() early() late() end)",
     );
     let shares = [share(&report, "early"), share(&report, "late")];

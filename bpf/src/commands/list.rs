@@ -7,19 +7,19 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
-use vmtrace_provider::layout::SLOT_PROVIDER;
 
 use crate::model::Text;
 use crate::os::{Unreachable, all_pids, is_gone};
 use crate::render::{self, Format, SCHEMA, fit};
 use crate::runtime::provider::{Probe, Vm};
 use crate::runtime::{Finder, Runtime};
+use crate::session::Targets;
 
 #[derive(clap::Args)]
+#[command(mut_arg("pid", |pid| pid.help("Show only this VM. May be repeated; a single VM is shown with its probes")))]
 pub struct Options {
-    /// Show only this VM, with each of its probes
-    #[arg(short, long, value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Option<i32>,
+    #[command(flatten)]
+    targets: Targets,
 
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -51,17 +51,17 @@ struct ProbeEntry {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let report = match options.pid {
-        Some(pid) => {
-            let vms = vec![describe(Finder::for_reading().require(pid)?)?];
-            Report { schema: SCHEMA, vms, notes: Vec::new() }
-        }
-        None => survey(),
+    let has_targets = !options.targets.pids().is_empty();
+    let report = if has_targets {
+        let vms = options.targets.find(&mut Finder::for_reading())?.into_iter().map(describe);
+        Report { schema: SCHEMA, vms: vms.collect::<Result<_>>()?, notes: Vec::new() }
+    } else {
+        survey()
     };
     let mut output = io::stdout().lock();
     match options.format {
         Format::Json => render::json(&mut output, &report)?,
-        Format::Text => write_text(&mut output, &report, options.pid.is_some())?,
+        Format::Text => write_text(&mut output, &report, has_targets && report.vms.len() == 1)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -80,9 +80,13 @@ fn survey() -> Report {
         }
     }
     if hidden > 0 {
-        notes.push(format!(
-            "{hidden} processes may not be read; run with sudo to look at those too."
-        ));
+        let cure = match rustix::process::geteuid().is_root() {
+            true => {
+                "root lacks CAP_SYS_PTRACE or CAP_DAC_READ_SEARCH here, or a security module forbids it"
+            }
+            false => "run with sudo to look at those too",
+        };
+        notes.push(format!("{hidden} processes may not be read; {cure}."));
     }
     Report { schema: SCHEMA, vms, notes }
 }
@@ -104,14 +108,12 @@ fn describe(vm: Rc<dyn Runtime>) -> Result<Entry> {
 /// Returns the public probes of a VM, and how many of its slots are taken.
 fn probes(vm: &Vm) -> (Vec<ProbeEntry>, usize) {
     let is_on = |probe: &Probe| vm.is_attached(probe).unwrap_or(false);
-    let of = |provider: &'static str| {
-        vm.image.probes.iter().filter(move |probe| probe.provider == provider.into())
-    };
-    let mut probes: Vec<_> = of("vm")
+    let public = vm.image.probes.iter().filter(|probe| probe.provider.as_bytes() == b"vm");
+    let mut probes: Vec<_> = public
         .map(|probe| ProbeEntry { name: probe.name.clone(), enabled: is_on(probe) })
         .collect();
     probes.sort_by(|left, right| left.name.cmp(&right.name));
-    (probes, of(SLOT_PROVIDER).filter(|probe| is_on(probe)).count())
+    (probes, vm.tracers())
 }
 
 fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io::Result<()> {

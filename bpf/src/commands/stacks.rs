@@ -34,17 +34,20 @@ pub struct Options {
 impl Options {
     pub fn run(&self) -> Result<ExitCode> {
         let mut stacks = Stacks { format: self.format, vms: Vec::new(), notes: Vec::new() };
-        let (Some(pid), None) = (self.trace.pid, self.trace.duration) else {
+        if self.trace.duration.is_some() {
             if self.format == Format::Json {
                 self.trace.require_own_output();
             }
             return Ok(session::trace(&self.trace, || Ok(stacks)));
-        };
-        let vm = Finder::for_reading().require(pid)?;
+        }
+        let vms = self.trace.targets.find(&mut Finder::for_reading())?;
         let mut output = Output::open(self.trace.output.as_deref())?;
-        let snapshot =
-            vm.snapshot().with_context(|| format!("cannot read the stacks of pid {pid}"))?;
-        stacks.vms.push((pid, snapshot));
+        if let [vm] = &vms[..] {
+            let failure = || format!("cannot read the stacks of pid {}", vm.pid());
+            stacks.vms.push((vm.pid(), vm.snapshot().with_context(failure)?));
+        } else {
+            vms.iter().try_for_each(|vm| stacks.detach(&**vm))?;
+        }
         stacks.write(&mut output)?;
         output.commit()?;
         Ok(ExitCode::SUCCESS)
@@ -80,6 +83,10 @@ impl Tracer for Stacks {
 
     fn subject(&self) -> String {
         "stacks".into()
+    }
+
+    fn needs_first_calls(&self) -> bool {
+        false
     }
 
     fn attach(&mut self, _vm: &Rc<dyn Runtime>, _is_starting: bool) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Reads a BPF ring buffer.
 
 use std::cell::RefCell;
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -27,6 +28,12 @@ impl Ring {
             if *bytes > capacity { -1 } else { 0 }
         })?;
         Ok(Self { buffer: builder.build()?, found })
+    }
+
+    /// A descriptor that becomes readable when a program adds a record and asks for a wake-up.
+    pub fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the buffer owns the descriptor, and closes it only when it is dropped.
+        unsafe { BorrowedFd::borrow_raw(self.buffer.epoll_fd()) }
     }
 
     /// Takes every record that was waiting, oldest first.

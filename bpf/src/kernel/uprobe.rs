@@ -1,4 +1,4 @@
-//! The two ways in which a kernel attaches a program to a place in one process.
+//! The two ways in which a kernel attaches a program to a place in a file.
 //!
 //! A perf event works on every kernel, but needs `CAP_SYS_ADMIN`. A link of the kind "multi" needs
 //! only `CAP_BPF` and `CAP_PERFMON`, and detaches sooner.
@@ -10,6 +10,9 @@ use std::thread::JoinHandle;
 use libbpf_rs::{Link, OpenProgramMut, ProgramAttachType, ProgramMut, UprobeMultiOpts, UprobeOpts};
 
 use super::support::has_uprobe_links;
+
+/// The pid with which a uprobe is for every process that maps its file.
+pub const EVERY_PROCESS: i32 = -1;
 
 /// Where a probe is, as offsets in a file, and the cookie that the program gets there.
 #[derive(Clone, Copy, Default)]

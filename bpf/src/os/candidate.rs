@@ -5,15 +5,15 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::Result;
 use procfs::FromBufRead;
 use procfs::process::{MMapPath, MemoryMap, MemoryMaps};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::{OsProcess, ProcessMemory, Unreachable};
+use super::process::open_at;
+use super::{OsProcess, Unreachable};
 
 pub struct Candidate {
     pub pid: i32,
@@ -45,18 +45,7 @@ impl Candidate {
 
     /// Opens the process's memory, for writing too if that is wanted and allowed.
     pub fn open(&self) -> Result<OsProcess> {
-        static OPENED: AtomicU32 = AtomicU32::new(0);
-        let memory = |access| open_at(&self.folder, "mem", access);
-        let writable = self.wants_to_write.then(|| memory(OFlags::RDWR).ok()).flatten();
-        let (pid, is_writable) = (self.pid, writable.is_some());
-        let file = writable.map_or_else(|| memory(OFlags::RDONLY), Ok);
-        let memory = ProcessMemory(file.map_err(|error| Unreachable::explain(pid, error))?);
-        Ok(OsProcess {
-            number: OPENED.fetch_add(1, Ordering::Relaxed) + 1,
-            pid,
-            memory,
-            is_writable,
-        })
+        OsProcess::open_in(&self.folder, self.pid, self.wants_to_write)
     }
 
     /// An `O_PATH` handle of the file behind a mapping. The process chooses these paths, so none is
@@ -71,10 +60,6 @@ impl Candidate {
         handle(format!("map_files/{:x}-{:x}", map.address.0, map.address.1).as_ref())
             .or_else(|_| handle(&Path::new("root").join(path.strip_prefix("/").unwrap_or(path))))
     }
-}
-
-fn open_at(folder: &OwnedFd, name: impl AsRef<Path>, access: OFlags) -> io::Result<File> {
-    Ok(rustix::fs::openat(folder, name.as_ref(), access | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 fn read_maps(folder: &OwnedFd) -> io::Result<MemoryMaps> {

@@ -6,6 +6,7 @@
 
 mod candidate;
 mod files;
+pub mod overlay;
 mod process;
 mod tree;
 
@@ -19,7 +20,7 @@ use rustix::rand::GetRandomFlags;
 pub use candidate::Candidate;
 pub use files::FileCache;
 pub use process::{OsProcess, Unreachable, is_gone};
-pub use tree::{all_pids, descendants, is_descendant, stat};
+pub use tree::{all_pids, descendants, is_descendant, require_process, stat};
 pub use vmtrace_provider::reader::{
     Error as ReadError, Memory, ProcessMemory, Result as ReadResult,
 };
@@ -29,6 +30,30 @@ pub fn allow_many_files() -> Rlimit {
     let old = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: old.maximum, ..old });
     old
+}
+
+/// Asks the kernel to run this thread as soon as it wakes, even on a CPU that a VM is spinning on
+/// while it waits for the tracer. The short time slice needs Linux 6.12, and the priority privilege.
+pub fn wake_promptly() {
+    const NICE: i32 = -10;
+    const SLICE_NS: u64 = 500_000;
+    let own = rustix::process::getpriority_process(None).unwrap_or(0);
+    let set = |nice: i32| {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_OTHER as u32,
+            sched_flags: 0,
+            sched_nice: nice,
+            sched_priority: 0,
+            sched_runtime: SLICE_NS,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the structure holds its own size.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0) == 0 }
+    };
+    // A user who has chosen a priority keeps it.
+    let _ = (own == 0 && set(NICE)) || set(own);
 }
 
 /// A path that leads to an open file, even one that is deleted or in another mount namespace.

@@ -1,9 +1,13 @@
 //! An OS process whose memory is open.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, anyhow};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags};
 
 use super::{Memory, ProcessMemory, ReadError};
@@ -56,6 +60,24 @@ pub struct OsProcess {
 }
 
 impl OsProcess {
+    /// Opens a process's memory, for writing too if that is wanted and allowed.
+    pub fn open(pid: i32, wants_to_write: bool) -> Result<Self> {
+        let folder =
+            File::open(format!("/proc/{pid}")).map_err(|error| Unreachable::explain(pid, error))?;
+        Self::open_in(&folder.into(), pid, wants_to_write)
+    }
+
+    /// As [`open`](Self::open), through the process's open folder in `/proc`.
+    pub(super) fn open_in(folder: &OwnedFd, pid: i32, wants_to_write: bool) -> Result<Self> {
+        static OPENED: AtomicU32 = AtomicU32::new(0);
+        let memory = |access| open_at(folder, "mem", access);
+        let writable = wants_to_write.then(|| memory(OFlags::RDWR).ok()).flatten();
+        let is_writable = writable.is_some();
+        let file = writable.map_or_else(|| memory(OFlags::RDONLY), Ok);
+        let memory = ProcessMemory(file.map_err(|error| Unreachable::explain(pid, error))?);
+        Ok(Self { number: OPENED.fetch_add(1, Ordering::Relaxed) + 1, pid, memory, is_writable })
+    }
+
     /// False once the process has exited or has run another program.
     pub fn is_alive(&self) -> bool {
         // Address 0 is unmapped while the address space exists, and reads as empty afterwards.
@@ -83,4 +105,12 @@ impl OsProcess {
         (is_read && self.is_alive())
             .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     }
+}
+
+pub(super) fn open_at(
+    folder: &OwnedFd,
+    name: impl AsRef<Path>,
+    access: OFlags,
+) -> io::Result<File> {
+    Ok(rustix::fs::openat(folder, name.as_ref(), access | OFlags::CLOEXEC, Mode::empty())?.into())
 }

@@ -11,6 +11,20 @@ pub fn stat(pid: i32) -> ProcResult<Stat> {
     Process::new(pid)?.stat()
 }
 
+/// Fails, with a cure, unless a pid is that of a running process.
+pub fn require_process(pid: i32) -> anyhow::Result<()> {
+    let status = Process::new(pid).and_then(|thread| thread.status());
+    match status.ok().filter(|status| !status.state.starts_with('Z')).map(|status| status.tgid) {
+        None => Err(super::Unreachable::NoSuchPid(pid).into()),
+        Some(owner) if owner != pid => {
+            anyhow::bail!(
+                "{pid} is a thread of pid {owner}, and a VM is traced whole: try -p {owner}"
+            )
+        }
+        Some(_) => Ok(()),
+    }
+}
+
 /// The pid of every process, in order.
 pub fn all_pids() -> Vec<i32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -20,15 +34,16 @@ pub fn all_pids() -> Vec<i32> {
     pids
 }
 
-/// The children of a process, their children, and so on.
-pub fn descendants(ancestor: i32) -> Vec<i32> {
+/// The children of some processes, their children, and so on.
+pub fn descendants(ancestors: impl IntoIterator<Item = i32>) -> Vec<i32> {
     let mut children = HashMap::<i32, Vec<i32>>::new();
     for pid in all_pids() {
         if let Ok(stat) = stat(pid) {
             children.entry(stat.ppid).or_default().push(pid);
         }
     }
-    let mut found = children.remove(&ancestor).unwrap_or_default();
+    let mut found =
+        Vec::from_iter(ancestors.into_iter().filter_map(|pid| children.remove(&pid)).flatten());
     let mut visited = 0;
     while let Some(pid) = found.get(visited) {
         found.extend(children.remove(pid).unwrap_or_default());

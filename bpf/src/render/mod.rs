@@ -1,12 +1,14 @@
 //! The [model](crate::model) as text and in other formats, and the place that it is written to.
 
 mod bars;
+mod notes;
 mod output;
 pub mod profile;
 mod table;
 mod text;
 
 pub use bars::{bars, histogram};
+pub use notes::notes;
 pub use output::Output;
 pub use table::table;
 pub use text::{fit, fit_apart};
@@ -37,9 +39,4 @@ pub fn wrapped(text: &str, indent: &str) -> String {
     let options = textwrap::Options::new(COLUMNS).initial_indent(indent).subsequent_indent(indent);
     textwrap::fill(text.trim_end(), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
         + "\n"
-}
-
-/// Writes a report's notes, each as a paragraph.
-pub fn notes(output: &mut dyn std::io::Write, notes: &[String]) -> std::io::Result<()> {
-    notes.iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
 }

@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use procfs::process::Process;
 
 use super::{Detector, Runtime};
 use crate::model::Text;
@@ -29,12 +28,17 @@ impl Finder {
         Self { writes: true, ..Self::for_reading() }
     }
 
+    /// A finder that recognises only VMs with probes, and so does the least work on other processes.
+    pub fn for_probes() -> Self {
+        Self {
+            detectors: vec![Box::new(super::provider::ProviderDetector::default())],
+            writes: true,
+        }
+    }
+
     /// Returns the runtime in the process that the user has named, or fails with a cause and a cure.
     pub fn require(&mut self, pid: i32) -> Result<Rc<dyn Runtime>> {
-        let owner = Process::new(pid).and_then(|thread| thread.status()).map(|status| status.tgid);
-        if let Some(owner) = owner.ok().filter(|owner| *owner != pid) {
-            bail!("{pid} is a thread of pid {owner}, and a VM is traced whole: try -p {owner}");
-        }
+        os::require_process(pid)?;
         for _ in 0..START_TRIES {
             if let Some(runtime) = self.find(pid)? {
                 return Ok(runtime);
@@ -45,9 +49,11 @@ impl Finder {
         let Some(stat) = stat.ok().filter(|stat| stat.state != 'Z') else {
             return Err(Unreachable::NoSuchPid(pid).into());
         };
-        let mut inner = os::descendants(pid).into_iter();
+        let mut inner = os::descendants([pid]).into_iter();
         let cure = match inner.find(|pid| matches!(self.find(*pid), Ok(Some(_)))) {
-            Some(inner) => format!("its descendant {inner} is one, so try -p {inner}"),
+            Some(inner) => {
+                format!("its descendant {inner} is one, so add --children, or try -p {inner}")
+            }
             None => "run the program with a vmlua that was built with its default features; \
                      `vmtrace list` shows the running VMs"
                 .into(),

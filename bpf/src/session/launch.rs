@@ -2,66 +2,39 @@
 //!
 //! The command inherits the name of a socket, the gate. A starting VM connects to it and waits
 //! until the connection is closed, which lets the tracer attach before the first call, through any
-//! wrapper. A VM that has lost the name, or cannot reach the socket, is found by a slower search.
+//! wrapper. [`Family`](super::Family) finds forks, and any VM that cannot reach the socket.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use procfs::ProcError;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, Signal, WaitOptions, setrlimit};
 use vmtrace_provider::layout::GATE_VARIABLE;
 
-use crate::os::{self, descendants};
+use super::family::{Arrival, Hold, Miss};
+use crate::os;
+use crate::runtime::Finder;
 
-const SEARCH_INTERVAL: Duration = Duration::from_millis(100);
-/// The pause between searches is at least this many times as long as a search.
-const PAUSE_PER_SEARCH: u32 = 50;
+/// The most connections that can wait at the gate.
+const GATE_BACKLOG: usize = 4096;
 
 pub struct Launch {
     pid: Pid,
-    /// Readable once the command has ended.
+    /// A descriptor that becomes readable when the command ends. It is closed once that is known.
     end: Option<OwnedFd>,
     gate: Option<UnixListener>,
-    next_search: Instant,
+    has_descendants: bool,
     status: Option<u8>,
     /// What the command has printed for the terminal, from where it is still to be shown.
     held_output: Option<File>,
-}
-
-pub enum Arrival {
-    /// A VM of the command, which carries on once the stream is dropped.
-    Waiting(i32, UnixStream),
-    Missed(Miss),
-}
-
-/// Why a VM of the command is not traced. It is shown as a note of the report.
-pub enum Miss {
-    Ended(i32),
-    Failed(i32, anyhow::Error),
-    GateClosed(io::Error),
-}
-
-impl fmt::Display for Miss {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ended(pid) => write!(out, "Pid {pid} ended before it could be traced."),
-            Self::Failed(pid, error) => write!(out, "Pid {pid} is not in this report: {error:#}."),
-            Self::GateClosed(error) => {
-                write!(out, "Later VMs may be missing: {error}; raise `ulimit -Hn`.")
-            }
-        }
-    }
 }
 
 impl Launch {
@@ -97,55 +70,63 @@ impl Launch {
             .with_context(|| {
                 format!("cannot run {}; check its path and mode", program.display())
             })?;
-        let next_search = Instant::now() + SEARCH_INTERVAL;
         let pid = Pid::from_child(&child);
         let end = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok();
-        Ok(Self { pid, end, gate: Some(gate), next_search, status: None, held_output })
+        Ok(Self { pid, end, gate: Some(gate), has_descendants: true, status: None, held_output })
     }
 
-    /// Waits at most `timeout`, and not past the command's end, for a VM to come to the gate.
-    pub fn next_at_gate(&mut self, timeout: Duration) -> Option<Arrival> {
-        let gate = self.gate.as_ref()?;
-        let timeout = Timespec::try_from(timeout).ok()?;
-        let mut watched = vec![PollFd::new(gate, PollFlags::IN)];
-        watched.extend(self.end.iter().map(|end| PollFd::new(end, PollFlags::IN)));
-        rustix::event::poll(&mut watched, Some(&timeout)).ok()?;
-        let stream = match gate.accept() {
-            Ok((stream, _)) => stream,
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    /// The descriptors that become readable when a VM comes to the gate, and when the command ends.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.gate.iter().map(AsFd::as_fd).chain(self.end.iter().map(AsFd::as_fd))
+    }
+
+    /// The next VM that has come to the gate, if there is one.
+    pub fn next_at_gate(&mut self, finder: &mut Finder) -> Option<Arrival> {
+        let connection = match self.gate.as_ref()?.accept() {
+            Ok((connection, _)) => connection,
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
             Err(error) => {
-                self.close_gate();
+                self.gate = None;
                 return Some(Arrival::Missed(Miss::GateClosed(error)));
             }
         };
-        let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid.as_raw_pid();
+        let pid = rustix::net::sockopt::socket_peercred(&connection).ok()?.pid.as_raw_pid();
         // Anyone can connect, and only the command's own processes are traced.
-        match os::is_descendant(pid, rustix::process::getpid().as_raw_pid()) {
-            Ok(is_ours) => is_ours.then_some(Arrival::Waiting(pid, stream)),
-            Err(ProcError::NotFound(_)) => Some(Arrival::Missed(Miss::Ended(pid))),
-            Err(error) => Some(Arrival::Missed(Miss::Failed(pid, error.into()))),
-        }
+        let found = match os::is_descendant(pid, std::process::id() as i32) {
+            Ok(false) => return None,
+            Ok(true) => finder.find(pid),
+            Err(ProcError::NotFound(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        };
+        Some(match found {
+            Ok(Some(vm)) if vm.is_running() => {
+                Arrival::Waiting(vm, Hold::Gate { _connection: connection })
+            }
+            Ok(_) => Arrival::Missed(Miss::Ended(pid)),
+            Err(error) => Arrival::Missed(Miss::of(pid, error)),
+        })
     }
 
-    /// The pids that may be VMs which missed the gate. Empty until a search is due.
-    pub fn search(&mut self) -> Vec<i32> {
-        let started = Instant::now();
-        if started < self.next_search {
-            return Vec::new();
-        }
-        let pids = descendants(rustix::process::getpid().as_raw_pid());
-        self.next_search = started + SEARCH_INTERVAL.max(started.elapsed() * PAUSE_PER_SEARCH);
-        pids
-    }
-
-    /// Lets VMs start without waiting.
-    pub fn close_gate(&mut self) {
+    /// Lets later VMs start without waiting. Returns those that came to the gate and were not traced.
+    pub fn close_gate(&mut self, finder: &mut Finder) -> Vec<Arrival> {
+        let arrivals = std::iter::from_fn(|| self.next_at_gate(finder)).take(GATE_BACKLOG);
+        let missed = arrivals.filter(|arrival| matches!(arrival, Arrival::Missed(_))).collect();
         self.gate = None;
+        missed
     }
 
-    /// Whether processes of a command that has ended are still running.
-    pub fn has_left_processes() -> bool {
-        !descendants(rustix::process::getpid().as_raw_pid()).is_empty()
+    /// Whether the command, or anything that it started, was running at the last call of `status`.
+    pub fn has_descendants(&self) -> bool {
+        self.has_descendants
+    }
+
+    /// Whether the command has ended since the last call.
+    pub fn has_just_ended(&mut self) -> bool {
+        self.status().is_some() && self.end.take().is_some()
     }
 
     pub fn show_held_output(&mut self) {
@@ -170,8 +151,11 @@ impl Launch {
                     self.status = status.exit_status().or(killed).map(|code| code as u8);
                 }
                 Ok(Some(_)) => {}
-                // With SIGCHLD ignored, the kernel discards the status.
-                Err(Errno::CHILD) => return self.status.or(Some(0)),
+                Err(Errno::CHILD) => {
+                    self.has_descendants = false;
+                    // With SIGCHLD ignored, the kernel discards the status.
+                    return self.status.or(Some(0));
+                }
                 Ok(None) | Err(_) => return self.status,
             }
         }

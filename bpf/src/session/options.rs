@@ -1,18 +1,66 @@
 //! The options that every tracing command shares.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
 
+use crate::os;
+use crate::runtime::{Finder, Runtime};
+
+/// The running processes that a command is about.
 #[derive(clap::Args, Debug)]
-#[command(group = clap::ArgGroup::new("target").required(true))]
-pub struct TraceOptions {
-    /// Trace this running VM
+#[command(group = clap::ArgGroup::new("target"))]
+pub struct Targets {
+    /// A running VM. May be repeated
     #[arg(short, long, group = "target", value_parser = clap::value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
+    pid: Vec<i32>,
+
+    /// Take in the VMs among the descendants of each -p, which need not be a VM itself
+    #[arg(long, requires = "target")]
+    pub children: bool,
+}
+
+impl Targets {
+    /// The pids that were given, each once.
+    pub fn pids(&self) -> Vec<i32> {
+        BTreeSet::from_iter(self.pid.iter().copied()).into_iter().collect()
+    }
+
+    /// Finds the VMs that are meant, as of now. It fails unless there is one.
+    pub fn find(&self, finder: &mut Finder) -> anyhow::Result<Vec<Rc<dyn Runtime>>> {
+        let pids = self.pids();
+        if !self.children {
+            return pids.iter().map(|pid| finder.require(*pid)).collect();
+        }
+        pids.iter().try_for_each(|pid| os::require_process(*pid))?;
+        let mut vms = Vec::new();
+        for pid in
+            BTreeSet::from_iter(os::descendants(pids.iter().copied()).into_iter().chain(pids))
+        {
+            match finder.find(pid) {
+                Err(error) if os::is_gone(&error) => {}
+                found => vms.extend(found?),
+            }
+        }
+        anyhow::ensure!(
+            !vms.is_empty(),
+            "no VM runs among those processes and their descendants: `vmtrace list` shows the \
+             running VMs"
+        );
+        Ok(vms)
+    }
+}
+
+#[derive(clap::Args, Debug)]
+#[command(mut_group("target", |target| target.required(true)))]
+pub struct TraceOptions {
+    #[command(flatten)]
+    pub targets: Targets,
 
     /// Stop after this long, and not only at Ctrl-C or when the target ends
     #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
@@ -22,7 +70,7 @@ pub struct TraceOptions {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Run this command, and trace every VM that it starts from its first call
+    /// Run this command, and trace every VM that it starts or forks from its first call
     #[arg(last = true, group = "target")]
     pub command: Vec<OsString>,
 }

@@ -87,6 +87,9 @@ pub enum PacketKind {
     /// The address is that of a [`Process`](super::Process) that is about to leave its table. It is
     /// sent only to a slot with [`Slot::TIME_STATES`](super::Slot::TIME_STATES).
     ProcessEnd = 3,
+    /// The VM is a new fork, and the address is that of its [`Root`](super::Root). It is sent only to
+    /// a [`Follower`](super::Follower).
+    Fork = 4,
 }
 
 /// What the one argument of a slot's probe points at.
@@ -104,7 +107,7 @@ pub struct Packet {
 }
 
 codes!(RecordKind { Call, Gc, Resume, Suspension, Message, Schedule, Undelivered, Custom });
-codes!(PacketKind { Batch, Exit, Bytes, ProcessEnd });
+codes!(PacketKind { Batch, Exit, Bytes, ProcessEnd, Fork });
 plain!(Record { function, id, values, kind, flags });
 plain!(Batch { token, written, records });
 plain!(Packet { token, address, length, kind });

@@ -145,6 +145,7 @@ pub fn c_header() -> String {
         Worker::in_c(),
         Slot::in_c(),
         Chunk::in_c(),
+        Follower::in_c(),
         Root::in_c(),
     ];
     header + &types.join("\n")

@@ -8,6 +8,7 @@
 //!       ├─ processes ── Process ── Coroutine ── Frame ── Code ── Function
 //!       ├─ timelines ── Timeline ── OpenCall ── Function
 //!       ├─ functions ── Function
+//!       ├─ followers ── Follower, which a tracer writes
 //!       └─ slots ────── Slot, which a tracer writes
 //! ```
 //!
@@ -22,6 +23,7 @@ mod describe;
 
 mod batch;
 mod clock;
+mod fork;
 mod function;
 mod process;
 mod root;
@@ -31,6 +33,7 @@ mod stack;
 pub use batch::{BATCH_RECORDS, Batch, Packet, PacketKind, Record, RecordKind};
 pub use clock::Clock;
 pub use describe::c_header;
+pub use fork::{CHANNEL_PROVIDER, CHANNELS, Follower, channel_of, channel_token};
 pub use function::{Function, TEXT_LIMIT};
 pub use process::{GcKind, OpenCall, Process, ProcessState, Timeline, Worker, WorkerState};
 pub use root::{Chunk, MAGIC, Phase, ROOT_SECTION, Root, VERSION};

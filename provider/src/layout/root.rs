@@ -1,6 +1,6 @@
 //! The root, from which a tracer reaches everything else.
 
-use super::{Clock, SLOTS};
+use super::{CHANNELS, Clock, Follower, SLOTS};
 
 /// The ELF section that starts with the [`Root`]. Sections survive `strip`; symbols do not.
 pub const ROOT_SECTION: &str = ".vmtrace";
@@ -55,6 +55,8 @@ pub struct Root {
     pub states_since: u64,
     /// For each slot, the random token of the request in it, or 0. The tracer writes it.
     pub tokens: [u64; SLOTS],
+    /// For each channel, the tracer that follows this VM's forks through it.
+    pub followers: [Follower; CHANNELS],
 }
 
 /// A piece of a table.
@@ -87,5 +89,6 @@ plain!(Root {
     functions,
     slots,
     states_since,
-    tokens
+    tokens,
+    followers
 });

@@ -1,14 +1,10 @@
 //! The start and the exit of the OS process, as tracers see them.
 
 use std::sync::Once;
-use std::time::{Duration, Instant};
 
 use super::memory::ROOT;
-use super::{gate, probes, records, tracers};
+use super::{fork, gate, probes, records, tracers};
 use crate::layout::{Frame, PacketKind, Phase, Slot};
-
-/// The longest that a stopped tracer can delay the exit.
-const LINGER_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a tracer must know of an interpreter.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +43,7 @@ pub fn init(runtime: Runtime<'_>) {
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.
         unsafe { libc::atexit(at_exit) };
+        fork::follow_forks();
         gate::wait_for_tracers();
         tracers::poll();
     });
@@ -54,6 +51,7 @@ pub fn init(runtime: Runtime<'_>) {
 
 /// Sends the buffered records, and gives tracers time to read the calls that are still open.
 extern "C" fn at_exit() {
+    fork::withdraw_inherited_requests();
     tracers::poll();
     let requests = tracers::requests();
     for request in &requests {
@@ -61,10 +59,9 @@ extern "C" fn at_exit() {
         probes::send(request.slot, request.token, PacketKind::Exit, 0, 0);
     }
     field!(ROOT, Root.phase).set(Phase::Exiting as u32);
-    let deadline = Instant::now() + LINGER_TIMEOUT;
-    for request in requests.iter().filter(|request| request.flags & Slot::LINGER != 0) {
-        while tracers::leased_token(request.slot) == request.token && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
+    fork::announce_exit();
+    let lingering = requests.iter().filter(|request| request.flags & Slot::LINGER != 0);
+    fork::wait_while(|| {
+        lingering.clone().any(|request| tracers::leased_token(request.slot) == request.token)
+    });
 }

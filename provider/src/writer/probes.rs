@@ -6,7 +6,7 @@
 use std::hint::black_box;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::layout::{Packet, PacketKind, SLOTS};
+use crate::layout::{CHANNELS, Packet, PacketKind, SLOTS, channel_of};
 
 usdt::dtrace_provider!("probes.d");
 
@@ -142,12 +142,12 @@ pub fn with_text(text: &[u8], fire: impl FnOnce(usize)) {
 /// Defines a function for each slot that fires its probe, or with `None` only reads its semaphore.
 /// The `probe` crate hides the semaphore, but evaluates arguments only while it is raised, so an
 /// argument that returns from the function reads it without firing.
-macro_rules! slot_sites {
-    ($($name:ident)*) => {
+macro_rules! private_sites {
+    ($provider:ident: $($name:ident)*) => {
         [$({
             #[inline(never)]
             fn site(packet: Option<&Packet>) -> bool {
-                probe::probe_lazy!(vmtrace, $name, match packet {
+                probe::probe_lazy!($provider, $name, match packet {
                     Some(packet) => std::ptr::from_ref(packet).expose_provenance(),
                     None => return true,
                 })
@@ -157,17 +157,28 @@ macro_rules! slot_sites {
     };
 }
 
+type Site = fn(Option<&Packet>) -> bool;
+
 // The `unsafe` blocks are inside the `probe` crate's macro.
 #[allow(clippy::undocumented_unsafe_blocks)]
-static SLOT_SITES: [fn(Option<&Packet>) -> bool; SLOTS] =
-    slot_sites!(slot0 slot1 slot2 slot3 slot4 slot5 slot6 slot7);
+static SITES: ([Site; SLOTS], [Site; CHANNELS]) = (
+    private_sites!(vmtrace: slot0 slot1 slot2 slot3 slot4 slot5 slot6 slot7),
+    private_sites!(
+        vmtrace_fork: channel0 channel1 channel2 channel3 channel4 channel5 channel6 channel7
+    ),
+);
 
-/// Whether a tracer is attached to the slot's probe.
-pub fn is_leased(slot: usize) -> bool {
-    SLOT_SITES[slot](None)
+/// The probe of the token's channel if it has one, and else that of the slot.
+fn site(slot: usize, token: u64) -> Site {
+    channel_of(token).map_or(SITES.0[slot], |channel| SITES.1[channel])
 }
 
-/// Fires the slot's probe.
+/// Whether a tracer is attached to the probe that serves this slot and token.
+pub fn is_leased(slot: usize, token: u64) -> bool {
+    site(slot, token)(None)
+}
+
+/// Fires the probe that serves this slot and token.
 pub fn send(slot: usize, token: u64, kind: PacketKind, address: usize, length: u32) {
-    SLOT_SITES[slot](Some(&Packet { token, address, length, kind: kind as u32 }));
+    site(slot, token)(Some(&Packet { token, address, length, kind: kind as u32 }));
 }

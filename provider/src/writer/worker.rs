@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -86,11 +87,16 @@ fn store_thread_id(worker: &Entry) {
     field!(worker, Worker.thread).set(unsafe { libc::gettid() } as u32);
 }
 
-/// Updates the calling thread's entry in a child of `fork`, where the thread has a new id.
+/// Updates the entries in a child of `fork`, where this thread has a new id and no other exists.
 pub fn after_fork() {
-    if let Some(worker) = CURRENT.get() {
-        store_thread_id(worker);
+    let current = CURRENT.get();
+    // Another thread may have held the lock at the fork, and then nothing would ever release it.
+    if let Ok(workers) = WORKERS.try_lock() {
+        let others =
+            workers.entries().filter(|other| !current.is_some_and(|own| ptr::eq(own, *other)));
+        others.for_each(|other| field!(other, Worker.id).set(0));
     }
+    current.into_iter().for_each(store_thread_id);
 }
 
 /// Calls `visit` with every entry, including those of threads that have ended.

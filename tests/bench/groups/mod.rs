@@ -2,6 +2,7 @@
 
 mod awfy;
 mod compile;
+mod forks;
 mod gc_pause;
 mod idioms;
 mod micro;
@@ -33,5 +34,6 @@ pub const GROUPS: &[Group] = &[
     Group { name: "processes", about: "messages and spawns, beside Erlang", run: processes::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
+    Group { name: "forks", about: "following the forks of a command", run: forks::run },
     Group { name: "profiling", about: "profile, account and stacks", run: profiling::run },
 ];

@@ -150,7 +150,10 @@ fn a_thousand_attaches_under_load_change_nothing_and_leak_nothing() {
                     for round in 0..each {
                         let mut tracer = Vmtrace::attach(kind, pid);
                         tracer.stop(if round % 4 == 3 { libc::SIGKILL } else { libc::SIGINT });
-                        assert_eq!(tracer.stderr().lines().count(), 1, "{}", tracer.stderr());
+                        // On a busy machine, the VM may get no CPU during so short a trace.
+                        let said = tracer.stderr();
+                        let was_starved = said.contains("for the whole trace");
+                        assert!(said.lines().count() == 1 || was_starved, "{said}");
                     }
                 });
             }

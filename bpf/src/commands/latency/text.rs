@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::report::{Detail, Report, Row};
 use super::{Of, Options};
 use crate::model::{Clock, Identity, Labels};
-use crate::render::{self, count, duration, size, table, wrapped};
+use crate::render::{self, count, duration, size, table};
 
 const HISTOGRAMS: usize = 3;
 const OPEN_ROWS: usize = 10;
@@ -82,7 +82,7 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         }
     }
     writeln!(output)?;
-    footnotes(report, options).iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+    render::notes(output, &footnotes(report, options))
 }
 
 fn headings(options: &Options) -> &'static [&'static str] {

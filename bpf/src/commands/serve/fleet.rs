@@ -3,7 +3,7 @@
 //! A VM is held by its descriptors, so a pid that is given out again is another process: it is followed
 //! only if it runs one of the executables, and then as a new VM.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,7 @@ use crate::model::Text;
 use crate::os::{all_pids, is_gone, stat};
 use crate::runtime::provider::{Image, Vm};
 use crate::runtime::{Finder, Runtime};
+use crate::session::{Arrival, Family, Miss, Targets};
 
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a VM that could not be traced is left alone.
@@ -38,6 +39,8 @@ pub struct VmCounts {
 pub struct Fleet {
     finder: Finder,
     executables: Vec<Executable>,
+    /// It is there with `--children`.
+    family: Option<Family>,
     vms: HashMap<i32, Rc<Vm>>,
     refusals: HashMap<ProcessKey, Refusal>,
     searched_at: Instant,
@@ -62,13 +65,19 @@ struct Executable {
 }
 
 impl Fleet {
-    /// Fails unless every pid is a VM and every executable exists.
-    pub fn new(pids: &[i32], executables: &[PathBuf]) -> Result<Self> {
-        let mut finder = Finder::for_tracing();
-        let require = |pid: &i32| Ok((*pid, finder.require(*pid)?.with_probes()?));
-        let vms = BTreeSet::from_iter(pids).into_iter().map(require).collect::<Result<_>>()?;
+    /// Fails unless every target and every executable exists.
+    pub fn new(targets: &Targets, executables: &[PathBuf]) -> Result<Self> {
+        let (pids, mut vms) = (targets.pids(), HashMap::new());
+        for &pid in &pids {
+            if targets.children {
+                crate::os::require_process(pid)?;
+            } else {
+                vms.insert(pid, Finder::for_tracing().require(pid)?.with_probes()?);
+            }
+        }
         Ok(Self {
-            finder,
+            finder: Finder::for_probes(),
+            family: targets.children.then(|| Family::new(&pids)),
             executables: executables
                 .iter()
                 .map(|path| Executable::new(path))
@@ -92,6 +101,7 @@ impl Fleet {
             say!("Without CAP_SYS_PTRACE, the VMs of other users are not found.");
         }
         self.search(aggregator);
+        self.admit_descendants(aggregator, Duration::ZERO)?;
         aggregator.leases().for_each(|lease| lease.await_acceptance());
         if self.vms.is_empty() {
             say!("No VM is traced yet; waiting for one to start.");
@@ -101,17 +111,55 @@ impl Fleet {
 
     /// Detaches the VMs that have ended, and searches for new ones. Call it every few milliseconds.
     pub fn update(&mut self, aggregator: &mut Aggregator) -> Result<()> {
-        for (pid, vm) in self.vms.extract_if(|_, vm| !vm.is_running()) {
-            if let Some(note) = aggregator.detach(&vm)? {
-                self.lost_tails += 1;
-                say!("{note}");
-            } else {
-                say!("Pid {pid} has ended.");
-            }
-        }
+        let ended = self.vms.values().filter(|vm| !vm.is_running()).map(|vm| vm.pid());
+        Vec::from_iter(ended).into_iter().try_for_each(|pid| self.detach(pid, aggregator))?;
         if self.searched_at.elapsed() >= SEARCH_INTERVAL {
             self.search(aggregator);
         }
+        Ok(())
+    }
+
+    /// With `--children`, waits at most `timeout` for descendants and attaches to them. Returns whether
+    /// it has waited.
+    pub fn admit_descendants(
+        &mut self,
+        aggregator: &mut Aggregator,
+        timeout: Duration,
+    ) -> Result<bool> {
+        let Some(family) = &mut self.family else { return Ok(false) };
+        for arrival in family.next(&mut self.finder, timeout, &[]) {
+            let (runtime, hold) = match arrival {
+                Arrival::Waiting(runtime, hold) => (runtime, Some(hold)),
+                Arrival::Running(runtime) => (runtime, None),
+                Arrival::Exiting(_) => continue,
+                Arrival::Missed(miss) => {
+                    self.miss(&miss);
+                    continue;
+                }
+            };
+            let pid = runtime.pid();
+            if hold.is_none() && self.vms.get(&pid).is_some_and(|vm| vm.is_running()) {
+                continue;
+            }
+            self.detach(pid, aggregator)?;
+            if let Err(error) = runtime.with_probes().and_then(|vm| self.attach(vm, aggregator)) {
+                self.miss(&Miss::of(pid, error));
+            }
+        }
+        Ok(true)
+    }
+
+    fn miss(&mut self, miss: &Miss) {
+        self.family.iter_mut().for_each(|family| family.note_miss(miss));
+        say!("{miss}");
+    }
+
+    fn detach(&mut self, pid: i32, aggregator: &mut Aggregator) -> Result<()> {
+        let Some(vm) = self.vms.remove(&pid) else { return Ok(()) };
+        self.family.iter_mut().for_each(|family| family.remove(pid));
+        let note = aggregator.detach(&vm)?;
+        self.lost_tails += u64::from(note.is_some());
+        say!("{}", note.unwrap_or_else(|| format!("Pid {pid} has ended.")));
         Ok(())
     }
 
@@ -121,6 +169,11 @@ impl Fleet {
     }
 
     fn attach(&mut self, vm: Rc<Vm>, aggregator: &mut Aggregator) -> Result<()> {
+        if let Some(family) = &mut self.family {
+            let runtime = vm.clone() as Rc<dyn Runtime>;
+            family.add(&runtime);
+            family.follow_forks(&runtime).iter().for_each(|miss| say!("{miss}"));
+        }
         aggregator.attach(&vm)?;
         say!("Following pid {} ({}).", vm.pid(), vm.name());
         self.attaches += 1;

@@ -18,7 +18,7 @@ use vmtrace_provider::layout::RecordKind;
 use crate::collect::Aggregator;
 use crate::model::Clock;
 use crate::runtime::provider::Request;
-use crate::session::{self, Signals, usage_error};
+use crate::session::{self, Signals, Targets, usage_error};
 use fleet::Fleet;
 use metrics::{Metrics, Of};
 
@@ -31,16 +31,14 @@ const COLLECT_AT_ROWS: usize = 1024;
 const MOST_ROWS: u32 = 32_768;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("target").required(true).multiple(true))]
+#[command(mut_group("target", |target| target.required(true).multiple(true)))]
 pub struct Options {
     /// Where to serve /metrics: IP:PORT, or a port of the loopback address
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9754", value_parser = address)]
     listen: SocketAddr,
 
-    /// Follow this running VM. May be repeated
-    #[arg(short, long = "pid", value_name = "PID", group = "target")]
-    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
-    pids: Vec<i32>,
+    #[command(flatten)]
+    targets: Targets,
 
     /// Follow every VM that runs this executable, now or later. May be repeated
     #[arg(long = "exe", value_name = "FILE", group = "target")]
@@ -80,7 +78,7 @@ impl Options {
         }
         let mut signals = Signals::catch(false)?;
         crate::os::allow_many_files();
-        let mut fleet = Fleet::new(&self.pids, &self.executables)?;
+        let mut fleet = Fleet::new(&self.targets, &self.executables)?;
         let server = http::Server::start(self.listen)?;
         let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
         let mut metrics = Metrics::new(&self.of, &self.globs, self.max_series as usize);
@@ -91,7 +89,8 @@ impl Options {
         while !signals.is_interrupted(None)
             && self.duration.is_none_or(|duration| started.elapsed() < duration)
         {
-            let scrape = server.next_scrape(TICK);
+            let was_waiting = fleet.admit_descendants(&mut aggregator, TICK)?;
+            let scrape = server.next_scrape(if was_waiting { Duration::ZERO } else { TICK });
             fleet.update(&mut aggregator)?;
             aggregator.tick()?;
             if scrape.is_some()

@@ -1,12 +1,15 @@
 //! The ELF file that holds the provider: where its root is, and its probes.
 
+use std::cell::RefCell;
 use std::fs::File;
+use std::rc::Rc;
 
 use object::elf::FileHeader64;
 use object::read::elf::{ElfFile64, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use vmtrace_provider::layout::ROOT_SECTION;
 
+use super::channel::Channel;
 use crate::model::Text;
 
 const LARGEST_NOTES: u64 = 1 << 20;
@@ -18,6 +21,8 @@ pub struct Image {
     pub file: File,
     pub root_offset: u64,
     pub probes: Vec<Probe>,
+    /// It is there while this tracer follows the forks of the image's VMs.
+    channel: RefCell<Option<Rc<Channel>>>,
 }
 
 /// A USDT probe with a semaphore.
@@ -41,13 +46,20 @@ impl Image {
         let (root_offset, probes) =
             (file_offset(&elf, root)?, probes(&elf, root).unwrap_or_default());
         drop(elf);
-        Some(Self { file, root_offset, probes })
+        Some(Self { file, root_offset, probes, channel: RefCell::default() })
+    }
+
+    pub(super) fn channel(&self) -> Option<Rc<Channel>> {
+        self.channel.borrow().clone()
+    }
+
+    pub(super) fn set_channel(&self, channel: Option<Rc<Channel>>) {
+        self.channel.replace(channel);
     }
 
     pub fn probe(&self, provider: &str, name: &str) -> Option<&Probe> {
-        self.probes
-            .iter()
-            .find(|probe| probe.provider == provider.into() && probe.name == name.into())
+        let is = |text: &Text, wanted: &str| text.as_bytes() == wanted.as_bytes();
+        self.probes.iter().find(|probe| is(&probe.provider, provider) && is(&probe.name, name))
     }
 }
 

@@ -1,24 +1,25 @@
 //! A slot in a VM: a request that stands for as long as a BPF program is attached to its probe.
 //!
 //! The kernel detaches the program however this process ends, so nothing is left to clean up.
+//!
+//! A followed fork has no time for an attach, so its lease uses the [channel](super::channel) to which
+//! the program was attached when the lease on the fork's parent was taken.
 
-use std::fs::{File, TryLockError};
 use std::mem::offset_of;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
 use libbpf_rs::ProgramMut;
-use vmtrace_provider::layout::{RecordKind, Root, SLOT_PROVIDER, SLOTS, Slot};
+use vmtrace_provider::layout::{RecordKind, Root, SLOT_PROVIDER, SLOTS, Slot, channel_of};
 
+use super::attach::{ClaimLock, Scope, attach};
 use super::{Probe, Vm};
-use crate::kernel::explain;
-use crate::kernel::uprobe::{self, Site, Uprobe};
-use crate::os::{self, Memory, ReadError, ReadResult, Unreachable};
+use crate::kernel::uprobe::Uprobe;
+use crate::os::{self, Memory, ReadResult, Unreachable};
 use crate::runtime::Runtime;
 
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A VM that runs accepts a request within this time. One that is blocked does so when it wakes.
 const ACCEPT_TIMEOUT: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(1);
@@ -64,7 +65,8 @@ pub struct Lease {
     pub slot: usize,
     pub token: u64,
     slot_address: usize,
-    _uprobe: Uprobe,
+    /// It is not there in a lease that uses a channel.
+    _uprobe: Option<Uprobe>,
 }
 
 impl Lease {
@@ -73,27 +75,18 @@ impl Lease {
     pub fn take(vm: &Rc<Vm>, program: &ProgramMut<'_>, request: &Request) -> Result<Self> {
         let request = request.encode()?;
         ensure!(vm.process.is_writable, Unreachable::ReadOnly(vm.pid()));
-        let lock = ClaimLock::take(&vm.image.file)?;
-        let (slot, probe) = free_slot(vm)?;
-        let slot_address = vm.reader()?.root.slots.wrapping_add(slot * size_of::<Slot>());
-        vm.process.memory.write(token_address(vm, slot), &[0; 8])?;
-        let uprobe = attach(vm, probe, program)?;
-        // This also shows that the pid still meant this VM when the kernel looked it up.
-        ensure!(
-            vm.is_attached(probe)?,
-            "the kernel did not enable the probe in pid {}; if the VM is not vmlua, check that its \
-             section .probes starts on a page",
-            vm.pid()
-        );
-        drop(lock);
-
-        let lease = Self {
-            vm: vm.clone(),
-            slot,
-            token: os::random_token()?,
-            slot_address,
-            _uprobe: uprobe,
+        let channel = vm.image.channel();
+        let channel_token =
+            channel.map(|channel| channel.token(vm, program, vm.number())).transpose()?;
+        let (slot, token, uprobe) = match channel_token.filter(|_| vm.is_followed_fork.get()) {
+            Some(token) => (slot_for_fork(vm)?, token, None),
+            None => {
+                let (slot, uprobe) = attach_to_free_slot(vm, program)?;
+                (slot, os::random_token()?, Some(uprobe))
+            }
         };
+        let slot_address = vm.reader()?.root.slots.wrapping_add(slot * size_of::<Slot>());
+        let lease = Self { vm: vm.clone(), slot, token, slot_address, _uprobe: uprobe };
         let used = offset_of!(Slot, payload) + request.payload_length as usize;
         vm.process.memory.write(slot_address, &bytemuck::bytes_of(&request)[..used])?;
         vm.process.memory.write(token_address(vm, slot), &lease.token.to_ne_bytes())?;
@@ -127,58 +120,41 @@ fn token_address(vm: &Vm, slot: usize) -> usize {
     vm.root_address + offset_of!(Root, tokens) + slot * size_of::<u64>()
 }
 
-fn free_slot(vm: &Vm) -> Result<(usize, &Probe)> {
-    for slot in 0..SLOTS {
-        let probe = vm.image.probe(SLOT_PROVIDER, &format!("slot{slot}")).with_context(|| {
-            format!(
-                "pid {} has lost its probe notes; keep .note.stapsdt when you strip it",
-                vm.pid()
-            )
-        })?;
-        if !vm.is_attached(probe)? {
-            return Ok((slot, probe));
-        }
-    }
-    bail!("pid {} already has {SLOTS} tracers, which is the most; end one of them", vm.pid())
-}
-
-fn attach(vm: &Vm, probe: &Probe, program: &ProgramMut<'_>) -> Result<Uprobe> {
-    let register = uprobe::register_offset(&probe.arguments.to_string())
-        .with_context(|| format!("cannot read a probe argument given as {}", probe.arguments))?;
-    let site = Site {
-        instruction: probe.site_offset as usize,
-        semaphore: probe.semaphore_offset as usize,
-        cookie: u64::from(vm.number()) << 32 | register as u64,
-    };
-    uprobe::attach(program, vm.pid(), &os::path_of(&vm.image.file), site).map_err(|error| match vm
-        .is_running()
-    {
-        true => explain("attach a uprobe", &error),
-        false => ReadError::Gone.into(),
+fn slot_probe(vm: &Vm, slot: usize) -> Result<&Probe> {
+    vm.image.probe(SLOT_PROVIDER, &format!("slot{slot}")).with_context(|| {
+        format!("pid {} has lost its probe notes; keep .note.stapsdt when you strip it", vm.pid())
     })
 }
 
-/// Keeps two tracers from choosing one slot. The VM's own file is the one thing that all of them
-/// share, whatever their namespaces, and the kernel releases the lock if its holder dies.
-struct ClaimLock<'a>(&'a File);
-
-impl<'a> ClaimLock<'a> {
-    fn take(file: &'a File) -> Result<Self> {
-        let deadline = Instant::now() + LOCK_TIMEOUT;
-        // A file system without locks is no reason not to trace.
-        while let Err(TryLockError::WouldBlock) = file.try_lock() {
-            ensure!(
-                Instant::now() < deadline,
-                "another process holds a lock on the VM's executable; `lslocks` shows which"
-            );
-            std::thread::sleep(PAUSE);
-        }
-        Ok(Self(file))
-    }
+/// Whether a slot has a token, and the probe that serves that token is attached.
+pub(super) fn has_request(vm: &Vm, slot: usize) -> Result<bool> {
+    let token: u64 = vm.process.memory.read(token_address(vm, slot))?;
+    let channel = channel_of(token).and_then(|channel| super::channel::probe(vm, channel).ok());
+    Ok(token != 0 && vm.is_attached(channel.map_or_else(|| slot_probe(vm, slot), Ok)?)?)
 }
 
-impl Drop for ClaimLock<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+fn attach_to_free_slot(vm: &Vm, program: &ProgramMut<'_>) -> Result<(usize, Uprobe)> {
+    let _lock = ClaimLock::take(&vm.image.file)?;
+    for slot in 0..SLOTS {
+        let probe = slot_probe(vm, slot)?;
+        if !vm.is_attached(probe)? && !has_request(vm, slot)? {
+            vm.process.memory.write(token_address(vm, slot), &[0; 8])?;
+            return Ok((slot, attach(vm, probe, program, Scope::Process)?));
+        }
     }
+    Err(too_many_tracers(vm))
+}
+
+/// A fork must not wait for the lock, which another tracer holds while it attaches to any VM of the
+/// image. But the fork's followers come in turn, and every other tracer starts from the first slot.
+fn slot_for_fork(vm: &Vm) -> Result<usize> {
+    let tokens: [u64; SLOTS] = vm.process.memory.read(token_address(vm, 0))?;
+    tokens.iter().rposition(|token| *token == 0).ok_or_else(|| too_many_tracers(vm))
+}
+
+fn too_many_tracers(vm: &Vm) -> anyhow::Error {
+    anyhow::anyhow!(
+        "pid {} already has {SLOTS} tracers, which is the most; end one of them",
+        vm.pid()
+    )
 }

@@ -1,15 +1,20 @@
 //! VMs that use `vmtrace-provider`, such as `vmlua`. They describe their own memory, and have probes.
 
+mod attach;
+mod channel;
+mod forks;
 mod image;
 mod lease;
 
+use std::cell::Cell;
 use std::mem::offset_of;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use procfs::process::MMPermissions;
-use vmtrace_provider::layout::{MAGIC, Phase, Process, ProcessState, Root, VERSION};
+use vmtrace_provider::layout::{MAGIC, Phase, Process, ProcessState, Root, SLOTS, VERSION};
 
+pub use forks::{Event, Forks};
 pub use image::{Image, Probe};
 pub use lease::{Lease, Request};
 
@@ -59,6 +64,8 @@ pub struct Vm {
     pub image: Rc<Image>,
     name: Text,
     root_address: usize,
+    /// Whether it is a followed fork, whose leases go through its image's channel.
+    is_followed_fork: Cell<bool>,
 }
 
 impl Vm {
@@ -78,7 +85,7 @@ impl Vm {
                  version {VERSION}: use the vmtrace that was released with that VM"
             ))
         );
-        Ok(Some(Self { process, image, name, root_address }))
+        Ok(Some(Self { process, image, name, root_address, is_followed_fork: Cell::new(false) }))
     }
 
     /// Makes a reader for one pass over the VM's memory.
@@ -89,7 +96,7 @@ impl Vm {
     /// The note for a report that lacks the VM's last events, because of `error`.
     pub fn missing_tail(&self, error: ReadError) -> String {
         let cause = match error {
-            ReadError::Gone => "it was killed, or ran another program".into(),
+            ReadError::Gone => "it was killed, called _exit, or ran another program".into(),
             error => error.to_string(),
         };
         format!("The tail of pid {} is missing: {cause}.", self.pid())
@@ -101,6 +108,11 @@ impl Vm {
         format!(
             "Pid {pid} was blocked or stopped for the whole trace; `vmtrace stacks` shows where."
         )
+    }
+
+    /// How many tracers have a request in a slot.
+    pub fn tracers(&self) -> usize {
+        (0..SLOTS).filter(|slot| lease::has_request(self, *slot).unwrap_or(false)).count()
     }
 
     /// Whether any tracer is attached to a probe.

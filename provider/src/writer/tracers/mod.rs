@@ -107,7 +107,7 @@ pub fn leased_token(slot: usize) -> u64 {
     // no lease is a dead tracer's.
     let word = &field!(ROOT, Root.tokens).items()[slot];
     let token = word.get();
-    if token == 0 || probes::is_leased(slot) {
+    if token == 0 || probes::is_leased(slot, token) {
         return token;
     }
     let _ = word.atomic().compare_exchange(token, 0, SeqCst, SeqCst);
