@@ -12,6 +12,7 @@ ON_OLD_KERNEL := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tools/old-ker
 build:
 	@tools/setup build
 	cargo build --release --locked
+	@tools/link-library $(PROGRAMS)
 
 # vmlua with debug assertions, the plain dispatch loop, and requests to Valgrind's memcheck.
 checked:

@@ -106,7 +106,7 @@ provider vm {
 	/*
 	 * A process gave up its worker thread.
 	 * Arguments: process, why.
-	 * why: 0 preempted, 1 receive, 2 sleep, 3 exit, 4 join.
+	 * why: 0 preempted, 1 receive, 2 sleep, 3 exit, 4 join, 5 a state's return to its host.
 	 */
 	probe process__unscheduled(uint64_t, uint64_t);
 

@@ -32,7 +32,8 @@ vm$target:::process-scheduled
 vm$target:::process-unscheduled
 {
 	@unscheduled[arg1 == 0 ? "preempted" : arg1 == 1 ? "receive" :
-	    arg1 == 2 ? "sleep" : arg1 == 3 ? "exit" : "join"] = count();
+	    arg1 == 2 ? "sleep" : arg1 == 3 ? "exit" :
+	    arg1 == 4 ? "join" : "host"] = count();
 }
 
 vm$target:::process-unscheduled

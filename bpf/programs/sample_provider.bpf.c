@@ -173,14 +173,18 @@ static __always_inline void locate(struct target *target, __u32 thread, unsigned
 {
 	struct walk *walk = single(&walks);
 	unsigned long worker, process, current_at;
-	__u32 state;
+	__u32 state, is_idle;
 
 	if (!walk)
 		return;
+	if (target->is_hosted)
+		key->location = LOCATION_HOST;
 	worker = *hint = find_worker(walk, target->root, thread, *hint);
-	if (!worker)
+	if (!worker || read_vm(&is_idle, worker + offsetof(struct vm_worker, is_idle)) ||
+	    is_idle == VM_WORKER_IN_HOST)
 		return;
-	key->location = LOCATION_SCHEDULER;
+	if (!target->is_hosted)
+		key->location = LOCATION_SCHEDULER;
 	if (read_vm(&process, worker + offsetof(struct vm_worker, process)) || !process ||
 	    read_vm(&state, process + offsetof(struct vm_process, state)) ||
 	    state == VM_PROCESS_STATE_EXITED || is_parked(process) ||

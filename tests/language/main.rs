@@ -7,6 +7,7 @@ mod differential;
 mod dispatch;
 mod harness_checks;
 mod layers;
+mod library;
 mod lua_libraries;
 mod lua_scripts;
 mod probes_off;

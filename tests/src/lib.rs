@@ -13,23 +13,27 @@
 
 mod callgrind;
 mod child;
+mod hosts;
 mod lua;
 mod need;
 mod output;
 pub mod paths;
 mod ptrace;
 mod scratch;
+mod server;
 mod target;
 mod tracers;
 mod vmtrace;
 
 pub use callgrind::instructions;
 pub use child::{Child, Run, TIMEOUT};
+pub use hosts::{Host, Library};
 pub use lua::{confined, lua_command, run_lua, run_reference, under, vmlua};
 pub use need::{Need, skip};
 pub use output::Output;
 pub use ptrace::{finish_with_a_thread_held, instructions_to_next_gate};
 pub use scratch::Scratch;
+pub use server::Server;
 pub use target::Target;
 pub use tracers::{Program, Tracer, Tracing, with_tracefs};
 pub use vmtrace::{Vmtrace, commands, items, row, vmtrace};

@@ -14,6 +14,8 @@ pub enum Need {
     Tracer(Tracer),
     /// The `prometheus` and `promtool` of `tools/unpack-prometheus`.
     Prometheus,
+    /// Debian 13's HAProxy and lighttpd, from `tools/unpack-servers`.
+    Servers,
     /// PUC Lua 5.4.
     ReferenceLua,
     /// A module that PUC Lua can `require`, such as `dkjson`.
@@ -51,6 +53,7 @@ impl Need {
             Need::Bpf => missing_bpf(),
             Need::Tracer(tracer) => missing_bpf().or_else(|| missing_program(&tracer.path())),
             Need::Prometheus => missing_program(&paths::unpacked("prometheus")),
+            Need::Servers => missing_program(&paths::unpacked("servers")),
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
             Need::Program(name) => missing_program(Path::new(name)),

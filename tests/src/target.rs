@@ -6,7 +6,7 @@
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
-use crate::{Child, Output, Run, Scratch, vmlua};
+use crate::{Child, Host, Library, Output, Run, Scratch, vmlua};
 
 const AT_GATE: &str = "(at a gate)\n";
 const DEFINE_GATE: &str = r#"function gate() io.stderr:write("(at a gate)\n") io.stdin:read() end"#;
@@ -31,7 +31,19 @@ impl Target {
     pub fn start_with(mut lua: Command, source: &str) -> Self {
         let scratch = Scratch::new();
         scratch.write("main.lua", source);
-        let child = lua.current_dir(scratch.path()).args(["-e", DEFINE_GATE, "main.lua"]).start();
+        lua.args(["-e", DEFINE_GATE, "main.lua"]);
+        Self::start_in(lua, scratch)
+    }
+
+    /// Starts a host that has a gate of its own on our library, and waits for it there.
+    #[track_caller]
+    pub fn start_host(host: Host, arguments: &[&str]) -> Self {
+        Self::start_in(host.command(Library::Ours, arguments), host.0)
+    }
+
+    #[track_caller]
+    fn start_in(mut program: Command, scratch: Scratch) -> Self {
+        let child = program.current_dir(scratch.path()).start();
         let mut target = Target { child, gates_opened: 0, scratch };
         target.wait_at_gate();
         target

@@ -8,6 +8,7 @@ use crate::profile::{PRELUDE, number, stacks};
 const MODULE: &str = r#"
 #include <lauxlib.h>
 #include <lualib.h>
+#include <pthread.h>
 
 static int call_on(lua_State *L, lua_State *other) {
     lua_pushvalue(L, 1);
@@ -31,8 +32,18 @@ static int apart(lua_State *L) {
     return failed ? luaL_error(L, "the chunk failed") : 0;
 }
 
+static void *run_thread(void *L) { return apart(L), NULL; }
+
+static int in_thread(lua_State *L) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, run_thread, L);
+    return pthread_join(thread, NULL);
+}
+
 int luaopen_runner(lua_State *L) {
-    luaL_Reg functions[] = {{"on_new", on_new}, {"on_main", on_main}, {"apart", apart}, {0, 0}};
+    luaL_Reg functions[] = {
+        {"on_new", on_new}, {"on_main", on_main}, {"apart", apart}, {"in_thread", in_thread}, {0, 0},
+    };
     luaL_newlib(L, functions);
     return 1;
 }
@@ -75,12 +86,24 @@ fn a_callback_on_a_new_coroutine_is_profiled_below_its_caller() {
 }
 
 #[test]
-fn a_modules_own_state_is_no_process_and_its_calls_are_counted() {
+fn a_modules_own_state_is_a_process_and_its_calls_are_counted() {
     require!(Need::Bpf, Need::Program("cc"));
     let source = "for _ = 1, 5 do
             runner.apart 'local function inside() for _ = 1, 1e6 do end end inside()'
         end";
     let report = trace(&["account"], source);
-    assert_eq!(report["processes"].as_array().unwrap().len(), 1, "{report:#}");
+    assert_eq!(report["processes"].as_array().unwrap().len(), 6, "{report:#}");
     assert_eq!(row(&trace(&["latency"], source), "inside")["count"], 5);
+}
+
+#[test]
+fn a_state_in_a_modules_own_thread_is_profiled() {
+    require!(Need::Bpf, Need::Program("cc"));
+    let source = "runner.in_thread [[
+            local function inside() for _ = 1, 1e5 do end end
+            repeat inside() until os.clock() > 0.4
+        ]]";
+    let report = trace(&["profile", "--hz", "997"], source);
+    let share = number(&row(&report, "inside")["self_ns"]) / number(&report["total_ns"]);
+    assert!(share > 0.8, "{report:#}");
 }

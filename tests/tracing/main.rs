@@ -4,6 +4,7 @@ mod account;
 mod c_functions;
 mod c_states;
 mod forks;
+mod hosts;
 mod install;
 mod latency_command;
 mod other_vms;

@@ -37,8 +37,11 @@ impl Tally {
 
     pub fn add_observations(&mut self, observations: Observations) {
         observations.samples.iter().for_each(|sample| self.add_sample(sample));
-        for wait in observations.processes.into_iter().flat_map(|life| life.waits) {
-            self.add(wait.stack, &wait.state.name(), wait.ns);
+        for life in observations.processes {
+            for wait in life.waits {
+                let state = if life.is_hosted { "host".into() } else { wait.state.name() };
+                self.add(wait.stack, &state, wait.ns);
+            }
         }
     }
 

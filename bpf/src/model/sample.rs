@@ -50,6 +50,7 @@ impl Sample {
             Location::Gc => "gc",
             Location::Scheduler => "scheduler",
             Location::OtherThread => "other thread",
+            Location::Host => "outside Lua",
             Location::Lost => "lost",
         };
         self.stack.iter().cloned().chain([pseudo_frame(last)]).collect()

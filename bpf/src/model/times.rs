@@ -35,6 +35,8 @@ pub struct ProcessTimes {
     pub alive_ns: u64,
     /// The time in each [`ProcessState`].
     pub states: [u64; 7],
+    /// Whether a host runs it, so that `Sleep` stands for the time outside it.
+    pub is_hosted: bool,
     /// Where it waited. The waits add up to the states in which it was on no worker.
     pub waits: Vec<Wait>,
 }

@@ -6,7 +6,9 @@ wire! {
     /// What the stack walker must know of one VM.
     struct Target {
         root: usize,
-        frame_size: u64,
+        frame_size: u32,
+        /// 1 if the VM is a library, whose threads are all its host's.
+        is_hosted: u32,
     }
 
     /// The final record of a process, with the names of its entry function.

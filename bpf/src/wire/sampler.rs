@@ -22,6 +22,8 @@ wire! {
         Scheduler,
         /// The thread runs no Lua: it belongs to a C library, or the VM is still starting.
         OtherThread,
+        /// The thread runs a host's own code, and is in no call of Lua.
+        Host,
         /// The kernel had no room to record where the thread was.
         Lost,
     }

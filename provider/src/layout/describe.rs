@@ -117,6 +117,7 @@ pub fn c_header() -> String {
     let constants = [
         ("BATCH_RECORDS", BATCH_RECORDS),
         ("TEXT_LIMIT", TEXT_LIMIT),
+        ("WORKER_IN_HOST", Worker::IN_HOST as usize),
         ("RECORD_OUTERMOST", Record::OUTERMOST as usize),
         ("RECORD_BEFORE_ATTACH", Record::BEFORE_ATTACH as usize),
     ];

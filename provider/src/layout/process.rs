@@ -22,7 +22,7 @@ pub struct Worker {
     pub id: u64,
     /// The thread's id in the VM's own pid namespace.
     pub thread: u32,
-    /// 1 while it waits for work, else 0.
+    /// 1 while it waits for work, [`IN_HOST`](Self::IN_HOST) while it runs a host's code, else 0.
     pub is_idle: u32,
     /// The address of the [`Process`] that it runs, or 0. A VM that shows
     /// [`parked_at`](Process::parked_at) may leave it here for the moment that it takes to choose
@@ -35,6 +35,11 @@ pub struct Worker {
     pub since: u64,
     /// The time spent in each state before `since`, counted only while states are timed.
     pub spent: [u64; 3],
+}
+
+impl Worker {
+    /// The value of [`is_idle`](Self::is_idle) for a host's thread between two calls into the VM.
+    pub const IN_HOST: u32 = 2;
 }
 
 impl WorkerState {
@@ -119,6 +124,18 @@ pub struct Process {
     pub spent: [u64; 7],
     /// When the process was made, or 0 if states were not timed then.
     pub born: u64,
+    /// 1 if a host calls into the process, in which `Sleep` then stands for the time outside it.
+    pub is_hosted: u64,
+}
+
+impl Process {
+    /// What reports call the state of a process that [is in its host](Self::is_in_host).
+    pub const IN_HOST: &str = "host";
+
+    /// Whether the process waits for its host to call it.
+    pub fn is_in_host(&self) -> bool {
+        self.is_hosted != 0 && self.state == ProcessState::Sleep as u32
+    }
 }
 
 /// The traced calls of one coroutine that have not ended.
@@ -180,5 +197,6 @@ plain!(Process {
     name,
     since,
     spent,
-    born
+    born,
+    is_hosted
 });

@@ -57,6 +57,8 @@ pub struct Root {
     pub tokens: [u64; SLOTS],
     /// For each channel, the tracer that follows this VM's forks through it.
     pub followers: [Follower; CHANNELS],
+    /// 1 if the VM is a library, so that a thread which runs no process is running its host.
+    pub is_hosted: u64,
 }
 
 /// A piece of a table.
@@ -90,5 +92,6 @@ plain!(Root {
     slots,
     states_since,
     tokens,
-    followers
+    followers,
+    is_hosted
 });

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use super::{Call, CoroutineView, ProcessView, Snapshot};
+use crate::layout::Process;
 
 /// How many lines of a long stack are shown, at its inner end and at its outer end.
 const INNER_LINES: usize = 40;
@@ -85,7 +86,8 @@ fn processes(output: &mut Formatter<'_>, group: &[&ProcessView]) -> fmt::Result 
         write!(output, " {}", identity.name)?;
     }
     let least = group.iter().map(|process| process.mailbox).min().unwrap_or(0);
-    write!(output, ": {}, mailbox {least}", first.state)?;
+    let state = if first.state == Process::IN_HOST { "in the host" } else { &first.state };
+    write!(output, ": {state}, mailbox {least}")?;
     match group.iter().max_by_key(|process| process.mailbox) {
         Some(most) if most.mailbox > least => {
             writeln!(output, " to {} (process {})", most.mailbox, most.id)?;

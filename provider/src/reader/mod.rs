@@ -248,6 +248,9 @@ impl<'a, M: Memory> Reader<'a, M> {
 
     /// A process's registered name, else its function.
     pub fn process_identity(&mut self, process: &Process) -> Identity {
+        if process.is_hosted != 0 && process.entry == 0 {
+            return Identity::named("<empty state>");
+        }
         self.identity(if process.name != 0 { process.name } else { process.entry })
     }
 

@@ -20,7 +20,7 @@ pub struct ProcessView {
     pub id: u64,
     /// The registered name or else the entry function, if it has either.
     pub identity: Option<Identity>,
-    /// The name of a [`ProcessState`].
+    /// The name of a [`ProcessState`], or [`Process::IN_HOST`].
     pub state: String,
     pub mailbox: usize,
     pub heap_bytes: usize,
@@ -56,11 +56,14 @@ impl<M: Memory> Reader<'_, M> {
 
     /// A process [with its state](Self::with_state), and without its coroutines.
     pub fn process_summary(&mut self, process: &Process) -> ProcessView {
-        let state = ProcessState::from_code(process.state);
+        let state = match ProcessState::from_code(process.state) {
+            _ if process.is_in_host() => Process::IN_HOST.into(),
+            state => state.map_or_else(|| "unknown".into(), ProcessState::name),
+        };
         ProcessView {
             id: process.id,
             identity: (process.name | process.entry != 0).then(|| self.process_identity(process)),
-            state: state.map_or_else(|| "unknown".into(), ProcessState::name),
+            state,
             mailbox: self.word_at(process.mailbox_at).unwrap_or(0),
             heap_bytes: self.heap_bytes(process).unwrap_or(0),
             coroutines: Vec::new(),
@@ -97,6 +100,10 @@ impl<M: Memory> Reader<'_, M> {
             Err(Error::Gone) => return Err(Error::Gone),
             Err(error) => view.incomplete = Some(error.to_string()),
             Ok(()) => {}
+        }
+        // Between two calls from its host, a process has no running coroutine.
+        if process.is_in_host() {
+            view.coroutines.retain(|it| it.status != CoroutineStatus::Running);
         }
         // If the process ended meanwhile, the memory that was read may belong to another.
         let is_alive = self.memory.read::<u64>(address)? == process.id;

@@ -12,12 +12,18 @@ pub struct Runtime<'a> {
     name: &'a str,
     frame_size: usize,
     instruction_size: usize,
+    is_hosted: bool,
 }
 
 impl<'a> Runtime<'a> {
     /// An interpreter that uses [`Stack`](crate::Stack). `vmtrace list` shows the name.
     pub const fn new(name: &'a str) -> Self {
-        Self { name, frame_size: size_of::<Frame>(), instruction_size: 1 }
+        Self { name, frame_size: size_of::<Frame>(), instruction_size: 1, is_hosted: false }
+    }
+
+    /// An interpreter that is a library in a host. Reports charge the time outside it to that host.
+    pub const fn in_host(self) -> Self {
+        Self { is_hosted: true, ..self }
     }
 
     /// An interpreter that keeps its own frames, with these sizes in bytes.
@@ -39,6 +45,7 @@ pub fn init(runtime: Runtime<'_>) {
         }
         field!(ROOT, Root.frame_size).set(runtime.frame_size as u32);
         field!(ROOT, Root.instruction_size).set(runtime.instruction_size as u32);
+        field!(ROOT, Root.is_hosted).set(runtime.is_hosted.into());
         field!(ROOT, Root.slots).set(tracers::SHARED_SLOTS.address());
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.

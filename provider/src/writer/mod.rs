@@ -39,7 +39,7 @@ pub mod api {
     pub use super::fork::follow_forks;
     pub use super::function::Function;
     pub use super::lifecycle::{Runtime, init};
-    pub use super::process::{Exit, Process, Stamp, Status, Switch, Unscheduled, Words};
+    pub use super::process::{Exit, HostCall, Process, Stamp, Status, Switch, Unscheduled, Words};
     pub use super::signal::stacks_on_signal;
     pub use super::stack::Stack;
     pub use super::timeline::Ending;

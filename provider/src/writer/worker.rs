@@ -107,23 +107,23 @@ pub fn for_each(visit: impl FnMut(&'static Entry)) {
 /// Says that this thread begins or ends a wait for work.
 #[inline]
 pub fn set_idle(is_idle: bool) {
-    change_state(0, is_idle);
+    change_state_of(current(), 0, is_idle.into());
 }
 
 /// Says that this thread runs the process whose entry is at this address, or none if it is 0.
 #[inline]
 pub fn run(process: usize) {
-    change_state(process, false);
+    change_state_of(current(), process, 0);
 }
 
+/// Sets the two fields that say what a thread is doing.
 #[inline(always)]
-fn change_state(process: usize, is_idle: bool) {
-    let worker = current();
+pub fn change_state_of(worker: &Entry, process: usize, is_idle: u32) {
     if enabled(Interest::PROCESSES) {
         time_state(worker);
     }
     field!(worker, Worker.process).set(process);
-    field!(worker, Worker.is_idle).set(is_idle.into());
+    field!(worker, Worker.is_idle).set(is_idle);
 }
 
 /// Adds the time of the state that is ending to its total.

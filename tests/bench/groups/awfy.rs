@@ -1,5 +1,7 @@
 //! The 14 Lua programs of Are We Fast Yet, run unchanged by their own harness.
 
+use std::path::PathBuf;
+
 use harness::{Need, paths};
 
 use crate::Bench;
@@ -9,7 +11,7 @@ use crate::report::Goal;
 
 /// Name, iterations and problem size: about half a second under `lua5.4`. Some programs verify
 /// their result only at certain sizes, and Havlak takes seconds at its smallest.
-const PROGRAMS: [(&str, u32, u32); 14] = [
+pub const PROGRAMS: [(&str, u32, u32); 14] = [
     ("Bounce", 1, 700),
     ("CD", 6, 10),
     ("DeltaBlue", 1, 6000),
@@ -26,13 +28,20 @@ const PROGRAMS: [(&str, u32, u32); 14] = [
     ("Towers", 1, 220),
 ];
 
-pub fn run(bench: &mut Bench) {
+/// The folder of the programs. Without it, the report says how to get them.
+pub fn folder(bench: &mut Bench) -> Option<PathBuf> {
     let folder = paths::from_variable("AWFY_DIR").into_iter();
     let mut candidates = folder.flat_map(|folder| [folder.join("benchmarks/Lua"), folder]);
-    let Some(folder) = candidates.find(|folder| folder.join("harness.lua").is_file()) else {
+    let found = candidates.find(|folder| folder.join("harness.lua").is_file());
+    if found.is_none() {
         let cure = "set AWFY_DIR to a checkout of github.com/smarr/are-we-fast-yet";
-        return bench.report.skipped("awfy", cure);
-    };
+        bench.report.skipped("awfy", cure);
+    }
+    found
+}
+
+pub fn run(bench: &mut Bench) {
+    let Some(folder) = folder(bench) else { return };
     if !bench.report.has("awfy", &[Need::ReferenceLua]) {
         return;
     }

@@ -5,6 +5,7 @@ mod compile;
 mod forks;
 mod gc_pause;
 mod idioms;
+mod library;
 mod micro;
 mod points;
 mod probes_off;
@@ -27,6 +28,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "real", about: "luacheck, dkjson and busted", run: real::run },
     Group { name: "micro", about: "one feature or library at a time", run: micro::run },
     Group { name: "idioms", about: "the worst of many ordinary idioms", run: idioms::run },
+    Group { name: "library", about: "liblua5.4.so.0 beside Debian's", run: library::run },
     Group { name: "startup", about: "starting and ending an empty program", run: startup::run },
     Group { name: "gc-pause", about: "the longest pause with 1 GB live", run: gc_pause::run },
     Group { name: "compile", about: "compiling 1 MB and 10 MB of source", run: compile::run },

@@ -4,12 +4,16 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use harness::{Need, Program, Run, Scratch, Target, Tracer, lua_command, paths, require};
+use harness::{
+    Need, Program, Run, Scratch, Target, Tracer, lua_command, paths, require, row, vmtrace,
+};
 
 use super::{assert_both_do_their_job, packed, unpack_tarball};
 
 fn assert_holds(prefix: &Path, files: &[&str]) {
     let everywhere = [
+        "lib/pkgconfig/vmlua.pc",
+        "lib/vmlua/liblua5.4.so.0",
         "share/bash-completion/completions/vmlua",
         "share/bash-completion/completions/vmtrace",
         "share/doc/vmtrace/docs/install.md",
@@ -83,4 +87,20 @@ fn bpftrace_finds_the_probes_of_the_stripped_vm() {
     target.advance();
     tracing.stop().stdout_has("@events: 1009\n");
     target.succeed();
+}
+
+#[test]
+fn a_program_linked_by_pkg_config_runs_on_the_stripped_library() {
+    require!(Need::Bpf, Need::Program("cc"), Need::Program("pkg-config"));
+    let prefix = unpack_tarball();
+    let mut query = Command::new("pkg-config");
+    query.env("PKG_CONFIG_PATH", prefix.path().join("lib/pkgconfig"));
+    let flags = query.args(["--cflags", "--libs", "vmlua"]).run().success().stdout;
+    let (source, host) = (paths::root().join("tests/hosts/costs.c"), prefix.path().join("host"));
+    let mut compiler = Command::new("cc");
+    compiler.arg(source).arg("-o").arg(&host).args(flags.split_whitespace()).run().success();
+
+    let mut tracer = vmtrace();
+    tracer.args(["latency", "--format", "json", "--"]).arg(host).args(["c_to_lua", "1009"]);
+    assert_eq!(row(&tracer.run().success().json(), "add")["count"], 1009);
 }

@@ -20,7 +20,7 @@ unsafe extern "C" fn script_hook(state: *mut c_void, record: *mut DebugRecord) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lua_sethook(lua: &Lua, hook: Option<CHook>, mask: c_int, count: c_int) {
     let mask = mask as u8;
-    lua.set_hook(hook.map(|hook| match hook as usize == script_hook as CHook as usize {
+    lua.request_hook(hook.map(|hook| match hook as usize == script_hook as CHook as usize {
         true => Hook { function: HookFunction::Rust(call_hook), mask, count },
         false => Hook { function: HookFunction::C(hook), mask, count },
     }));

@@ -61,13 +61,22 @@ unsafe fn set(lua: &Lua, object: Value, key: Value) {
     }
 }
 
+/// A function at the top that C stores under a string may be named after it.
+#[inline(always)]
+fn note_store(lua: &Lua, object: Value, key: Value) {
+    if lua.peek().is_function()
+        && let Some(key) = key.as_string()
+    {
+        names::stored(lua, object, key.bytes(), lua.peek());
+    }
+}
+
 /// Pops a value into the field `name` of `object`.
 #[inline(always)]
 pub unsafe fn set_named(lua: &Lua, object: Value, name: Text) {
-    if lua.peek().is_function() {
-        names::stored(lua, object, name.bytes(), lua.peek());
-    }
-    set(lua, object, string_of(lua, name).into());
+    let key = string_of(lua, name).into();
+    note_store(lua, object, key);
+    set(lua, object, key);
     drop_values(lua, 1);
 }
 
@@ -139,6 +148,7 @@ unsafe extern "C" fn lua_setfield(lua: &Lua, index: c_int, name: Text) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lua_settable(lua: &Lua, index: c_int) {
+    note_store(lua, at(lua, index), at(lua, -2));
     set(lua, at(lua, index), at(lua, -2));
     drop_values(lua, 2);
 }
@@ -152,6 +162,7 @@ unsafe extern "C" fn lua_seti(lua: &Lua, index: c_int, key: i64) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lua_rawset(lua: &Lua, index: c_int) {
     let table = table_at(lua, index);
+    note_store(lua, table.into(), at(lua, -2));
     or_raise(lua, || lua.raw_set(table, at(lua, -2), lua.peek()));
     drop_values(lua, 2);
 }

@@ -1,44 +1,49 @@
-//! String order, character classes and the decimal point under a locale. Until a script sets one,
-//! there is no call to C.
+//! String order, character classes and the decimal point under a locale.
+//!
+//! A program starts in the C locale, and until something may have set another, nothing here calls
+//! the C library. From then on every answer is asked for afresh, because a host can change its locale,
+//! or one thread's, without telling Lua.
 
 use std::cmp::Ordering;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::core::object::Str;
 use crate::front::number::{self, Number};
 
-static MAY_COLLATE: AtomicBool = AtomicBool::new(false);
-static GENERATION: AtomicU32 = AtomicU32::new(0);
-static DECIMAL_POINT: AtomicU8 = AtomicU8::new(b'.');
+static MAY_BE_SET: AtomicBool = AtomicBool::new(false);
 
-/// Reads the locale again. It must follow `setlocale`.
-pub fn changed() {
-    static CHANGES: AtomicU32 = AtomicU32::new(0);
-    MAY_COLLATE.store(!is_plain(libc::LC_COLLATE), Relaxed);
-    // SAFETY: the conventions always have a decimal point, which is a C string.
-    DECIMAL_POINT.store(unsafe { *(*libc::localeconv()).decimal_point.cast() }, Relaxed);
-    GENERATION
-        .store(if is_plain(libc::LC_ALL) { 0 } else { CHANGES.fetch_add(1, Relaxed) + 1 }, Relaxed);
+/// Says that a script or a host may set a locale from now on.
+pub fn follow() {
+    MAY_BE_SET.store(true, Relaxed);
 }
 
-fn is_plain(category: libc::c_int) -> bool {
-    // SAFETY: a null locale only asks, and the answer is a C string.
-    let name = unsafe {
-        libc::setlocale(category, std::ptr::null())
-            .as_ref()
-            .map(|name| std::ffi::CStr::from_ptr(name))
-    };
-    name.is_none_or(|name| name == c"C" || name == c"POSIX")
-}
-
+/// A cheap test for a locale that orders strings its own way. It may give a false yes, but never a
+/// false no.
 #[inline(always)]
 pub fn may_collate() -> bool {
-    MAY_COLLATE.load(Relaxed)
+    MAY_BE_SET.load(Relaxed)
+}
+
+/// Whether the locale orders strings otherwise than by their bytes.
+#[inline]
+pub fn collates() -> bool {
+    /// glibc's `_NL_COLLATE_NRULES`. Other C libraries for Linux always order by bytes.
+    const RULE_COUNT: libc::nl_item = libc::LC_COLLATE << 16;
+    // SAFETY: the call has no precondition. This item is a number in the place of a pointer.
+    may_collate()
+        && cfg!(target_env = "gnu")
+        && unsafe { libc::nl_langinfo(RULE_COUNT) } as u32 != 0
 }
 
 #[inline(always)]
 pub fn decimal_point() -> u8 {
-    DECIMAL_POINT.load(Relaxed)
+    if MAY_BE_SET.load(Relaxed) {
+        // SAFETY: every locale has a decimal point, which is a C string.
+        unsafe { *libc::nl_langinfo(libc::RADIXCHAR).cast() }
+    } else {
+        b'.'
+    }
 }
 
 /// The number that `text` spells, with either a dot or the locale's decimal point.
@@ -58,6 +63,9 @@ fn parse_with_local_point(text: &[u8]) -> Option<Number> {
 
 /// Orders strings by the locale. `strcoll` stops at a NUL, so they are compared piece by piece.
 pub fn collate(left: Str, right: Str) -> Ordering {
+    if !collates() {
+        return left.bytes().cmp(right.bytes());
+    }
     let pieces = |string: Str| string.bytes().split(|&byte| byte == 0);
     pieces(left)
         .zip(pieces(right))
@@ -69,10 +77,25 @@ pub fn collate(left: Str, right: Str) -> Ordering {
         .unwrap_or_else(|| pieces(left).count().cmp(&pieces(right).count()))
 }
 
-/// A number that identifies the current locale, for caches. It is 0 in the C locale.
+/// A number of 31 bits that stands for the locale's character classes and decimal point, for caches.
+/// It is 0 in the C locale.
 #[inline(always)]
-pub fn generation() -> u32 {
-    GENERATION.load(Relaxed)
+pub fn identity() -> u32 {
+    if MAY_BE_SET.load(Relaxed) { identify() } else { 0 }
+}
+
+/// A locale's data stays where it was loaded, so the address of an item identifies it.
+#[inline(never)]
+fn identify() -> u32 {
+    const ITEMS: [libc::nl_item; 2] = [libc::CODESET, libc::RADIXCHAR];
+    // SAFETY: the C locale always exists, and is never freed here.
+    static IN_C: LazyLock<[usize; 2]> = LazyLock::new(|| unsafe {
+        let locale = libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut());
+        ITEMS.map(|item| libc::nl_langinfo_l(item, locale).addr())
+    });
+    // SAFETY: the call has no precondition.
+    let [classes, numbers] = ITEMS.map(|item| unsafe { libc::nl_langinfo(item) }.addr());
+    if [classes, numbers] == *IN_C { 0 } else { (classes ^ numbers << 7) as u32 >> 1 | 1 }
 }
 
 /// Whether `byte` is in the class that patterns name by `letter`.
@@ -95,7 +118,7 @@ pub fn is_in_class(letter: u8, byte: u8) -> bool {
 }
 
 pub fn make_lowercase(bytes: &mut [u8]) {
-    if generation() == 0 {
+    if identity() == 0 {
         return bytes.make_ascii_lowercase();
     }
     // SAFETY: it takes any unsigned char.
@@ -103,7 +126,7 @@ pub fn make_lowercase(bytes: &mut [u8]) {
 }
 
 pub fn make_uppercase(bytes: &mut [u8]) {
-    if generation() == 0 {
+    if identity() == 0 {
         return bytes.make_ascii_uppercase();
     }
     // SAFETY: it takes any unsigned char.

@@ -16,36 +16,43 @@ thread_local! {
     static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-pub struct Buffer(Vec<u8>);
+pub struct Buffer<'a> {
+    bytes: Vec<u8>,
+    lua: &'a Lua,
+}
 
-impl Buffer {
+impl<'a> Buffer<'a> {
     #[inline]
-    pub fn new() -> Self {
-        Self(SPARE.try_with(Cell::take).unwrap_or_default())
+    pub fn new(lua: &'a Lua) -> Self {
+        Self { bytes: SPARE.try_with(Cell::take).unwrap_or_default(), lua }
     }
 
     #[inline(always)]
     pub fn reserve(&mut self, count: usize) -> Result<()> {
-        if self.0.capacity() - self.0.len() >= count { Ok(()) } else { self.grow(count) }
+        if self.bytes.capacity() - self.bytes.len() >= count { Ok(()) } else { self.grow(count) }
     }
 
     #[cold]
     fn grow(&mut self, count: usize) -> Result<()> {
-        sandbox::reserve(self.0.len().saturating_add(count))?;
-        self.0.try_reserve(count.max(256)).map_err(|_| Unwind::Memory)
+        let length = self.bytes.len().saturating_add(count);
+        sandbox::reserve(length)?;
+        if !self.lua.heap().could_afford(length) {
+            return Err(Unwind::Memory);
+        }
+        self.bytes.try_reserve(count.max(256)).map_err(|_| Unwind::Memory)
     }
 
     #[inline(always)]
     pub fn push(&mut self, byte: u8) -> Result<()> {
         self.reserve(1)?;
-        self.0.push(byte);
+        self.bytes.push(byte);
         Ok(())
     }
 
     #[inline(always)]
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.reserve(bytes.len())?;
-        short_bytes::append(&mut self.0, bytes);
+        short_bytes::append(&mut self.bytes, bytes);
         Ok(())
     }
 
@@ -65,40 +72,40 @@ impl Buffer {
     pub fn fill(&mut self, byte: u8, count: usize) -> Result<()> {
         if count > 0 {
             self.reserve(count)?;
-            self.0.resize(self.0.len() + count, byte);
+            self.bytes.resize(self.bytes.len() + count, byte);
         }
         Ok(())
     }
 
     /// Makes the string, and charges for it.
     #[inline]
-    pub fn finish(&self, lua: &Lua) -> Result<Str> {
-        lua.charge(self.0.len());
-        lua.string(&self.0)
+    pub fn finish(&self) -> Result<Str> {
+        self.lua.charge(self.bytes.len());
+        self.lua.string(&self.bytes)
     }
 }
 
-impl Deref for Buffer {
+impl Deref for Buffer<'_> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
-impl DerefMut for Buffer {
+impl DerefMut for Buffer<'_> {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.bytes
     }
 }
 
-impl Drop for Buffer {
+impl Drop for Buffer<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.0.capacity() <= MAX_KEPT {
-            self.0.clear();
+        if self.bytes.capacity() <= MAX_KEPT {
+            self.bytes.clear();
             // A thread whose locals are being destroyed keeps no spare storage.
-            let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+            let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.bytes)));
         }
     }
 }

@@ -35,12 +35,16 @@ const STANDARD: &[(&str, Opener)] = &[
 ];
 
 /// Opens every standard library, as a global and in `package.loaded`.
-pub fn open_all(lua: &Lua) -> Result<()> {
-    trace::offer(lua)?;
-
+pub fn open_standard(lua: &Lua) -> Result<()> {
     STANDARD.iter().try_for_each(|&(name, open)| {
         let library = open(lua)?;
         lua.set_raw_field(lua.loaded()?, name, library)?;
         lua.set_field(lua.globals(), name, library)
     })
+}
+
+/// Opens the standard libraries, and leaves the module `trace` in `package.preload`.
+pub fn open_all(lua: &Lua) -> Result<()> {
+    lua.preload(trace::NAME, &trace::LOADER)?;
+    open_standard(lua)
 }

@@ -8,12 +8,10 @@ static FUNCTIONS: [Native; 2] = [
     Native::new("trace.event", event),
 ];
 
-static LOADER: Native = Native::new("trace.open", |lua| lua.give(lua.new_library(&FUNCTIONS, 0)?));
+pub const NAME: &str = "trace";
 
-/// Leaves the module in `package.preload`, for `require` to find.
-pub fn offer(lua: &Lua) -> Result<()> {
-    lua.preload("trace", &LOADER)
-}
+pub static LOADER: Native =
+    Native::new("trace.open", |lua| lua.give(lua.new_library(&FUNCTIONS, 0)?));
 
 /// The arguments are checked even if nobody listens, so that attaching never breaks a program.
 fn event(lua: &Lua) -> Result<usize> {

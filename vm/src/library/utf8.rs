@@ -62,7 +62,7 @@ fn check_position(lua: &Lua, argument: usize, default: i64, text: &[u8]) -> Resu
 }
 
 fn char(lua: &Lua) -> Result<usize> {
-    let mut buffer = Buffer::new();
+    let mut buffer = Buffer::new(lua);
     for position in 1..=lua.count() {
         let code = lua.check_integer(position)? as u64;
         match FIRST_CODES.iter().position(|&first| code < first.into()) {
@@ -76,7 +76,7 @@ fn char(lua: &Lua) -> Result<usize> {
             }
         }
     }
-    lua.give(buffer.finish(lua)?)
+    lua.give(buffer.finish()?)
 }
 
 fn codepoint(lua: &Lua) -> Result<usize> {

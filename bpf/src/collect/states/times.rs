@@ -85,6 +85,7 @@ struct Tracked {
     /// The state that the reader worked out from that record.
     state: u32,
     totals: Totals<7>,
+    is_hosted: bool,
     alive_ns: u64,
     /// Where it waits now, and for how long it has been seen there.
     waiting: Option<((u32, Stack), u64)>,
@@ -99,6 +100,7 @@ impl Tracked {
             record: None,
             state: 0,
             totals: Totals::NEW,
+            is_hosted: false,
             alive_ns: 0,
             waiting: None,
             seen_waits: HashMap::new(),
@@ -108,6 +110,7 @@ impl Tracked {
 
     fn read(&mut self, process: &Process, at: &Moment) {
         self.totals.read(process.spent, process.state, process.since, at);
+        self.is_hosted = process.is_hosted != 0;
         let born = match (self.totals.first_state, process.born) {
             (Some(_), _) => 0,
             (None, 0) => at.untimed,
@@ -145,8 +148,8 @@ impl Tracked {
             let parts = seen.iter().zip(shares).filter(|(_, ns)| *ns > 0);
             waits.extend(parts.map(|((stack, _), ns)| Wait { state, stack: stack.clone(), ns }));
         }
-        let Self { identity, alive_ns, totals, .. } = self;
-        ProcessTimes { vm, process, identity, alive_ns, states: totals.ns, waits }
+        let Self { identity, alive_ns, totals, is_hosted, .. } = self;
+        ProcessTimes { vm, process, identity, alive_ns, states: totals.ns, is_hosted, waits }
     }
 }
 

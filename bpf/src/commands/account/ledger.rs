@@ -42,8 +42,8 @@ fn add(total: &mut u64, ns: u64) {
 impl Entry {
     fn wait(&mut self, state: State, stack: &Stack, ns: u64) {
         self.waits.add(state, ns);
-        // Where a process happened to be preempted says nothing.
-        if matches!(state, State::Runnable | State::OsWait) {
+        // Where a process happened to be preempted says nothing, and in its host it is nowhere.
+        if matches!(state, State::Runnable | State::OsWait | State::Host) {
             return;
         }
         let mut outwards = stack.iter().rev().map(|frame| Identity::clone(frame));
@@ -135,6 +135,7 @@ impl Ledger {
             let state = match wait.state {
                 ProcessState::Receive => State::Receive,
                 ProcessState::Join => State::Join,
+                ProcessState::Sleep if times.is_hosted => State::Host,
                 ProcessState::Sleep => State::Sleep,
                 _ => State::Runnable,
             };

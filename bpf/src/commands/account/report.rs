@@ -17,10 +17,11 @@ pub enum State {
     Receive,
     Join,
     Sleep,
+    Host,
 }
 
 impl State {
-    pub const NAMES: [&str; 9] = [
+    pub const NAMES: [&str; 10] = [
         "lua",
         "native_cpu",
         "native_blocked",
@@ -30,6 +31,7 @@ impl State {
         "receive",
         "join",
         "sleep",
+        "host",
     ];
 
     pub fn name(self) -> &'static str {

@@ -7,8 +7,9 @@ use std::io::{self, Write};
 use super::report::{ProcessRow, Report, State, States, WaitPlace, WorkerRow};
 use crate::render::{self, count, duration, percent, table, wrapped};
 
-const HEADINGS: [&str; 11] =
-    ["PROCESS", "TIME", "LUA", "NAT", "BLOCK", "GC", "QUEUE", "OS", "RECV", "JOIN", "SLEEP"];
+/// The heading of each [`State`].
+const HEADINGS: [&str; State::NAMES.len()] =
+    ["LUA", "NAT", "BLOCK", "GC", "QUEUE", "OS", "RECV", "JOIN", "SLEEP", "HOST"];
 const LEGEND: &str = "In % of TIME. NAT: native code on a CPU. BLOCK: blocked in it. QUEUE: waiting \
                       for a worker. OS: its worker waiting for a CPU.";
 /// Up to this many processes of one function have a row each.
@@ -55,19 +56,34 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
     groups
 }
 
+/// The states that get a column: those that the report's processes can be in.
+fn columns(report: &Report) -> Vec<State> {
+    use State::*;
+    let is_hosted = |row: &ProcessRow| row.states[Host] > 0;
+    let mut columns = vec![Lua, NativeCpu, NativeBlocked, Gc, OsWait];
+    if !report.processes.iter().all(is_hosted) {
+        columns.insert(4, Runnable);
+        columns.extend([Receive, Join, Sleep]);
+    }
+    columns.extend(report.processes.iter().any(is_hosted).then_some(Host));
+    columns
+}
+
 /// Formats shares as whole numbers, so that nine fit the width. A dot means no time at all.
-fn cells(states: &States) -> Vec<String> {
+fn cells(states: &States, columns: &[State]) -> Vec<String> {
     let total = states.total();
-    let part = |&ns: &u64| match ns as f64 * 100.0 / total as f64 {
+    let part = |ns: u64| match ns as f64 * 100.0 / total as f64 {
         _ if ns == 0 => ".".into(),
         ..0.5 => "<1".into(),
         part => format!("{part:.0}"),
     };
-    [duration(total)].into_iter().chain(states.0.iter().map(part)).collect()
+    [duration(total)].into_iter().chain(columns.iter().map(|state| part(states[*state]))).collect()
 }
 
 pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()> {
-    let groups = groups(report);
+    let (groups, columns) = (groups(report), columns(report));
+    let cells = |states: &States| cells(states, &columns);
+    let headings = columns.iter().map(|state| HEADINGS[*state as usize]);
     let (shown, rest) = groups.split_at(groups.len().min(top));
     let mut others = States::default();
     rest.iter().for_each(|group| others.merge(&group.states));
@@ -75,7 +91,7 @@ pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<
     let others = (hidden > 0).then(|| (format!("({} more)", count(hidden)), cells(&others)));
     table(
         output,
-        &HEADINGS,
+        &Vec::from_iter(["PROCESS", "TIME"].into_iter().chain(headings)),
         shown.iter().map(|group| (group.label.clone(), cells(&group.states))).chain(others),
     )?;
     write!(output, "{}", wrapped(LEGEND, ""))?;

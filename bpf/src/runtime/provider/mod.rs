@@ -177,8 +177,8 @@ impl Runtime for Vm {
     }
 
     fn walker(&self) -> Result<Walker> {
-        let frame_size = self.reader()?.root.frame_size.into();
-        let target = Target { root: self.root_address, frame_size };
+        let Root { frame_size, is_hosted, .. } = self.reader()?.root;
+        let target = Target { root: self.root_address, frame_size, is_hosted: is_hosted as u32 };
         Ok(Walker { code: SAMPLER_CODE, target: bytemuck::bytes_of(&target).into() })
     }
 
@@ -195,6 +195,9 @@ pub fn is_waiting(process: &Process) -> bool {
 pub fn read_stack(reader: &mut Reader<'_>, process: &Process, depth: u32) -> Stack {
     let Ok(chain) = reader.chain(process) else { return Rc::new([pseudo_frame("unreadable")]) };
     let calls: Vec<_> = chain.coroutines.iter().flat_map(|(_, calls)| calls).collect();
+    if process.is_in_host() {
+        return Rc::new([Rc::new(reader.process_identity(process)), pseudo_frame("outside Lua")]);
+    }
     if calls.is_empty() {
         return Rc::new([Rc::new(reader.identity(process.entry))]);
     }

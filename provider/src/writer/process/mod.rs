@@ -5,6 +5,7 @@
 mod calls;
 mod coroutines;
 mod gc;
+mod hosting;
 mod messages;
 mod scheduling;
 mod status;
@@ -12,6 +13,7 @@ mod status;
 use std::collections::BTreeMap;
 
 pub use coroutines::Switch;
+pub use hosting::HostCall;
 pub use messages::Stamp;
 pub use scheduling::{Exit, Unscheduled};
 pub use status::{Status, Words};

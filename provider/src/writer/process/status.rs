@@ -57,6 +57,7 @@ impl Status {
         field!(shared, Process.born).set(born);
         field!(shared, Process.since).set(born);
         field!(shared, Process.spent).items().iter().for_each(|spent| spent.set(0));
+        field!(shared, Process.is_hosted).set(0);
         field!(shared, Process.entry).set(0);
         field!(shared, Process.name).set(0);
         field!(shared, Process.id).set(id);

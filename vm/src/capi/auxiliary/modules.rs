@@ -12,7 +12,7 @@ use crate::capi::tables::{get_named, set_named};
 use crate::core::Lua;
 use crate::core::foreign::or_raise;
 use crate::core::foreign::{self, names};
-use crate::{library, process};
+use crate::library;
 
 /// `luaL_Reg`
 #[repr(C)]
@@ -89,7 +89,7 @@ unsafe extern "C" fn luaL_requiref(lua: &Lua, name: Text, open: CFunction, is_gl
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn luaL_openlibs(lua: &Lua) {
-    or_raise(lua, || process::open_libraries(lua));
+    or_raise(lua, || library::open_standard(lua));
 }
 
 macro_rules! openers {

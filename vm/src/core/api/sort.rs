@@ -15,7 +15,7 @@ impl Gc<Table> {
             self.sort_array(heap, count, |bits| bits as i64);
         } else if are_all(|item| item.as_float().is_some_and(is_ordinary)) {
             self.sort_array(heap, count, float_key);
-        } else if !locale::may_collate()
+        } else if !locale::collates()
             && are_all(|item| item.as_string().is_some())
             && sort_strings(slots)
         {

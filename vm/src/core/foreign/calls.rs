@@ -65,6 +65,7 @@ pub fn call_k(
     wanted: Wanted,
     then: Option<CContinuation>,
 ) -> Result<()> {
+    lua.global().claim();
     match then {
         Some(then) if may_yield(lua) => {
             lua.call_or_continue(arguments, wanted, move |lua| then.run(lua, Status::Ok))
@@ -83,6 +84,7 @@ pub fn protected_call_k(
     handler: Option<usize>,
     then: Option<CContinuation>,
 ) -> Result<Status> {
+    lua.global().claim();
     let Some(then) = then.filter(|_| may_yield(lua)) else {
         return lua.pcall(arguments, wanted, handler);
     };
@@ -96,6 +98,7 @@ pub fn protected_call_k(
 /// `lua_yieldk`. It returns only in a hook, whose coroutine yields when the hook returns.
 #[inline(always)]
 pub fn yield_k(lua: &Lua, results: usize, then: Option<CContinuation>) -> Result<usize> {
+    lua.global().claim();
     if lua.frame().has(Flags::IN_HOOK) && lua.is_yieldable() {
         lua.yield_after_hook();
         return Ok(0);
@@ -109,6 +112,7 @@ pub fn yield_k(lua: &Lua, results: usize, then: Option<CContinuation>) -> Result
 /// `lua_resume`
 #[inline(always)]
 pub fn resume(lua: &Lua, arguments: usize) -> Result<Resumed> {
+    lua.global().claim();
     let resume = || match lua.global().current().resume_error(lua, arguments) {
         Some(obstacle) => {
             lua.set_count(lua.count().saturating_sub(arguments));

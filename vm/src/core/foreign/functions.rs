@@ -80,7 +80,7 @@ pub unsafe fn call(lua: &Lua, function: CFunction) -> Result<usize> {
 pub(super) fn finish(lua: &Lua, outcome: Result<c_int>) -> Result<usize> {
     lua.after_blocking();
     let (count, base) = (outcome? as u32 as usize, lua.frame().base.get());
-    if base + count > lua.top.get() || lua.must_close_from(base) {
+    if base + count > lua.top.get() || lua.must_close_from(base) || lua.is_unprepared_for_hook() {
         return finish_slowly(lua, count);
     }
     Ok(count)
@@ -88,6 +88,7 @@ pub(super) fn finish(lua: &Lua, outcome: Result<c_int>) -> Result<usize> {
 
 #[cold]
 fn finish_slowly(lua: &Lua, count: usize) -> Result<usize> {
+    lua.prepare_for_hook();
     // One result too many is a common slip, for which PUC Lua gives the function itself.
     if count > lua.count() + 1 {
         let (claimed, held) = (count as c_int, lua.count());

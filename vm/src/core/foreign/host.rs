@@ -1,34 +1,28 @@
-//! What C code has set for a whole state: its allocator and its panic function.
+//! Whole states that C code makes and closes, and the panic function that any state can have.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::abi::{CFunction, state_of};
-use crate::core::probes;
-use crate::core::state::{Lua, Process, Unwind};
+use crate::core::heap::{Heap, HostAllocator};
+use crate::core::object::Gc;
+use crate::core::state::{Lua, MAIN_PROCESS, Process, Result, Unwind};
+use crate::core::{locale, probes};
 
-/// `lua_Alloc`
-pub type Allocator = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
-
-pub struct Host {
-    /// Modules get this for their own blocks. The heap has its own allocator.
-    pub allocator: (Allocator, *mut c_void),
-    pub panic: Option<CFunction>,
+pub(super) struct Host {
+    panic: Option<CFunction>,
     /// A state that C code made owns itself, until `lua_close`.
-    pub owner: Option<Process>,
+    owner: Option<Process>,
 }
 
 impl Default for Host {
     fn default() -> Self {
-        Self {
-            allocator: (reallocate, std::ptr::null_mut()),
-            panic: Some(report_panic),
-            owner: None,
-        }
+        Self { panic: Some(report_panic), owner: None }
     }
 }
 
 impl Host {
-    pub fn with<T>(lua: &Lua, action: impl FnOnce(&mut Self) -> T) -> T {
+    fn with<T>(lua: &Lua, action: impl FnOnce(&mut Self) -> T) -> T {
         let cell = &lua.global().foreign.host;
         let mut host = cell.take().unwrap_or_default();
         let result = action(&mut host);
@@ -37,20 +31,43 @@ impl Host {
     }
 }
 
-unsafe extern "C" fn reallocate(
-    _data: *mut c_void,
-    block: *mut c_void,
-    _old_size: usize,
-    size: usize,
-) -> *mut c_void {
-    // SAFETY: the block is null, or came from this function.
-    unsafe {
-        if size > 0 {
-            return libc::realloc(block, size);
-        }
-        libc::free(block);
+/// A new state, which lives until [`close_state`]. Without an allocator it uses the VM's own, and
+/// reports a panic on standard error.
+pub fn new_state(allocator: Option<HostAllocator>) -> Option<Gc<Lua>> {
+    /// Beside the command's processes, states get ids that no pid will reach.
+    const FIRST_ID_IN_COMMAND: u64 = 1 << 40;
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let number = MADE.fetch_add(1, Ordering::Relaxed);
+    let first_id = if Process::main_exists() { FIRST_ID_IN_COMMAND } else { MAIN_PROCESS };
+    locale::follow();
+    probes::host_started();
+    let process = Process::on_heap(first_id + number, Heap::for_host(allocator)).ok()?;
+    let main = process.global().main();
+    if main.heap().is_in_debt() {
+        return None;
     }
-    std::ptr::null_mut()
+    main.global().give_to_host();
+    probes::state_created(main.global(), number + 1);
+    let panic = allocator.is_none().then_some(report_panic as CFunction);
+    main.global().foreign.host.set(Some(Box::new(Host { panic, owner: Some(process) })));
+    Some(main)
+}
+
+/// Runs the state's finalizers, and frees it if C code made it. The frames of Rust still refer to any
+/// other.
+///
+/// # Safety
+/// Nothing of a state that C code made is used again.
+pub unsafe fn close_state(lua: Gc<Lua>) -> Result<()> {
+    lua.global().claim();
+    lua.shut_down()?;
+    drop(Host::with(&lua, |host| host.owner.take()));
+    Ok(())
+}
+
+/// Returns the panic function that the state had.
+pub fn set_panic_function(lua: &Lua, function: Option<CFunction>) -> Option<CFunction> {
+    Host::with(lua, |host| std::mem::replace(&mut host.panic, function))
 }
 
 unsafe extern "C" fn report_panic(state: *mut c_void) -> c_int {
@@ -68,8 +85,7 @@ unsafe extern "C" fn report_panic(state: *mut c_void) -> c_int {
 /// No Rust frame since C's call owns anything.
 pub(super) unsafe fn panic(lua: &Lua, unwind: Unwind) -> ! {
     if let Ok((_, error)) = lua.take_error(unwind) {
-        lua.pop_frames(0, probes::Ending::Error);
-        lua.set_count(0);
+        lua.reset_after_panic();
         lua.push(error);
     }
     if let Some(function) = Host::with(lua, |host| host.panic) {

@@ -20,7 +20,7 @@ const JUMPED: i64 = i64::MIN;
 
 pub(super) struct JumpTarget {
     /// The jump buffer of the innermost C call. Null while no C code of the process is under way.
-    innermost: Cell<*mut c_void>,
+    pub innermost: Cell<*mut c_void>,
     reason: Cell<Unwind>,
 }
 
@@ -40,6 +40,7 @@ pub unsafe fn enter(global: &Global, function: CFunction, argument: *mut c_void)
     let outer = target.innermost.get();
     // SAFETY: the caller's promise. The buffer is withdrawn as soon as its frame is gone.
     let result = unsafe { vmlua_enter(argument, function, target.innermost.as_ptr()) };
+    global.claim();
     target.innermost.set(outer);
     if result == JUMPED {
         std::hint::cold_path();
@@ -82,6 +83,7 @@ pub unsafe fn or_raise<T>(lua: &Lua, work: impl FnOnce() -> Result<T>) -> T {
 #[cold]
 #[inline(never)]
 pub unsafe fn raise(lua: &Lua, unwind: Unwind) -> ! {
+    lua.global().claim();
     let target = &lua.global().foreign.jump;
     if target.innermost.get().is_null() {
         // SAFETY: the caller's promise.

@@ -13,15 +13,17 @@ mod jump;
 pub mod names;
 pub mod stack;
 pub mod texts;
+mod turns;
 
 use std::cell::{Cell, OnceCell};
 
+pub use super::heap::{AllocatorFn, HostAllocator};
 pub use abi::{CFunction, Text, state_of};
 pub use calls::{CContinuation, call_k, protected_call_k, resume, yield_k};
 pub use functions::{address_of, call, intern, opener};
 pub(super) use hooks::call_hook;
 pub use hooks::{CHook, DebugRecord};
-pub use host::{Allocator, Host};
+pub use host::{close_state, new_state, set_panic_function};
 pub use jump::{enter_callback, or_raise, raise};
 
 /// What a process keeps for C code. It is small until a C module runs.
@@ -29,7 +31,9 @@ pub use jump::{enter_callback, or_raise, raise};
 pub(super) struct ForeignState {
     jump: jump::JumpTarget,
     texts: OnceCell<Box<texts::Texts>>,
-    host: Cell<Option<Box<Host>>>,
+    host: Cell<Option<Box<host::Host>>>,
+    turns: turns::Turns,
+    search: names::Search,
 }
 
 impl ForeignState {

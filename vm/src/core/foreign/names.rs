@@ -3,7 +3,8 @@
 //! A function is pushed before anything says what it is called, so it starts with a name from the
 //! dynamic linker, and gets a better one each time that it turns up in a place of higher [`Rank`].
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -11,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use super::abi::CFunction;
 use crate::core::object::{Gc, Native, NativeFn, Table, Value};
 use crate::core::probes;
-use crate::core::state::{Event, Lua};
+use crate::core::state::{Event, LOADED, Lua};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
@@ -21,7 +22,7 @@ enum Rank {
     Stored,
     /// A type's `__name`, and a key of its metatable or of its `__index`.
     Method,
-    /// Its path in the table that `require` gives.
+    /// Its path in the table that `require` gives, or from the globals.
     Module,
 }
 
@@ -90,9 +91,13 @@ pub(super) fn new_native(function: CFunction, body: NativeFn) -> &'static Native
 /// C is storing `function` in `object`.
 #[inline(never)]
 pub fn stored(lua: &Lua, object: Value, key: &[u8], function: Value) {
-    let Some(named) = Named::of(function).filter(|named| named.is_below(Rank::Stored)) else {
+    let Some(named) = Named::of(function) else { return };
+    if named.is_below(Rank::Method) || function.as_native_closure().is_some() {
+        lua.global().foreign.search.is_asked.set(true);
+    }
+    if !named.is_below(Rank::Stored) {
         return;
-    };
+    }
     let name = match object.as_table().and_then(|table| type_name(lua, table)) {
         Some(kind) => [kind, b":", key].concat(),
         None if object.raw_equals(lua.globals()) => key.to_vec(),
@@ -133,30 +138,105 @@ pub fn opened(lua: &Lua, module: Option<&[u8]>, contents: Value) {
     name_methods(lua);
 }
 
+/// Whether a state has C functions that may have a better name, by where its host has put them.
+#[derive(Default)]
+pub(super) struct Search {
+    is_asked: Cell<bool>,
+    made: Cell<u8>,
+}
+
+/// The host is about to run the innermost function of `lua`. A host fills a table first and makes it
+/// a global later, so only now can its functions be found by the paths that scripts use.
+#[inline(always)]
+pub(in crate::core) fn search_if_asked(lua: &Lua) {
+    if lua.global().foreign.search.is_asked.get() {
+        search(lua);
+    }
+}
+
+/// Walks breadth first from the script's environment, so that the shortest path names a function.
+#[cold]
+fn search(lua: &Lua) {
+    /// A host may store new closures for every request.
+    const MOST_SEARCHES: u8 = 16;
+    const MOST_TABLES: usize = 500;
+    const LARGEST_TABLE: usize = 2048;
+    const DEEPEST: usize = 4;
+    let search = &lua.global().foreign.search;
+    search.is_asked.set(false);
+    if search.made.get() == MOST_SEARCHES {
+        return;
+    }
+    search.made.set(search.made.get() + 1);
+
+    let script = lua.call_info(0).map_or_else(|| lua.arg(1), |call| call.function).as_closure();
+    let environment =
+        script.and_then(|script| script.each_upvalue().next()).map(|upvalue| upvalue.get());
+    let loaded = lua.raw_field(lua.global().registry(), LOADED).unwrap_or(Value::NIL);
+    let is_environment = script.is_some_and(|script| {
+        script
+            .code
+            .prototype
+            .upvalues
+            .first()
+            .is_some_and(|first| first.name.as_deref() == Some(b"_ENV"))
+    });
+    let roots = [lua.globals(), environment.filter(|_| is_environment).into(), loaded];
+    let mut queue: VecDeque<(Value, Vec<u8>, usize)> =
+        roots.into_iter().map(|root| (root, Vec::new(), 0)).collect();
+    let (mut seen, mut named) = (HashSet::new(), HashSet::new());
+    while let Some((value, path, depth)) = queue.pop_front().filter(|_| seen.len() < MOST_TABLES) {
+        let table = value.as_table().filter(|table| table.capacity() <= LARGEST_TABLE);
+        if table.is_none_or(|table| !seen.insert(table.as_ptr())) {
+            continue;
+        }
+        queue.push_back((lua.metamethod(value, Event::Index), path.clone(), depth));
+        for (key, member) in fields(value) {
+            let name = || [&path[..], key].concat();
+            if Named::of(member).is_some() && named.insert(member.bits()) {
+                name_member(member, &name());
+            } else if member.as_table().is_some()
+                && depth < DEEPEST
+                && !key.starts_with(b"_")
+                && !member.raw_equals(loaded)
+            {
+                queue.push_back((member, [&name()[..], b"."].concat(), depth + 1));
+            }
+        }
+    }
+    name_methods(lua);
+}
+
 /// Closures of one C function may be quite different members, so each can have its own name.
 fn name_member(member: Value, name: &[u8]) {
     static ALIASES: Mutex<BTreeMap<(usize, String), &'static Named>> = Mutex::new(BTreeMap::new());
+    /// Keys can come from data, and an alias is never freed.
+    const MOST_ALIASES: usize = 4096;
     if let Some(named) = Named::of(member)
         && !named.offer(Rank::Module, name)
         && let Some((closure, function)) = member.as_native_closure().zip(named.native.foreign)
     {
         let name = String::from_utf8_lossy(name).into_owned();
         let mut aliases = ALIASES.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (function as usize, name.clone());
+        if aliases.len() == MOST_ALIASES && !aliases.contains_key(&key) {
+            return;
+        }
         let alias = aliases
-            .entry((function as usize, name.clone()))
+            .entry(key)
             .or_insert_with(|| Named::leak(function, named.native.function, name, Rank::Module));
         // SAFETY: no reference to the closure is held, and the two natives differ only in name.
         unsafe { (*closure.as_ptr()).native = &alias.native };
     }
 }
 
-/// Names the methods of the types in the registry. One that `tcp{client}` and `tcp{server}` share
-/// belongs to `tcp`.
+/// Names the methods of the types in the registry, after their `__name` or else their key. A method
+/// that `tcp{client}` and `tcp{server}` share belongs to `tcp`.
 fn name_methods(lua: &Lua) {
     let mut methods: BTreeMap<*const Named, (&Named, &[u8], &[u8])> = BTreeMap::new();
-    for (_, metatable) in fields(lua.global().registry().into()) {
-        let Some(table) = metatable.as_table() else { continue };
-        let Some(kind) = type_name(lua, table) else { continue };
+    for (key, metatable) in fields(lua.global().registry().into()) {
+        let Some(table) = metatable.as_table().filter(|_| !key.starts_with(b"_")) else { continue };
+        let kind = type_name(lua, table).unwrap_or(key);
         let index = lua.global().event_of(table, Event::Index);
         for (key, value) in fields(index).into_iter().chain(fields(metatable)) {
             let Some(named) = Named::of(value).filter(|it| it.is_below(Rank::Method)) else {

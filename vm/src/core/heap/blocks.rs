@@ -1,16 +1,16 @@
 //! Blocks: memory that an object owns and frees itself, such as a table's parts or a stack.
 //!
 //! Small blocks come from pages that each hold one size, and an empty page goes back to the pool.
-//! Large blocks, and all those of a heap too small to fill pages, come from the global allocator.
-//! An address tells which: blocks in pages lie 8 past a multiple of 16.
+//! Large blocks, and all those of a heap too small to fill pages, come from the heap's source.
+//! An address tells which: blocks in pages lie 8 past a multiple of 16. A host's allocator may give
+//! such addresses too, but its heap has no block pages.
 
-use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
-use super::{GRANULE, Heap, OutOfMemory, room};
+use super::{GRANULE, Heap, OutOfMemory};
 
 const MAX_PAGED: usize = 800;
 const FIRST_BLOCK: usize = size_of::<BlockPage>();
@@ -30,29 +30,6 @@ const _: () = assert!(FIRST_BLOCK % GRANULE == GRANULE / 2);
 
 /// For each size, the first of the pages that have free blocks.
 pub struct Blocks([Cell<*const BlockPage>; MAX_PAGED / GRANULE + 1]);
-
-fn layout(size: usize) -> Result<Layout, OutOfMemory> {
-    Layout::from_size_align(size, GRANULE).map_err(|_| OutOfMemory)
-}
-
-/// Memory from the global allocator. `size` is not 0.
-pub fn allocate_global(size: usize) -> Result<*mut u8, OutOfMemory> {
-    room::claim(size)?;
-    // SAFETY: the size is not 0.
-    let memory = unsafe { alloc::alloc(layout(size)?) };
-    if memory.is_null() { Err(OutOfMemory) } else { Ok(memory) }
-}
-
-/// # Safety
-/// `memory` came from [`allocate_global`] with this size.
-pub unsafe fn free_global(memory: *mut u8, size: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { alloc::dealloc(memory, Layout::from_size_align_unchecked(size, GRANULE)) }
-}
-
-fn is_paged(block: *mut u8) -> bool {
-    !(block as usize).is_multiple_of(GRANULE)
-}
 
 impl Blocks {
     pub fn new() -> Self {
@@ -156,6 +133,11 @@ impl Drop for Blocks {
 }
 
 impl Heap {
+    #[inline(always)]
+    fn is_paged(&self, block: *mut u8) -> bool {
+        block.addr() & self.paged_bit.get() != 0
+    }
+
     /// `size` uninitialised bytes, aligned to 8. `size` is not 0.
     #[inline]
     pub(in crate::core) fn allocate_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
@@ -171,10 +153,12 @@ impl Heap {
     fn find_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
         if size > MAX_PAGED
             || self.is_small()
+            || !self.uses_pool()
             || self.blocks.add_page(size.div_ceil(GRANULE)).is_err()
         {
-            return allocate_global(size);
+            return self.allocate_memory(size);
         }
+        self.paged_bit.set(GRANULE / 2);
         self.blocks.take(size.div_ceil(GRANULE)).ok_or(OutOfMemory)
     }
 
@@ -185,10 +169,10 @@ impl Heap {
         self.count_freed(size);
         // SAFETY: the caller's promise.
         unsafe {
-            if is_paged(block) {
+            if self.is_paged(block) {
                 self.blocks.put(size.div_ceil(GRANULE), block)
             } else {
-                free_global(block, size)
+                self.free_memory(block, size)
             }
         }
     }
@@ -208,17 +192,13 @@ impl Heap {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            if is_paged(block) || new_size <= MAX_PAGED {
+            if self.is_paged(block) || new_size <= MAX_PAGED {
                 let new = self.allocate_block(new_size)?;
                 new.copy_from_nonoverlapping(block, size);
                 self.free_block(block, size);
                 return Ok(new);
             }
-            room::claim(new_size - size)?;
-            let new = alloc::realloc(block, layout(size)?, layout(new_size)?.size());
-            if new.is_null() {
-                return Err(OutOfMemory);
-            }
+            let new = self.grow_memory(block, size, new_size)?;
             self.count_allocated(new_size - size);
             Ok(new)
         }

@@ -235,6 +235,7 @@ impl Heap {
             }
         }
         self.pacing.stress_pauses.set(self.pacing.stress_pauses.get() + 1);
+        self.trim_deposit();
         self.schedule();
     }
 

@@ -24,6 +24,7 @@ mod pages;
 mod poison;
 mod pool;
 pub mod room;
+mod source;
 mod strings;
 mod sweep;
 mod verify;
@@ -33,6 +34,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 pub use cycle::{Mode, Pause, Tuning};
+pub use source::{AllocatorFn, HostAllocator};
 
 use crate::core::object::{Gc, Header, Kind, Table, Value};
 
@@ -64,6 +66,9 @@ pub struct Heap {
     threshold: Cell<usize>,
     pages: pages::Pages,
     blocks: blocks::Blocks,
+    /// The bit of an address that marks a block in a page, or 0 until there is such a page.
+    paged_bit: Cell<usize>,
+    source: source::Source,
     interner: strings::Interner,
     code: code_list::CodeList,
 
@@ -92,6 +97,8 @@ impl Heap {
             threshold: Cell::new(0),
             pages: pages::Pages::new(),
             blocks: blocks::Blocks::new(),
+            paged_bit: Cell::new(0),
+            source: source::Source::default(),
             interner: strings::Interner::default(),
             code: code_list::CodeList::default(),
             color: Cell::new(1),

@@ -7,7 +7,6 @@
 use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 
-use super::blocks::{allocate_global, free_global};
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
 use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
@@ -17,6 +16,10 @@ const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
 
 /// The size of a page in a small heap, so that an idle process stays small.
 const SMALL_PAGE_SIZE: usize = 1024;
+
+/// The size of a page from a host's allocator. It leaves room for that allocator's own header, and
+/// tells such a page from one of the pool.
+const HOST_PAGE_SIZE: usize = PAGE_SIZE - GRANULE;
 
 /// The room in a page for objects above the common size, until the first collection. A new process
 /// has only one or two of most such sizes.
@@ -30,7 +33,7 @@ pub struct FreeCell {
     pub next: *mut FreeCell,
 }
 
-#[repr(C, align(16))]
+#[repr(C)]
 pub struct Page {
     /// The free cells, while the page is open.
     pub free_list: Cell<*mut FreeCell>,
@@ -39,6 +42,8 @@ pub struct Page {
     pub object_size: usize,
     size: usize,
 }
+
+const _: () = assert!(size_of::<Page>().is_multiple_of(GRANULE));
 
 impl Page {
     pub fn capacity(&self) -> usize {
@@ -54,14 +59,14 @@ impl Page {
 
     /// # Safety
     /// The page has no object, and is in no list.
-    pub unsafe fn release(&self) {
+    pub unsafe fn release(&self, heap: &Heap) {
         let memory = std::ptr::from_ref(self).cast_mut().cast();
         // SAFETY: the size tells where the page came from.
         unsafe {
             if self.size == PAGE_SIZE {
                 pool::give_back(memory)
             } else {
-                free_global(memory, self.size)
+                heap.free_memory(memory, self.size)
             }
         }
     }
@@ -205,7 +210,7 @@ impl Heap {
     fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
         let mut young = self.pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;
-        let memory = allocate_global(size)?.wrapping_add(prefix);
+        let memory = self.allocate_memory(size)?.wrapping_add(prefix);
         // SAFETY: the caller writes the object before anything looks at the list.
         young.push(Space::Large(unsafe { Gc::from_raw(memory.cast()) }));
         self.count_allocated(size);
@@ -232,13 +237,14 @@ impl Heap {
 
     fn new_page(&self, object_size: usize) -> Result<&'static Page, OutOfMemory> {
         // When the pool gets no more, the global allocator may still hold memory that was freed.
-        let (memory, size) = match (!self.is_small()).then(pool::take_page) {
+        let (memory, size) = match (!self.is_small() && self.uses_pool()).then(pool::take_page) {
             Some(Ok(page)) => (page, PAGE_SIZE),
+            None if !self.is_small() => (self.allocate_memory(HOST_PAGE_SIZE)?, HOST_PAGE_SIZE),
             None if object_size > COMMON_OBJECT_SIZE && self.has_never_collected() => {
                 let size = size_of::<Page>() + object_size * (FIRST_PAGE_ROOM / object_size).max(1);
-                (allocate_global(size)?, size)
+                (self.allocate_memory(size)?, size)
             }
-            _ => (allocate_global(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
+            _ => (self.allocate_memory(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
         };
         let memory = memory.cast::<Page>();
         // SAFETY: the header and the places lie within the new memory.

@@ -29,9 +29,10 @@ pub static IS_LIMITED: LazyLock<bool> = LazyLock::new(|| {
         limit.rlim_cur != libc::RLIM_INFINITY
     });
     // Left alone, glibc comes to serve requests of up to 32 MB from its own arena, and what it
-    // keeps of them when they are freed is lost to the heaps' pages.
+    // keeps of them when they are freed is lost to the heaps' pages. A host's allocator is the
+    // host's to tune.
     #[cfg(target_env = "gnu")]
-    if is_limited {
+    if is_limited && crate::core::state::Process::main_exists() {
         // SAFETY: it only sets a parameter.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
     }

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use super::Heap;
-use super::blocks::free_global;
+
 use super::pages::{FreeCell, Page, Space};
 use super::poison::poison_after;
 use crate::core::interpreter::Code;
@@ -53,7 +53,7 @@ impl Heap {
         self.count_freed((vacant - were_vacant) * page.object_size);
         if vacant == capacity {
             // SAFETY: nothing is left in it.
-            unsafe { page.release() };
+            unsafe { page.release(self) };
         } else if vacant > capacity / 8 {
             page.free_list.set(next);
             self.pages.reopen(page);
@@ -75,6 +75,7 @@ impl Heap {
                     let code = object.cast::<Code>();
                     self.unlist_code(&code);
                     self.count_freed(code.outside_bytes());
+                    self.reduce_debt(code.outside_bytes());
                     code.as_ptr().drop_in_place();
                     size_of::<Code>()
                 }
@@ -95,7 +96,7 @@ impl Heap {
     pub(in crate::core) unsafe fn free_large_memory(&self, memory: *mut u8, size: usize) {
         self.count_freed(size);
         // SAFETY: the caller's promise.
-        unsafe { free_global(memory, size) }
+        unsafe { self.free_memory(memory, size) }
     }
 }
 

@@ -108,6 +108,7 @@ impl Code {
     fn hold(&self, heap: &Heap, bytes: usize) {
         self.outside_bytes.set(self.outside_bytes.get() + bytes);
         heap.count_allocated(bytes);
+        heap.add_debt(bytes);
     }
 
     /// The memory that it holds, and that the heap's size includes.

@@ -28,8 +28,8 @@ pub use stopped::Stopped;
 pub use trap::TrapHandler;
 pub use word::{Word, continue_word, invoke_word, recover_word};
 
-use crate::core::probes;
 use crate::core::state::{Lua, Result, Unwind};
+use crate::core::{foreign, probes};
 use machine::Machine;
 
 /// Runs the current coroutine, which is `entry` or one that it resumed, until a boundary frame
@@ -37,6 +37,9 @@ use machine::Machine;
 #[inline]
 pub fn run(entry: &Lua, floor: usize) -> Result<()> {
     let global = entry.global();
+    if global.is_in_host() {
+        return run_for_host(entry, floor);
+    }
     global.loops.set(global.loops.get() + 1);
     let result = loop {
         match Machine::at_innermost(&global.current()).enter() {
@@ -51,6 +54,14 @@ pub fn run(entry: &Lua, floor: usize) -> Result<()> {
     };
     global.loops.set(global.loops.get() - 1);
     result
+}
+
+#[inline(never)]
+fn run_for_host(entry: &Lua, floor: usize) -> Result<()> {
+    entry.global().enter_from_host(|| {
+        foreign::names::search_if_asked(entry);
+        run(entry, floor)
+    })
 }
 
 /// Takes an error to a protected frame, or out of its coroutine. Returns what the loop does next.

@@ -5,12 +5,14 @@ use std::cell::Cell;
 use super::{Gc, Header, Kind, Slot, Table, Value, trailing};
 use crate::core::heap::{Heap, OutOfMemory};
 
-#[repr(C, align(16))]
+#[repr(C)]
 pub struct Userdata {
     header: Header,
     value_count: u32,
     length: usize,
     metatable: Cell<Option<Gc<Table>>>,
+    /// Keeps the block aligned as the allocator aligns.
+    padding: usize,
 }
 
 impl Userdata {
@@ -21,6 +23,7 @@ impl Userdata {
             value_count: value_count.into(),
             length,
             metatable: Cell::new(None),
+            padding: 0,
         };
         let userdata = heap.allocate(userdata.size(), userdata)?;
         let values = userdata.as_ptr().wrapping_add(1).cast::<Slot>();

@@ -22,7 +22,13 @@ pub fn command_started() {}
 
 pub fn process_created(_global: &Global) {}
 
-pub fn state_created(_global: &Global) {}
+pub fn host_started() {}
+
+pub fn state_created(_global: &Global, _number: u64) {}
+
+pub fn entered_from_host(_global: &Global) {}
+
+pub fn returned_to_host(_global: &Global) {}
 
 pub fn process_ended(_global: &Global) {}
 

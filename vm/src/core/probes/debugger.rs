@@ -46,6 +46,7 @@ impl LazyDebugger {
 /// The process is making a closure of a new chunk, or of a function from another process.
 #[inline]
 pub fn instantiating(global: &Global, prototype: &Prototype) {
+    super::hosting::name_state(global, prototype);
     if let Some(debugger) = global.trace.debugger.get() {
         debugger.loaded(prototype);
     }

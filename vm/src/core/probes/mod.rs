@@ -18,6 +18,8 @@ mod events;
 #[cfg(feature = "probes")]
 mod functions;
 #[cfg(feature = "probes")]
+mod hosting;
+#[cfg(feature = "probes")]
 mod process;
 
 #[cfg(not(feature = "probes"))]
@@ -25,7 +27,7 @@ pub use absent::*;
 #[cfg(feature = "probes")]
 pub(super) use calls::*;
 #[cfg(feature = "probes")]
-pub use {debugger::*, events::*, functions::*, process::*, vmtrace_provider::now};
+pub use {debugger::*, events::*, functions::*, hosting::*, process::*, vmtrace_provider::now};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,10 +9,11 @@ use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unschedule
 
 use super::debugger::LazyDebugger;
 use super::functions::set_entry;
+use super::hosting::HostTrace;
 use crate::core::interpreter::Word;
 use crate::core::state::{Frame, Global, Lua, MAIN_PROCESS};
 
-const RUNTIME: Runtime<'_> = Runtime::new(concat!("vmlua ", env!("CARGO_PKG_VERSION")))
+pub(super) const RUNTIME: Runtime<'_> = Runtime::new(concat!("vmlua ", env!("CARGO_PKG_VERSION")))
     .with_sizes(size_of::<Frame>(), size_of::<Word>());
 
 pub struct ProcessTrace {
@@ -20,6 +21,7 @@ pub struct ProcessTrace {
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
     pub(super) debugger: LazyDebugger,
+    pub(super) host: HostTrace,
     /// The parent of each coroutine that was made empty under a tracer, until it has a body.
     pub(super) unreported_coroutines: RefCell<BTreeMap<u64, u64>>,
 }
@@ -33,6 +35,7 @@ impl ProcessTrace {
             provider,
             generation: Cell::new(0),
             debugger: LazyDebugger::default(),
+            host: HostTrace::default(),
             unreported_coroutines: RefCell::default(),
         }
     }
@@ -67,16 +70,11 @@ pub fn process_created(global: &Global) {
     catch_up(global);
 }
 
-/// The new process is a C module's own state, and so part of the native calls that run it.
-pub fn state_created(global: &Global) {
-    global.trace.provider().unlist();
-}
-
 /// The process has no coroutines left, and is about to be freed.
 pub fn process_ended(global: &Global) {
     let mut process = global.trace.provider();
     process.show(provider::Words::default());
-    if global.process_id == MAIN_PROCESS {
+    if global.process_id == MAIN_PROCESS && !global.is_in_host() {
         process.unschedule(Unscheduled::Exit);
     }
 }

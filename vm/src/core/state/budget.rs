@@ -87,6 +87,9 @@ impl Lua {
     pub(in crate::core) fn poll(&self) -> Result<()> {
         self.budget.set(BUDGET);
         probes::poll(self);
+        let granted = &self.global().granted_budget;
+        self.poll_hook(granted.get());
+        granted.set(self.budget.get());
         if self.take_interrupt() {
             self.keep_registers();
             return Err(self.error("interrupted!"));
@@ -100,6 +103,13 @@ impl Lua {
         self.continue_with(then);
         self.poll()?;
         Err(Unwind::Transfer)
+    }
+
+    /// Makes the next poll come after exactly so many units, which it will take as spent.
+    pub(super) fn restart_budget(&self, units: i32) {
+        let (global, units) = (self.global(), units.min(BUDGET));
+        global.current().budget.set(units);
+        global.granted_budget.set(units);
     }
 
     /// Makes the next poll come within so many calls and backward jumps.

@@ -1,6 +1,6 @@
 //! Safepoints: where the collector runs, and finalizers after it.
 
-use super::{Event, Flags, Lua, Result, Status, Wanted};
+use super::{Event, Flags, Lua, Result, Status, Unwind, Wanted};
 use crate::core::heap::{Mode, Pause};
 use crate::core::object::Value;
 use crate::core::probes;
@@ -14,6 +14,12 @@ impl Lua {
 
     #[inline(never)]
     fn collect_as_due(&self) -> Result<()> {
+        if self.heap().is_in_debt() {
+            self.pay_debt()?;
+            if !self.heap().is_due() {
+                return Ok(());
+            }
+        }
         if self.heap().is_stopped() || !self.can_collect() {
             self.heap().postpone();
             return Ok(());
@@ -25,6 +31,31 @@ impl Lua {
             self.collect(pause)?;
         }
         Ok(())
+    }
+
+    /// Raises the memory error that is due if the heap has gone past its host's limit, and a full
+    /// collection does not bring it back. A protected call does this before it ends.
+    #[inline(always)]
+    pub fn check_memory_limit(&self) -> Result<()> {
+        if self.heap().is_in_debt() { self.pay_debt() } else { Ok(()) }
+    }
+
+    /// This collects even if the collector is stopped, as PUC Lua does in an emergency.
+    #[cold]
+    fn pay_debt(&self) -> Result<()> {
+        let heap = self.heap();
+        if heap.pay_debt() {
+            return Ok(());
+        }
+        if self.can_collect() {
+            let finalizable = heap.finalizable_count();
+            self.collect(Pause::Full)?;
+            // What has just been finalized is freed by one more collection.
+            if !heap.pay_debt() && heap.finalizable_count() < finalizable {
+                self.collect(Pause::Full)?;
+            }
+        }
+        if heap.pay_debt() { Ok(()) } else { Err(Unwind::Memory) }
     }
 
     /// Whether the collector may run. It may not inside a finalizer.
@@ -43,10 +74,17 @@ impl Lua {
     /// Makes one pause, and calls the finalizers that are then due.
     pub fn collect(&self, pause: Pause) -> Result<()> {
         let global = self.global();
-        probes::collecting(self, pause, || global.heap.collect(global, pause));
+        let collect = || probes::collecting(self, pause, || global.heap.collect(global, pause));
+        if global.is_in_host() {
+            global.enter_from_host(collect)
+        } else {
+            collect()
+        }
         global.foreign.collected();
         // Pauses come with allocation, however few calls and loops there are between them.
-        self.budget.set(0);
+        if !self.estimates_count() {
+            self.budget.set(0);
+        }
         self.run_finalizers()
     }
 

@@ -436,6 +436,17 @@ impl Lua {
         }
     }
 
+    /// Empties a coroutine whose error nothing has caught, so that a host whose panic function
+    /// jumps away can use it again.
+    pub(in crate::core) fn reset_after_panic(&self) {
+        self.pop_frames(0, probes::Ending::Error);
+        self.continue_with(start);
+        self.leave_hook();
+        self.close_upvalues(self.place_at(1));
+        while self.take_to_close(0).is_some() {}
+        self.set_count(0);
+    }
+
     fn close_with(&self, status: Status, error: Value) -> Result<Status> {
         let closer = self.global().current();
         let is_other = closer != self.as_gc();

@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{CoroutineStatus, Event, Lua, Scheduler};
 use crate::core::foreign::ForeignState;
@@ -36,6 +37,8 @@ pub struct Global {
     pub(super) error: Cell<Value>,
     /// How many interpreter loops are on the Rust stack.
     pub(in crate::core) loops: Cell<u32>,
+    /// What the budget was when it was last renewed.
+    pub(super) granted_budget: Cell<i32>,
     /// The collector must not run: a finalizer is running, or the process is ending.
     pub(super) is_finalizing: Cell<bool>,
     pub(super) is_closing: Cell<bool>,
@@ -78,7 +81,7 @@ impl Global {
     }
 
     #[inline(always)]
-    pub(super) fn set_current(&self, coroutine: &Lua) {
+    pub(in crate::core) fn set_current(&self, coroutine: &Lua) {
         self.current.set(Some(coroutine.as_gc()));
     }
 
@@ -118,6 +121,7 @@ impl Global {
             self.error.get(),
         ];
         others.into_iter().for_each(&mut visit);
+        self.each_paused_coroutine(|coroutine| visit(coroutine.into()));
         event_names.iter().chain(type_names).for_each(|&name| visit(name.into()));
         self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
     }
@@ -156,20 +160,35 @@ impl Global {
     }
 }
 
+static MAIN_EXISTS: AtomicBool = AtomicBool::new(false);
+
 /// Owns a [`Global`]. Dropping it frees the heap; [`Lua::shut_down`] runs the finalizers first.
 pub struct Process(NonNull<Global>);
 
 impl Process {
     /// A process with a registry and an empty globals table.
     pub fn new(process_id: u64) -> Result<Self, OutOfMemory> {
+        MAIN_EXISTS.store(true, Ordering::Relaxed);
+        Self::on_heap(process_id, Heap::new())
+            .inspect(|process| probes::process_created(process.global()))
+    }
+
+    /// Whether the VM runs processes of its own, and so is no library in a host.
+    pub(in crate::core) fn main_exists() -> bool {
+        MAIN_EXISTS.load(Ordering::Relaxed)
+    }
+
+    /// A process that tracers have yet to be told of.
+    pub(in crate::core) fn on_heap(process_id: u64, heap: Heap) -> Result<Self, OutOfMemory> {
         let process = Self(NonNull::from(Box::leak(Box::new(Global {
-            heap: Heap::new(),
+            heap,
             current: Cell::new(None),
             first_coroutine: Cell::new(None),
             essentials: OnceCell::new(),
             metatables: Default::default(),
             error: Cell::new(Value::NIL),
             loops: Cell::new(0),
+            granted_budget: Cell::new(0),
             is_finalizing: Cell::new(false),
             is_closing: Cell::new(false),
             is_cut_short: Cell::new(false),
@@ -206,7 +225,6 @@ impl Process {
             type_names,
             out_of_memory,
         });
-        probes::process_created(global);
         Ok(process)
     }
 

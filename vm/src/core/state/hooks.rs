@@ -1,12 +1,21 @@
 //! Debug hooks, and the choice of handlers that hooks and tracers cause.
 //!
 //! A coroutine that nobody watches runs on the plain handlers, which test for neither.
+//!
+//! A hook that only counts, and seldom, leaves the coroutine on the plain handlers too. Each poll
+//! then estimates how many instructions have run, and when the hook is due, one instruction takes
+//! the hooked handlers.
+//!
+//! C may set a hook from a signal handler, between any two machine instructions of the VM. So each
+//! part of a hook is one word, and the frames are prepared for it later, by the code that runs them.
 
 use std::cell::Cell;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::{CoroutineStatus, Flags, Frame, Lua, Result};
 use crate::core::foreign::{self, CHook};
 use crate::core::interpreter::{self, Code, Word};
+use crate::front::bytecode::Instruction;
 use crate::front::limits::NATIVE_SLOTS;
 
 /// The events that a hook asks for, with the C API's bits.
@@ -30,10 +39,15 @@ pub enum HookEvent {
     TailCall,
 }
 
+type RustHook = fn(&Lua, HookEvent, Option<u32>) -> Result<()>;
+
+/// From this count on, a hook that only counts is estimated.
+const ESTIMATED_FROM: i32 = 1000;
+
 /// A hook runs in the frame of the function that its event is about, and gets the line of a line event.
 #[derive(Clone, Copy)]
 pub enum HookFunction {
-    Rust(fn(&Lua, HookEvent, Option<u32>) -> Result<()>),
+    Rust(RustHook),
     C(CHook),
 }
 
@@ -47,13 +61,42 @@ pub struct Hook {
 
 #[derive(Default)]
 pub struct Hooks {
-    hook: Cell<Option<Hook>>,
+    /// The hook's function: this one if it is set, and else the next.
+    c_function: Cell<Option<CHook>>,
+    rust_function: Cell<Option<RustHook>>,
+    count: Cell<i32>,
+    /// The instructions left until the next count event.
     countdown: Cell<i32>,
+    /// The events that the hook asks for, or 0 if there is none.
+    mask: Cell<u8>,
+    /// By the estimate, a count event is due at the next instruction.
+    is_count_due: Cell<bool>,
     /// A hook or a finalizer is running.
     is_suspended: Cell<bool>,
     wants_yield: Cell<bool>,
     /// In a call or return hook: the position of the first value that is passed, and their number.
     transfer: Cell<(usize, usize)>,
+}
+
+/// About how many instructions lie between two units of the budget, by the loop or the call at which
+/// `frame` has come to a poll.
+fn instructions_per_unit(frame: &Frame) -> i32 {
+    /// Longer code usually has branches, and runs only in part.
+    const LONGEST_TURN: usize = 32;
+    const LONGEST_CALL: usize = 12;
+    let Some(code) = frame.code() else { return 1 };
+    let (position, instructions) = (code.position(frame), &code.prototype.code);
+    let length = match instructions[position] {
+        Instruction::Jump { target }
+        | Instruction::ForLoop { body: target, .. }
+        | Instruction::IterateLoop { body: target, .. }
+            if target as usize <= position =>
+        {
+            (position + 1 - target as usize).min(LONGEST_TURN)
+        }
+        _ => instructions.len().min(LONGEST_CALL),
+    };
+    length as i32
 }
 
 /// Whether going from the instruction at `last` to that at `position` is a line event.
@@ -65,6 +108,8 @@ fn starts_line(code: &Code, last: usize, position: usize) -> bool {
 impl Lua {
     /// The bit of `event_mask` that says that tracers want calls or coroutines.
     const TRACED: u8 = 0x80;
+    /// The bit of `event_mask` that says that the frames have yet to be prepared for a new hook.
+    const UNPREPARED: u8 = 0x40;
 
     #[inline(always)]
     pub(in crate::core) fn is_hooked(&self) -> bool {
@@ -83,13 +128,17 @@ impl Lua {
 
     /// Puts the coroutine on the handlers that report natives and switches, or takes it off them.
     pub(in crate::core) fn set_traced(&self, is_traced: bool) {
+        // The sandbox restores the handlers itself, and the next poll then sees to a new hook.
+        if std::ptr::eq(self.handlers.get(), &interpreter::SANDBOXED) {
+            return;
+        }
         let hooks = &self.hooks;
-        let mask = hooks
-            .hook
-            .get()
-            .filter(|_| !hooks.is_suspended.get())
-            .map_or(0, |hook| hook.mask & HookMask::ALL);
-        self.event_mask.set(mask | if is_traced { Self::TRACED } else { 0 });
+        let is_resting =
+            hooks.is_suspended.get() || self.estimates_count() && !hooks.is_count_due.get();
+        let mask = if is_resting { 0 } else { hooks.mask.get() & HookMask::ALL };
+        let others =
+            self.event_mask.get() & Self::UNPREPARED | if is_traced { Self::TRACED } else { 0 };
+        self.event_mask.set(mask | others);
         self.handlers.set(match (mask, is_traced) {
             (0, false) => &interpreter::PLAIN,
             (0, true) => &interpreter::TRACED,
@@ -97,13 +146,91 @@ impl Lua {
         });
     }
 
+    #[inline(always)]
+    pub(super) fn estimates_count(&self) -> bool {
+        self.hooks.mask.get() == HookMask::COUNT && self.hooks.count.get() >= ESTIMATED_FROM
+    }
+
+    /// The budget between two estimates. It is odd, so as not to fall into step with a program.
+    fn estimate_interval(&self) -> i32 {
+        (self.hooks.count.get() / 64) | 1
+    }
+
+    /// The hook's part in a poll, for which the last renewal had given `units`.
+    #[inline(always)]
+    pub(super) fn poll_hook(&self, units: i32) {
+        #[inline(never)]
+        fn with_hook(lua: &Lua, units: i32) {
+            let hooks = &lua.hooks;
+            if lua.estimates_count() {
+                lua.poll_within(lua.estimate_interval());
+                if !hooks.is_suspended.get() {
+                    let left = hooks.countdown.get() - units * instructions_per_unit(lua.frame());
+                    hooks.countdown.set(left.max(1));
+                    hooks.is_count_due.set(left <= 1);
+                }
+            }
+            // A signal handler's change of the handlers may have been overwritten.
+            lua.set_traced(lua.is_traced());
+        }
+        if self.hooks.mask.get() != 0 {
+            with_hook(self, units);
+        }
+    }
+
     pub fn hook(&self) -> Option<Hook> {
-        self.hooks.hook.get()
+        let hooks = &self.hooks;
+        let mask = Some(hooks.mask.get()).filter(|&mask| mask != 0)?;
+        let function = hooks.c_function.get().map(HookFunction::C);
+        let function = function.or(hooks.rust_function.get().map(HookFunction::Rust))?;
+        Some(Hook { function, mask, count: hooks.count.get() })
     }
 
     pub fn set_hook(&self, hook: Option<Hook>) {
-        let hook = hook.filter(|hook| hook.mask != 0);
-        if self.hooks.hook.replace(hook).is_none() && hook.is_some() {
+        self.request_hook(hook);
+        self.prepare_for_hook();
+    }
+
+    /// As [`set_hook`](Self::set_hook), but safe in a signal handler: it only stores words of the
+    /// coroutine. The hook takes effect by the next poll.
+    pub fn request_hook(&self, hook: Option<Hook>) {
+        let hooks = &self.hooks;
+        let had_events = hooks.mask.replace(0) & !HookMask::COUNT != 0;
+        compiler_fence(Ordering::SeqCst);
+        if let Some(Hook { function, mask, count }) = hook {
+            match function {
+                HookFunction::C(function) => hooks.c_function.set(Some(function)),
+                HookFunction::Rust(function) => {
+                    hooks.rust_function.set(Some(function));
+                    hooks.c_function.set(None);
+                }
+            }
+            hooks.count.set(count);
+            hooks.countdown.set(count);
+            hooks.is_count_due.set(false);
+            if !had_events && mask & !HookMask::COUNT != 0 {
+                self.event_mask.set(self.event_mask.get() | Self::UNPREPARED);
+            }
+            compiler_fence(Ordering::SeqCst);
+            hooks.mask.set(mask);
+        }
+        if self.estimates_count() {
+            self.restart_budget(self.estimate_interval());
+        }
+        self.set_traced(self.is_traced());
+    }
+
+    #[inline(always)]
+    pub(in crate::core) fn is_unprepared_for_hook(&self) -> bool {
+        self.event_mask.get() & Self::UNPREPARED != 0
+    }
+
+    /// Tells the calls under way of a new hook: a line is not new if it had begun before, and a native
+    /// must report its return.
+    #[inline]
+    pub(in crate::core) fn prepare_for_hook(&self) {
+        if self.is_unprepared_for_hook() {
+            self.event_mask.set(self.event_mask.get() & !Self::UNPREPARED);
             for frame in self.frames() {
                 match frame.code() {
                     Some(code) => frame.lua_extra().last_position.set(code.position(frame)),
@@ -111,8 +238,6 @@ impl Lua {
                 }
             }
         }
-        self.hooks.countdown.set(hook.map_or(0, |hook| hook.count));
-        self.set_traced(self.is_traced());
     }
 
     /// In a call or return hook: the position in the frame of the first value that is passed, from
@@ -147,6 +272,7 @@ impl Lua {
         line: Option<u32>,
         transfer: (usize, usize),
     ) -> Result<()> {
+        self.prepare_for_hook();
         let Some(hook) = self.hook().filter(|_| self.event_mask.get() & mask != 0) else {
             return Ok(());
         };
@@ -162,6 +288,7 @@ impl Lua {
             HookFunction::C(function) => foreign::call_hook(self, function, event, line),
         });
         self.hooks.transfer.set((0, 0));
+        self.prepare_for_hook();
         result?;
         self.frame().clear(Flags::IN_HOOK);
         self.top.set(self.place_at(top));
@@ -195,6 +322,7 @@ impl Lua {
         let (frame, countdown) = (self.frame(), &self.hooks.countdown);
         let position = (pc as usize - code.word(0) as usize) / size_of::<Word>();
         let is_due = frame.has(Flags::FRESH | Flags::HOOK_YIELDED)
+            || self.is_unprepared_for_hook()
             || self.event_mask.get() & HookMask::COUNT != 0 && countdown.get() == 1
             || self.event_mask.get() & HookMask::LINE != 0
                 && starts_line(code, frame.lua_extra().last_position.get(), position);
@@ -215,12 +343,14 @@ impl Lua {
             self.frame().clear(Flags::HOOK_YIELDED);
             return Ok(());
         }
+        self.prepare_for_hook();
         self.run_call_hook()?;
         let countdown = &self.hooks.countdown;
         if self.event_mask.get() & HookMask::COUNT != 0
             && countdown.replace(countdown.get().wrapping_sub(1)) == 1
         {
-            countdown.set(self.hook().map_or(0, |hook| hook.count));
+            countdown.set(self.hooks.count.get());
+            self.hooks.is_count_due.set(false);
             self.run_hook(HookMask::COUNT, HookEvent::Count, None, (0, 0))?;
         }
         let last = self.frame().lua_extra().last_position.replace(position);

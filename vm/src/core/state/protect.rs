@@ -36,7 +36,7 @@ impl Lua {
         handler: Option<usize>,
     ) -> Result<Status> {
         let checkpoint = self.checkpoint(arguments, handler);
-        match self.call_pushed(arguments, wanted) {
+        match self.call_pushed(arguments, wanted).and_then(|()| self.check_memory_limit()) {
             Ok(()) => Ok(Status::Ok),
             Err(unwind) => self.unwind_to(checkpoint, unwind),
         }
@@ -63,7 +63,9 @@ impl Lua {
         then: impl Continuation,
     ) -> Result<usize> {
         self.protect_frame(arguments, handler, then)?;
-        self.call_then(arguments, wanted, then)
+        self.continue_with(then);
+        self.begin_call(arguments, wanted, 0)?;
+        Err(Unwind::Transfer)
     }
 
     /// Makes the current native's frame catch the errors of the call that follows, and go on in `then`.

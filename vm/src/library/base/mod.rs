@@ -160,7 +160,15 @@ fn xpcall(lua: &Lua) -> Result<usize> {
 
 /// The first slot of the frame becomes the status, in front of the results or the error.
 fn finish_protected(lua: &Lua) -> Result<usize> {
-    lua.set_arg(1, lua.call_status() == Status::Ok);
+    let has_succeeded = lua.call_status() == Status::Ok;
+    if has_succeeded && let Err(unwind) = lua.check_memory_limit() {
+        let (_, error) = lua.take_error(unwind)?;
+        lua.set_count(0);
+        lua.push(false);
+        lua.push(error);
+        return Ok(2);
+    }
+    lua.set_arg(1, has_succeeded);
     Ok(lua.count())
 }
 

@@ -103,7 +103,7 @@ fn set_locale(lua: &Lua) -> Result<usize> {
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: `setlocale` takes and gives a C string or null.
     let result = unsafe { give_c_text(lua, libc::setlocale(category, locale)) };
-    crate::core::locale::changed();
+    crate::core::locale::follow();
     result
 }
 

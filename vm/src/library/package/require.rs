@@ -4,6 +4,7 @@ use super::package_field;
 use crate::core::{Lua, Native, Result, Str, Value, Wanted, quoting};
 use crate::front::limits::MAX_NESTING;
 use crate::library::system::c_text;
+use crate::library::trace;
 
 pub static REQUIRE: [Native; 1] = [Native::new("require", require)];
 
@@ -54,6 +55,13 @@ fn ask_searcher(lua: &Lua, index: i64) -> Result<usize> {
         .ok_or_else(|| lua.error("'package.searchers' must be a table"))?;
 
     let searcher = searchers.get_integer(index);
+    if searcher.is_nil() && name(lua)? == trace::NAME.as_bytes() {
+        // A host's state has nothing preloaded, so that a module of its own with this name wins.
+        lua.declare(&trace::LOADER);
+        lua.push(&trace::LOADER);
+        lua.push(Value::NIL);
+        return after_searcher(lua, index);
+    }
     if searcher.is_nil() {
         let tried = c_text(lua.check_string(TRIED)?).to_bytes();
         return Err(lua.error(quoting(&[b"module '", name(lua)?, b"' not found:", tried])));

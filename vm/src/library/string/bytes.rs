@@ -62,12 +62,12 @@ pub fn quick_byte(_: &Frameless, arguments: &[Value]) -> Option<Value> {
 }
 
 pub fn char(lua: &Lua) -> Result<usize> {
-    let mut buffer = Buffer::new();
+    let mut buffer = Buffer::new(lua);
     for position in 1..=lua.count() {
         let byte = u8::try_from(lua.check_integer(position)?);
         buffer.push(byte.map_err(|_| lua.argument_error(position, "value out of range"))?)?;
     }
-    lua.give(buffer.finish(lua)?)
+    lua.give(buffer.finish()?)
 }
 
 pub fn quick_char(lua: &Frameless, arguments: &[Value]) -> Option<Value> {

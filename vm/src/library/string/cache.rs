@@ -15,7 +15,7 @@ const MOST_BYTES: usize = 1 << 20;
 
 struct Entry {
     text: Box<[u8]>,
-    /// The text's hash, whether it may anchor, and the locale's generation.
+    /// The text's hash, whether it may anchor, and the locale's identity.
     key: u64,
     pattern: Rc<Pattern>,
 }
@@ -46,7 +46,7 @@ pub fn compiled(
 ) -> Result<Option<Rc<Pattern>>> {
     let key = u64::from(if text.is_short() { text.short_hash() } else { text.hash() })
         | u64::from(may_anchor) << 32
-        | u64::from(locale::generation()) << 33;
+        | u64::from(locale::identity()) << 33;
     let is_it = |entry: &Entry| entry.key == key && short_bytes::equal(&entry.text, text.bytes());
     let cached = CACHE.try_with(|cache| {
         cache.borrow_mut().entries.find(hash_of(key), is_it).map(|entry| entry.pattern.clone())
@@ -68,7 +68,7 @@ fn compile_for(
     if !pattern::may_match(text, may_anchor, subject) {
         return Ok(None);
     }
-    let pattern = match locale::generation() {
+    let pattern = match locale::identity() {
         0 => Pattern::compile(text, may_anchor, &Classes::ASCII),
         _ => Pattern::compile(text, may_anchor, &Classes::from_test(locale::is_in_class)),
     };

@@ -156,7 +156,7 @@ impl Directive {
     /// Converts a float to decimal digits. Returns `None` for the cases that are left to the C
     /// library.
     fn to_decimal(self, magnitude: f64) -> Option<Decimal> {
-        if self.is_alternate || locale::generation() != 0 {
+        if self.is_alternate || locale::identity() != 0 {
             return None;
         }
         let precision = u32::from(self.precision.unwrap_or(6));

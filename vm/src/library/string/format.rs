@@ -9,7 +9,7 @@ const MAX_MODIFIERS: usize = 20;
 
 pub fn format(lua: &Lua) -> Result<usize> {
     let (mut rest, mut position) = (lua.check_bytes(1)?, 1);
-    let mut buffer = Buffer::new();
+    let mut buffer = Buffer::new(lua);
     while let Some(length) = rest.iter().position(|&byte| byte == b'%') {
         buffer.append(&rest[..length])?;
         rest = &rest[length + 1..];
@@ -37,7 +37,7 @@ pub fn format(lua: &Lua) -> Result<usize> {
         rest = rest.get(length + 1..).unwrap_or_default();
     }
     buffer.append(rest)?;
-    lua.give(buffer.finish(lua)?)
+    lua.give(buffer.finish()?)
 }
 
 #[cold]
@@ -130,7 +130,7 @@ fn write_literal(lua: &Lua, buffer: &mut Buffer, position: usize) -> Result<()> 
 }
 
 fn write_quoted(buffer: &mut Buffer, mut text: &[u8]) -> Result<()> {
-    let has_locale = locale::generation() != 0;
+    let has_locale = locale::identity() != 0;
     let needs_escape = |&byte: &u8| match byte {
         b'"' | b'\\' | ..b' ' | 0x7F => true,
         _ => has_locale && locale::is_in_class(b'c', byte),

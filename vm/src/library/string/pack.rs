@@ -26,7 +26,7 @@ fn fits(value: i64, size: usize, is_signed: bool) -> bool {
 }
 
 pub fn pack(lua: &Lua) -> Result<usize> {
-    let (mut layout, mut buffer, mut position) = (Layout::new(lua)?, Buffer::new(), 1);
+    let (mut layout, mut buffer, mut position) = (Layout::new(lua)?, Buffer::new(lua), 1);
     // PUC Lua reports a missing value as nil.
     lua.push(Value::NIL);
     while let Some(Field { kind, gap, size }) = layout.next_field(buffer.len())? {
@@ -53,7 +53,7 @@ pub fn pack(lua: &Lua) -> Result<usize> {
         };
         write_integer(&mut buffer, &layout, bits, size)?;
     }
-    lua.give(buffer.finish(lua)?)
+    lua.give(buffer.finish()?)
 }
 
 fn write_string(

@@ -73,7 +73,7 @@ pub fn gsub(lua: &Lua) -> Result<usize> {
         if !value.is_truthy() {
             continue;
         }
-        let (buffer, done) = output.get_or_insert_with(|| (Buffer::new(), 0));
+        let (buffer, done) = output.get_or_insert_with(|| (Buffer::new(lua), 0));
         buffer.append(&subject[*done..found.start])?;
         *done = found.end;
         match replacement {
@@ -90,9 +90,7 @@ pub fn gsub(lua: &Lua) -> Result<usize> {
         }
     }
     lua.push(match &mut output {
-        Some((buffer, done)) => {
-            buffer.append(&subject[*done..]).and_then(|()| buffer.finish(lua))?
-        }
+        Some((buffer, done)) => buffer.append(&subject[*done..]).and_then(|()| buffer.finish())?,
         None => string,
     });
     lua.push(count);

@@ -122,7 +122,7 @@ fn concat(lua: &Lua) -> Result<usize> {
     {
         return lua.give(string);
     }
-    let mut buffer = Buffer::new();
+    let mut buffer = Buffer::new(lua);
     for index in first..=last {
         let item = list.get(index)?;
         if !buffer.append_text(item)? {
@@ -135,7 +135,7 @@ fn concat(lua: &Lua) -> Result<usize> {
             buffer.append(separator)?;
         }
     }
-    lua.give(buffer.finish(lua)?)
+    lua.give(buffer.finish()?)
 }
 
 fn pack(lua: &Lua) -> Result<usize> {
