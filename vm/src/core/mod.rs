@@ -14,6 +14,7 @@ mod api;
 pub mod debug;
 pub mod foreign;
 mod heap;
+mod hint;
 mod interpreter;
 pub mod locale;
 mod object;

@@ -198,6 +198,7 @@ impl<'a> Marker<'a> {
     /// unmarked object is garbage.
     pub fn finish(&mut self) {
         let (global, heap) = (self.global, self.heap);
+        heap.epoch.set(heap.epoch.get().wrapping_add(1));
         self.weak = Some(WeakTables::default());
         self.mark_roots();
         let mut remembered = heap.remembered.take();

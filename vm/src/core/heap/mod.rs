@@ -74,6 +74,8 @@ pub struct Heap {
 
     color: Cell<u8>,
     phase: Cell<Phase>,
+    /// How many times marking has ended. It wraps around.
+    epoch: Cell<u32>,
     /// The objects that are marked, and not yet scanned.
     gray: RefCell<Vec<Gc<Header>>>,
     /// The remembered set: objects to scan again in the atomic step.
@@ -103,6 +105,7 @@ impl Heap {
             code: code_list::CodeList::default(),
             color: Cell::new(1),
             phase: Cell::new(Phase::Idle),
+            epoch: Cell::new(0),
             gray: RefCell::default(),
             remembered: RefCell::default(),
             partly_scanned: Cell::new(None),
@@ -130,6 +133,11 @@ impl Heap {
     #[inline(always)]
     pub(in crate::core) fn is_due(&self) -> bool {
         self.credit.get() < 0
+    }
+
+    /// No object is freed in the epoch in which it was made.
+    pub(in crate::core) fn epoch(&self) -> u32 {
+        self.epoch.get()
     }
 
     fn is_small(&self) -> bool {

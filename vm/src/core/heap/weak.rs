@@ -112,6 +112,7 @@ impl Marker<'_> {
     pub(super) fn clear_dead_values(&mut self) {
         let Some(weak) = &mut self.weak else { return };
         for table in std::mem::take(&mut weak.with_weak_values) {
+            table.forget_events();
             for slot in table.array() {
                 if self.unmarked(slot.get()).is_some() {
                     slot.clear();

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use vmtrace_provider::layout;
 
+use super::site::Site;
 use super::trap::Traps;
 use super::word::{Word, lower_word};
 use super::{lower, opcodes};
 use crate::core::heap::{Heap, OutOfMemory};
-use crate::core::object::{Gc, Header, Kind, Table, Template, Value};
+use crate::core::object::{Gc, Header, Kind, Table, Value};
 use crate::core::probes::CodeTrace;
 use crate::core::state::Frame;
 use crate::front::bytecode::{self, Constant, Instruction, Prototype};
@@ -36,7 +37,7 @@ pub struct Code {
     long_strings: Gc<Table>,
     /// Boxed, as words point at them.
     #[expect(clippy::vec_box)]
-    templates: RefCell<Vec<Box<Template>>>,
+    sites: RefCell<Vec<Box<Site>>>,
     outside_bytes: Cell<usize>,
     pub(in crate::core) trace: CodeTrace,
     pub(super) traps: RefCell<Option<Rc<Traps>>>,
@@ -96,7 +97,7 @@ impl Code {
             prototype,
             lowered: OnceCell::new(),
             long_strings,
-            templates: RefCell::default(),
+            sites: RefCell::default(),
             outside_bytes: Cell::new(0),
             trace: CodeTrace::default(),
             traps: RefCell::default(),
@@ -171,6 +172,7 @@ impl Code {
 
     pub(in crate::core) fn each_reference(&self, mut visit: impl FnMut(Gc<Header>)) {
         visit(self.long_strings.erase());
+        self.sites.borrow().iter().for_each(|site| site.each_reference(&mut visit));
         if let Some(traps) = &*self.traps.borrow() {
             traps.each_reference(&mut visit);
         }
@@ -184,11 +186,9 @@ impl Code {
         }
     }
 
-    /// Keeps a template, whose keys are constants of this code, for as long as the code lives.
-    pub(super) fn keep(&self, template: Template) -> *const Template {
-        let mut templates = self.templates.borrow_mut();
-        templates.push(Box::new(template));
-        templates.last().map_or(std::ptr::null(), |template| &raw const **template)
+    /// Keeps an allocation site for as long as the code lives.
+    pub(super) fn keep(&self, site: Site) -> *const Site {
+        &raw const **self.sites.borrow_mut().push_mut(Box::new(site))
     }
 
     fn value_of(&self, heap: &Heap, constant: &Constant) -> Result<Value, OutOfMemory> {

@@ -5,7 +5,7 @@
 use super::opcodes::Op;
 use super::word::Word;
 use crate::core::object::{Tag, Value};
-use crate::core::state::{Flags, Shape, Wanted};
+use crate::core::state::{Event, Flags, Shape, Wanted};
 use crate::front::bytecode::{
     BinaryOp, Comparison, Count, Instruction, Operand, Prototype, Register, Source, UnaryOp,
 };
@@ -28,6 +28,10 @@ struct Lowering<'a> {
 
 fn offset(register: impl Into<u16>) -> u16 {
     register.into() * size_of::<Value>() as u16
+}
+
+fn is_index_event(key: Value) -> bool {
+    key.as_string().is_some_and(|key| key.bytes() == Event::NAMES[Event::Index as usize].as_bytes())
 }
 
 fn word(op: Op, a: u16, b: u16, c: u16, k: u64) -> Option<Word> {
@@ -83,6 +87,11 @@ impl Lowering<'_> {
         word(op, a, b, key.as_short_string()?.short_hash() as u16, key.bits())
     }
 
+    /// As [`keyed`](Self::keyed), or else `otherwise` with a key of any type.
+    fn any_key(&self, op: Op, otherwise: Op, a: u16, b: u16, key: Value) -> Option<Word> {
+        self.keyed(op, a, b, key).or_else(|| word(otherwise, a, b, key.tag() as u16, key.bits()))
+    }
+
     /// Which of two opcodes stores `value`, and the `b` that names it.
     fn stored(&self, value: Operand, from_register: Op, from_constant: Op) -> Option<(Op, u16)> {
         Some(match value.source() {
@@ -109,24 +118,36 @@ impl Lowering<'_> {
             I::SetUpvalue { upvalue, from } => {
                 word(Op::SetUpvalue, offset(from), upvalue.into(), 0, 0)
             }
-            I::GetUpvalueField { to, upvalue, key } => {
-                self.keyed(Op::GetGlobal, offset(to), upvalue.into(), constant(key))
-            }
+            I::GetUpvalueField { to, upvalue, key } => self.any_key(
+                Op::GetGlobal,
+                Op::GetGlobalByConstant,
+                offset(to),
+                upvalue.into(),
+                constant(key),
+            ),
+            I::SetUpvalueField { key, .. } if is_index_event(constant(key)) => None,
             I::SetUpvalueField { upvalue, key, value } => {
                 let (op, b) = self.stored(value, Op::SetGlobal, Op::SetGlobalConstant)?;
-                self.keyed(op, upvalue.into(), b, constant(key))
+                let (otherwise, _) = self.stored(value, Op::SetGlobalByConstant, Op::Generic)?;
+                self.any_key(op, otherwise, upvalue.into(), b, constant(key))
             }
             I::Get { to, table, key } => match self.input(key) {
                 Input::Register(key) => word(Op::GetIndex, offset(to), offset(table), key, 0),
                 Input::Constant(key) if key.tag() == Tag::Integer => {
                     word(Op::GetInteger, offset(to), offset(table), 0, key.bits())
                 }
-                Input::Constant(key) => self.keyed(Op::GetField, offset(to), offset(table), key),
+                Input::Constant(key) => {
+                    self.any_key(Op::GetField, Op::GetByConstant, offset(to), offset(table), key)
+                }
             },
             I::Set { table, key, value } => self.set(offset(table), key, value),
-            I::Method { to, object, key } => {
-                self.keyed(Op::Method, offset(to), offset(object), constant(key))
-            }
+            I::Method { to, object, key } => self.any_key(
+                Op::Method,
+                Op::MethodByConstant,
+                offset(to),
+                offset(object),
+                constant(key),
+            ),
             I::NewTable { to, .. } => word(Op::NewTable, offset(to), 0, 0, 0),
             I::SetList { table, count: Count::ALL, stored } => {
                 word(Op::SetListAll, offset(table), 0, 0, stored.into())
@@ -233,9 +254,15 @@ impl Lowering<'_> {
                 let (op, b) = self.stored(value, Op::SetInteger, Op::SetIntegerConstant)?;
                 word(op, table, b, 0, key.bits())
             }
+            (Input::Constant(key), _) if is_index_event(key) => {
+                let (op, b) = self.stored(value, Op::SetParent, Op::Generic)?;
+                self.keyed(op, table, b, key)
+            }
             (Input::Constant(key), _) => {
                 let (op, b) = self.stored(value, Op::SetField, Op::SetFieldConstant)?;
-                self.keyed(op, table, b, key)
+                let (otherwise, _) =
+                    self.stored(value, Op::SetByConstant, Op::SetConstantByConstant)?;
+                self.any_key(op, otherwise, table, b, key)
             }
         }
     }
@@ -277,6 +304,7 @@ impl Lowering<'_> {
                 );
             }
             (Equal, Tag::ShortString) => pick(Op::IfEqualString, Op::UnlessEqualString),
+            (Equal, Tag::LongString) => pick(Op::IfEqualLongString, Op::UnlessEqualLongString),
             (Less, Tag::ShortString) => pick(Op::IfLessString, Op::UnlessLessString),
             (LessEqual, Tag::ShortString) => pick(Op::IfAtMostString, Op::UnlessAtMostString),
             (Greater, Tag::ShortString) => pick(Op::IfGreaterString, Op::UnlessGreaterString),
@@ -322,9 +350,9 @@ fn forms(op: BinaryOp) -> [Op; 5] {
             FloatFloorDivide,
         ],
         BinaryOp::Power => [Power, PowerInteger, PowerFloat, IntegerPower, FloatPower],
-        BinaryOp::And => [And, AndInteger, Generic, AndInteger, Generic],
-        BinaryOp::Or => [Or, OrInteger, Generic, OrInteger, Generic],
-        BinaryOp::Xor => [Xor, XorInteger, Generic, XorInteger, Generic],
+        BinaryOp::And => [And, AndInteger, AndFloat, AndInteger, AndFloat],
+        BinaryOp::Or => [Or, OrInteger, OrFloat, OrInteger, OrFloat],
+        BinaryOp::Xor => [Xor, XorInteger, XorFloat, XorInteger, XorFloat],
         BinaryOp::ShiftLeft => [ShiftLeft, ShiftLeftInteger, Generic, IntegerShiftLeft, Generic],
         BinaryOp::ShiftRight => {
             [ShiftRight, ShiftRightInteger, Generic, IntegerShiftRight, Generic]

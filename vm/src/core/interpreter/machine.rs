@@ -5,13 +5,17 @@
 //! test reads the release binary to hold this. Without the `threaded` configuration, each handler
 //! returns to the loop instead.
 
+use std::mem::MaybeUninit;
+
 use super::opcodes::{Handlers, Op};
 use super::{Code, Word, generic};
 use crate::core::heap::Heap;
+use crate::core::hint::keep_branch;
 use crate::core::object::{Closure, Gc, Str, Tag, Upvalue, Value};
 use crate::core::state::{Lua, StackPtr, Unwind};
 
-pub type Handler = fn(*const Word, StackPtr, &Lua, &'static Handlers) -> Unwind;
+/// The last argument is set only for the handlers that [follow a float](Machine::last_float).
+pub type Handler = fn(*const Word, StackPtr, &Lua, &'static Handlers, MaybeUninit<f64>) -> Unwind;
 
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
@@ -20,6 +24,10 @@ pub struct Machine<'a> {
     pub base: StackPtr,
     pub lua: &'a Lua,
     pub handlers: &'static Handlers,
+    /// The float that the previous word has just stored in its register `a`. Taking it from here
+    /// saves the wait for that store, which is most of the time of a chain of arithmetic. Each
+    /// handler is compiled either with it or without, so the test costs nothing.
+    pub last_float: Option<f64>,
 }
 
 /// What follows a handler when control goes straight on: a dispatch or, in a fused instruction, the
@@ -38,11 +46,16 @@ impl Next for Dispatch {
 }
 
 impl<'a> Machine<'a> {
+    #[inline(always)]
+    pub fn new(pc: *const Word, base: StackPtr, lua: &'a Lua, handlers: &'static Handlers) -> Self {
+        Self { pc, base, lua, handlers, last_float: None }
+    }
+
     /// Where the innermost frame of `lua` stands.
     #[inline(always)]
     pub fn at_innermost(lua: &'a Lua) -> Self {
         let frame = lua.frame();
-        Self { pc: frame.pc.get(), base: frame.base.get(), lua, handlers: lua.handlers.get() }
+        Self::new(frame.pc.get(), frame.base.get(), lua, lua.handlers.get())
     }
 
     #[inline(always)]
@@ -62,16 +75,11 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    pub fn c(self) -> StackPtr {
-        self.base.add_bytes(self.word().c.get().into())
-    }
-
-    #[inline(always)]
     pub fn k(self) -> u64 {
         self.word().k.get()
     }
 
-    /// `k`, as a short string.
+    /// `k`, as a string.
     #[inline(always)]
     pub fn key(self) -> Str {
         // SAFETY: the handlers that ask were given a constant of the code.
@@ -114,7 +122,7 @@ impl<'a> Machine<'a> {
 
     #[inline(always)]
     pub fn at(self, pc: *const Word) -> Self {
-        Self { pc, ..self }
+        Self { pc, last_float: None, ..self }
     }
 
     #[inline(always)]
@@ -131,7 +139,17 @@ impl<'a> Machine<'a> {
     /// Runs this instruction with the handler of `op`.
     #[inline(always)]
     pub fn run_as(self, op: Op) -> Unwind {
-        self.handlers.of(op)(self.pc, self.base, self.lua, self.handlers)
+        self.run_from(self.handlers, op)
+    }
+
+    /// As [`run_as`](Self::run_as), with the handler that `table` has.
+    #[inline(always)]
+    pub fn run_from(self, table: &Handlers, op: Op) -> Unwind {
+        let (handler, float) = match self.last_float {
+            Some(float) => (table.after_float(op), MaybeUninit::new(float)),
+            None => (table.of(op), MaybeUninit::uninit()),
+        };
+        handler(self.pc, self.base, self.lua, self.handlers, float)
     }
 
     #[inline(always)]
@@ -155,11 +173,17 @@ impl<'a> Machine<'a> {
         N::go(self.advanced(1))
     }
 
+    /// Stores `float` in `R[a]`, and goes on with the following instruction.
+    #[inline(always)]
+    pub fn give_float<N: Next>(self, float: f64) -> Unwind {
+        self.a().set(float.into());
+        N::go(Self { last_float: Some(float), ..self.advanced(1) })
+    }
+
     #[inline(always)]
     pub fn branch<N: Next>(self, is_taken: bool, target: impl FnOnce() -> *const Word) -> Unwind {
         if is_taken {
-            // Keeps this a branch. As a conditional move it would delay every later instruction.
-            std::hint::black_box(());
+            keep_branch();
             self.at(target()).dispatch()
         } else {
             self.next::<N>()
@@ -202,7 +226,7 @@ impl<'a> Machine<'a> {
             handlers: &'static Handlers,
             rest: F,
         ) -> Unwind {
-            rest(Machine { pc, base, lua, handlers })
+            rest(Machine::new(pc, base, lua, handlers))
         }
         const { assert!(size_of::<F>() == 0, "what is passed on must fit in registers") };
         outlined(self.pc, self.base, self.lua, self.handlers, rest)

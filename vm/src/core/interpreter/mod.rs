@@ -15,6 +15,7 @@ mod lower;
 mod machine;
 mod numeric_for;
 mod opcodes;
+mod site;
 mod stopped;
 mod trap;
 mod word;

@@ -61,25 +61,32 @@ pub fn prepare(lua: &Lua, state: StackPtr) -> Result<usize> {
     Ok(usize::from(!if step > 0.0 { limit < start } else { start < limit }))
 }
 
-/// Steps the loop, and tells whether the body runs again.
+/// Steps a loop whose index is an integer, and tells whether the body runs again.
 #[inline(always)]
-pub fn step(state: StackPtr) -> bool {
-    let (index, last, step) = (state.get().bits(), (state + 1).get().bits(), (state + 2).get());
-    let next = if let Some(step) = step.as_integer() {
-        if index == last {
-            return false;
-        }
-        Value::from((index as i64).wrapping_add(step))
-    } else {
-        std::hint::cold_path();
-        let (step, limit) = (f64::from_bits(step.bits()), f64::from_bits(last));
-        let next = f64::from_bits(index) + step;
-        if !if step > 0.0 { next <= limit } else { limit <= next } {
-            return false;
-        }
-        Value::from(next)
-    };
+pub fn step_integer(state: StackPtr) -> bool {
+    let index = state.get().bits();
+    if index == (state + 1).get().bits() {
+        return false;
+    }
+    let next = Value::from(index.wrapping_add((state + 2).get().bits()) as i64);
     state.set(next);
     (state + 3).set(next);
     true
+}
+
+/// Steps any other loop. Whatever the debug library has put in the state is taken for floats.
+#[inline(always)]
+pub fn step_float(state: StackPtr) -> bool {
+    let [index, limit, step] = [0, 1, 2].map(|index| f64::from_bits((state + index).get().bits()));
+    let next = index + step;
+    if !if step > 0.0 { next <= limit } else { limit <= next } {
+        return false;
+    }
+    state.set(next.into());
+    (state + 3).set(next.into());
+    true
+}
+
+pub fn step(state: StackPtr) -> bool {
+    if state.get().as_integer().is_some() { step_integer(state) } else { step_float(state) }
 }

@@ -5,7 +5,9 @@
 
 use super::handlers::arithmetic::{self, binary, operator as o};
 use super::handlers::branches::{self, compare, order};
-use super::handlers::operands::{A, B, C, Embedded, Float, Integer, Pooled, UpvalueA, UpvalueB};
+use super::handlers::operands::{
+    A, B, C, Embedded, EmbeddedC, Float, Integer, Pooled, UpvalueA, UpvalueB,
+};
 use super::handlers::{
     calls, constructors, fields, indexing, iteration, loops, moves, natives, prologue, returns,
     sandboxed,
@@ -31,14 +33,22 @@ impl<T: Body> Next for T {
 
 /// A function for each opcode, so that a native profiler shows its name.
 macro_rules! handlers {
-    ($($op:ident)*) => {
+    ($module:ident, |$float:ident| $last_float:expr; $($op:ident)*) => {
         #[allow(non_snake_case)]
-        mod handler {
+        mod $module {
+            use std::mem::MaybeUninit;
+
             use super::{Handlers, Machine, Next, Unwind, Word, body};
             use crate::core::state::{Lua, StackPtr};
 
-            $(pub fn $op(pc: *const Word, base: StackPtr, lua: &Lua, handlers: &'static Handlers) -> Unwind {
-                body::$op::go(Machine { pc, base, lua, handlers })
+            $(pub fn $op(
+                pc: *const Word,
+                base: StackPtr,
+                lua: &Lua,
+                handlers: &'static Handlers,
+                $float: MaybeUninit<f64>,
+            ) -> Unwind {
+                body::$op::go(Machine { pc, base, lua, handlers, last_float: $last_float })
             })*
         }
     };
@@ -48,6 +58,7 @@ macro_rules! opcodes {
     (
         single { $($op:ident = $handler:expr;)* }
         fused { $($pair:ident = $first:ident + $second:ident;)* }
+        after_float { $($chained:ident)* }
     ) => {
         #[repr(u16)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
@@ -72,7 +83,15 @@ macro_rules! opcodes {
             }
         })*
 
-        handlers!($($op)* $($pair)*);
+        handlers!(handler, |_unset| None; $($op)* $($pair)*);
+        // SAFETY: these are called only through `Handlers::after_float`, with a float.
+        handlers!(after_float, |float| Some(unsafe { float.assume_init() }); $($chained)*);
+
+        /// `handlers`, with the forms that take the previous word's float.
+        const fn taking_floats(mut handlers: [Handler; COUNT]) -> [Handler; COUNT] {
+            $(handlers[Op::$chained as usize] = after_float::$chained;)*
+            handlers
+        }
 
         const COUNT: usize = [$(Op::$op,)* $(Op::$pair,)*].len();
         const BODIES: [Handler; COUNT] = [$(handler::$op,)* $(handler::$pair,)*];
@@ -129,8 +148,15 @@ opcodes! {
         SetGlobal = fields::set::<UpvalueA, B, N>;
         SetGlobalConstant = fields::set::<UpvalueA, Pooled, N>;
         Method = fields::method::<N>;
-        GetIndex = indexing::get::<C, N>;
-        GetInteger = indexing::get::<Integer, N>;
+        SetParent = fields::set_parent;
+        GetIndex = indexing::get::<B, C, N>;
+        GetInteger = indexing::get::<B, Integer, N>;
+        GetByConstant = indexing::get_otherwise::<B, EmbeddedC>;
+        GetGlobalByConstant = indexing::get_otherwise::<UpvalueB, EmbeddedC>;
+        MethodByConstant = indexing::method;
+        SetByConstant = indexing::set_otherwise::<A, EmbeddedC, B>;
+        SetConstantByConstant = indexing::set_otherwise::<A, EmbeddedC, Pooled>;
+        SetGlobalByConstant = indexing::set_otherwise::<UpvalueA, EmbeddedC, B>;
         SetIndex = indexing::set::<C, B, N>;
         SetIndexConstant = indexing::set::<C, Embedded, N>;
         SetInteger = indexing::set::<Integer, B, N>;
@@ -176,10 +202,13 @@ opcodes! {
         FloatPower = binary::<o::Power, Float, B, N>;
         And = binary::<o::And, B, C, N>;
         AndInteger = binary::<o::And, B, Integer, N>;
+        AndFloat = binary::<o::And, B, Float, N>;
         Or = binary::<o::Or, B, C, N>;
         OrInteger = binary::<o::Or, B, Integer, N>;
+        OrFloat = binary::<o::Or, B, Float, N>;
         Xor = binary::<o::Xor, B, C, N>;
         XorInteger = binary::<o::Xor, B, Integer, N>;
+        XorFloat = binary::<o::Xor, B, Float, N>;
         ShiftLeft = binary::<o::ShiftLeft, B, C, N>;
         ShiftLeftInteger = binary::<o::ShiftLeft, B, Integer, N>;
         IntegerShiftLeft = binary::<o::ShiftLeft, Integer, B, N>;
@@ -201,6 +230,8 @@ opcodes! {
         UnlessEqual = branches::equal::<false, N>;
         IfEqualString = branches::equal_string::<true, N>;
         UnlessEqualString = branches::equal_string::<false, N>;
+        IfEqualLongString = branches::equal_long_string::<true>;
+        UnlessEqualLongString = branches::equal_long_string::<false>;
         IfEqualInteger = compare::<order::Equal, Integer, true, N>;
         UnlessEqualInteger = compare::<order::Equal, Integer, false, N>;
         IfEqualFloat = compare::<order::Equal, Float, true, N>;
@@ -279,6 +310,14 @@ opcodes! {
         GetFieldCall = GetField + Call;
         GetFieldMove = GetField + Move;
         GetFieldMethod = GetField + Method;
+        MethodMoveMoveCall = Method + MoveMoveCall;
+        GetUpvalueMoveMoveCall = GetUpvalue + MoveMoveCall;
+        GetUpvalueCall = GetUpvalue + Call;
+        GetUpvalueGetUpvalue = GetUpvalue + GetUpvalue;
+        GetUpvalueMethod = GetUpvalue + Method;
+        MoveLoadConstantCall = Move + LoadConstantCall;
+        SubtractIntegerCall = SubtractInteger + Call;
+        AddIntegerCall = AddInteger + Call;
         // Paths through tables.
         GetFieldGetField = GetField + GetField;
         GetFieldGetIndex = GetField + GetIndex;
@@ -291,6 +330,11 @@ opcodes! {
         GetIndexGetField = GetIndex + GetField;
         SetFieldGetField = SetField + GetField;
         SetFieldSetField = SetField + SetField;
+        GetFieldGetFieldGetIndex = GetField + GetFieldGetIndex;
+        GetFieldGetUpvalue = GetField + GetUpvalue;
+        GetUpvalueSetField = GetUpvalue + SetField;
+        GetIndexSetIndex = GetIndex + SetIndex;
+        SetFieldGetFieldSetField = SetField + GetFieldSetField;
         // Arithmetic, and its loads and stores.
         GetFieldAdd = GetField + Add;
         GetFieldAddInteger = GetField + AddInteger;
@@ -302,19 +346,52 @@ opcodes! {
         MultiplyAdd = Multiply + Add;
         MultiplyMultiply = Multiply + Multiply;
         AddAdd = Add + Add;
+        GetFieldAddIntegerSetField = GetField + AddIntegerSetField;
+        GetFieldAddSetField = GetField + AddSetField;
+        AddIntegerSetIndex = AddInteger + SetIndex;
+        LengthAddIntegerSetIndex = Length + AddIntegerSetIndex;
+        AddIntegerGetIndex = AddInteger + GetIndex;
+        SubtractIntegerGetIndex = SubtractInteger + GetIndex;
+        AddIntegerSetUpvalue = AddInteger + SetUpvalue;
+        GetUpvalueAddInteger = GetUpvalue + AddInteger;
+        SubtractAdd = Subtract + Add;
         // Tests of what was just loaded.
         GetFieldJumpIfFalse = GetField + JumpIfFalse;
         GetFieldJumpIfTrue = GetField + JumpIfTrue;
         GetFieldUnlessEqualString = GetField + UnlessEqualString;
         GetFieldUnlessLess = GetField + UnlessLess;
         GetIndexJumpIfFalse = GetIndex + JumpIfFalse;
+        GetFieldIfEqualString = GetField + IfEqualString;
+        GetFieldUnlessLessInteger = GetField + UnlessLessInteger;
+        GetFieldIfTag = GetField + IfTag;
+        GetFieldUnlessTag = GetField + UnlessTag;
+        GetUpvalueJumpIfFalse = GetUpvalue + JumpIfFalse;
+        GetUpvalueIfEqual = GetUpvalue + IfEqual;
+        GetUpvalueUnlessEqual = GetUpvalue + UnlessEqual;
+        // Tests in a row.
+        JumpIfFalseJumpIfTrue = JumpIfFalse + JumpIfTrue;
+        IfEqualStringIfEqualString = IfEqualString + IfEqualString;
+        IfEqualIntegerIfEqualInteger = IfEqualInteger + IfEqualInteger;
         // The ends of loops and functions.
+        AddLoop = Add + Loop;
+        GetFieldLoop = GetField + Loop;
+        SetIndexConstantForLoop = SetIndexConstant + ForLoop;
+        SetIndexReturnNone = SetIndex + ReturnNone;
+        MoveJump = Move + Jump;
+        LoadConstantForPrepare = LoadConstant + ForPrepare;
         AddForLoop = Add + ForLoop;
         SetIndexForLoop = SetIndex + ForLoop;
         AddIntegerLoop = AddInteger + Loop;
         LoadConstantReturnOne = LoadConstant + ReturnOne;
         GetFieldReturnOne = GetField + ReturnOne;
         SetFieldReturnNone = SetField + ReturnNone;
+    }
+    // The opcodes that have a second handler, for when the previous word has given a float.
+    after_float {
+        Add AddInteger AddFloat Subtract SubtractInteger SubtractFloat IntegerSubtract FloatSubtract
+        Multiply MultiplyInteger MultiplyFloat Divide DivideInteger DivideFloat IntegerDivide
+        FloatDivide MultiplyAdd MultiplyMultiply AddAdd SubtractAdd AddSetField AddForLoop
+        IfLessFloat UnlessLessFloat IfGreaterFloat UnlessGreaterFloat
     }
 }
 
@@ -329,28 +406,34 @@ pub fn fuse(words: &[Word]) {
     }
 }
 
-/// A handler for each opcode.
-pub struct Handlers([Handler; COUNT]);
+/// A handler for each opcode, and another for when the previous word has given a float.
+#[repr(C)]
+pub struct Handlers([Handler; COUNT], [Handler; COUNT]);
 
 impl Handlers {
     #[inline(always)]
     pub(super) fn of(&self, op: Op) -> Handler {
         self.0[op as usize]
     }
+
+    #[inline(always)]
+    pub(super) fn after_float(&self, op: Op) -> Handler {
+        self.1[op as usize]
+    }
 }
 
 macro_rules! as_handler {
     ($body:expr) => {
-        |pc, base, lua, handlers| $body(Machine { pc, base, lua, handlers })
+        |pc, base, lua, handlers, _| $body(Machine::new(pc, base, lua, handlers))
     };
 }
 
 /// The handlers of a coroutine without a hook or a tracer. They test for neither.
-pub static PLAIN: Handlers = Handlers(BODIES);
+pub static PLAIN: Handlers = Handlers(BODIES, taking_floats(BODIES));
 
 /// The handlers of a traced coroutine. Only natives and switches differ: traced Lua code has its
 /// own entry.
-pub static TRACED: Handlers = Handlers(observing_natives());
+pub static TRACED: Handlers = Handlers(observing_natives(), taking_floats(observing_natives()));
 
 /// The handlers of a coroutine with a hook. Every instruction first runs the hooks that are due.
 pub static HOOKED: Handlers = {
@@ -360,7 +443,7 @@ pub static HOOKED: Handlers = {
         handlers[index] = as_handler!(prologue::hooked);
         index += 1;
     }
-    Handlers(handlers)
+    Handlers(handlers, handlers)
 };
 
 /// The handlers of a coroutine in the sandbox. Each instruction and native is judged first.
@@ -374,7 +457,7 @@ pub static SANDBOXED: Handlers = {
     handlers[Op::Trap as usize] = as_handler!(sandboxed::step);
     handlers[Op::Invoke as usize] = as_handler!(sandboxed::invoke);
     handlers[Op::Enter as usize] = as_handler!(sandboxed::enter);
-    Handlers(handlers)
+    Handlers(handlers, handlers)
 };
 
 const fn observing_natives() -> [Handler; COUNT] {

@@ -28,13 +28,17 @@ impl Word {
 
     /// A word whose `b` and `c` together are `wide`.
     pub(super) const fn with_wide(op: Op, a: u16, wide: u32, k: u64) -> Self {
-        Self::new(op, a, wide as u16, (wide >> 16) as u16, k)
+        let [b0, b1, c0, c1] = wide.to_ne_bytes();
+        Self::new(op, a, u16::from_ne_bytes([b0, b1]), u16::from_ne_bytes([c0, c1]), k)
     }
 
     /// The distance in bytes to a jump's target, or a call's shape.
     #[inline(always)]
     pub(super) fn wide(&self) -> u32 {
-        u32::from(self.b) | u32::from(self.c.get()) << 16
+        // SAFETY: the two fields are adjacent, and aligned as one.
+        unsafe {
+            std::ptr::from_ref(self).byte_add(std::mem::offset_of!(Self, b)).cast::<u32>().read()
+        }
     }
 }
 

@@ -162,6 +162,10 @@ pub type NativeFn = fn(&Lua) -> Result<usize>;
 /// the full function must run.
 pub type QuickFn = fn(&Frameless, &[Value]) -> Option<Value>;
 
+/// What a native gives a generic `for`, when the state is its own first argument: the iterator, and
+/// the first control value. It has the limits of a [`QuickFn`].
+pub type LoopFn = fn(&Frameless, Value) -> Option<(&'static Native, Value)>;
+
 /// Judges a call of a native in the [`sandbox`], from its arguments: pays for its work in advance,
 /// and refuses it if it would change the program.
 pub type CostFn = fn(&Lua) -> Result<()>;
@@ -177,6 +181,7 @@ pub struct Native {
     pub(in crate::core) quick: Option<QuickFn>,
     /// How many results `quick` stands for: 1 or 0.
     pub(in crate::core) quick_results: usize,
+    pub(in crate::core) quick_loop: Option<LoopFn>,
     /// The name that a user knows it by, such as `string.rep`.
     pub name: &'static str,
     /// The C function that `function` calls, if it is one.
@@ -199,6 +204,7 @@ impl Native {
             function,
             quick: None,
             quick_results: 1,
+            quick_loop: None,
             name,
             foreign: None,
             cost: None,
@@ -216,6 +222,12 @@ impl Native {
     pub const fn quick_statement(mut self, quick: QuickFn) -> Self {
         self.quick_results = 0;
         self.quick(quick)
+    }
+
+    /// Adds a frameless form for the head of a generic `for`.
+    pub const fn quick_loop(mut self, quick: LoopFn) -> Self {
+        self.quick_loop = Some(quick);
+        self
     }
 
     /// Declares that it changes nothing, and takes constant time.

@@ -8,6 +8,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 use super::{Closure, Gc, Header, LuaString, Native, NativeClosure, Str, Table, Userdata};
+use crate::core::hint::keep_branch;
 use crate::core::state::Lua;
 use crate::front::number::{self, Number};
 
@@ -146,6 +147,7 @@ impl Value {
         if !holds {
             return None;
         }
+        keep_branch();
         // SAFETY: the caller's promise. The hint saves a test for null after the test of the tag.
         unsafe {
             std::hint::assert_unchecked(self.bits != 0);
@@ -187,14 +189,21 @@ impl Value {
         matches!(self.tag, Tag::Native | Tag::Closure | Tag::NativeClosure)
     }
 
+    /// Whether the value is an object that is equal only to itself: any but a string.
+    #[inline(always)]
+    pub fn is_hashed_by_address(self) -> bool {
+        (Tag::Table..Tag::LongString).contains(&self.tag)
+    }
+
     /// What runs when a native function, or a closure of one, is called.
     #[inline(always)]
     pub fn native(self) -> Option<&'static Native> {
-        match self.view() {
-            View::Native(native) => Some(native),
-            View::NativeClosure(closure) => Some(closure.native),
-            _ => None,
+        if self.tag == Tag::Native {
+            keep_branch();
+            // SAFETY: the tag says so.
+            return Some(unsafe { &*(self.bits as *const Native) });
         }
+        self.as_native_closure().map(|closure| closure.native)
     }
 
     /// The object on the heap that this value refers to.

@@ -18,10 +18,12 @@ static FUNCTIONS: [Native; 22] = [
     Native::new("getmetatable", |lua| lua.give(metatable(lua.frameless(), lua.check_any(1)?)))
         .pure()
         .quick(|lua, arguments| Some(metatable(lua, *arguments.first()?))),
-    Native::new("ipairs", ipairs).pure(),
+    Native::new("ipairs", ipairs).pure().quick_loop(|_, _| Some((&IPAIRS_STEP, 0.into()))),
     Native::new("load", chunks::load),
     Native::new("loadfile", chunks::loadfile),
-    Native::new("pairs", pairs).pure(),
+    Native::new("pairs", pairs).pure().quick_loop(|lua, object| {
+        lua.lacks(object.as_table()?, Event::Pairs).then_some((&NEXT, Value::NIL))
+    }),
     Native::new("pcall", pcall).pure(),
     Native::new("print", print),
     Native::new("rawequal", |lua| lua.give(lua.check_any(1)?.raw_equals(lua.check_any(2)?)))

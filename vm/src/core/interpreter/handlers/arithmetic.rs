@@ -3,7 +3,7 @@
 use super::metamethods;
 use super::operands::Operand;
 use crate::core::interpreter::machine::{Dispatch, Machine, Next};
-use crate::core::object::Value;
+use crate::core::object::{Tag, Value};
 use crate::core::state::{Event, Unwind};
 use crate::front::number::float_to_integer;
 
@@ -63,31 +63,55 @@ fn as_float(value: Value) -> Option<f64> {
     value.as_float().or_else(|| value.as_integer().map(|integer| integer as f64))
 }
 
+#[inline(always)]
+fn exact_integer(value: Value) -> Option<i64> {
+    value.as_integer().or_else(|| float_to_integer(value.as_float()?))
+}
+
+/// Both operands as floats, if one is a float and the other is one too, or a constant.
+#[inline(always)]
+fn floats<L: Operand, R: Operand>(m: Machine) -> Option<(f64, f64)> {
+    let left = if L::IS_CONSTANT { as_float(L::get(m)) } else { L::float(m) }?;
+    let right = if R::IS_CONSTANT { as_float(R::get(m)) } else { R::float(m) }?;
+    Some((left, right))
+}
+
 /// `R[a] = L op R`
 #[inline(always)]
 pub fn binary<O: Operator, L: Operand, R: Operand, N: Next>(m: Machine) -> Unwind {
-    let (left, right) = (L::get(m), R::get(m));
-    if let (Some(left), Some(right)) = (left.as_integer(), right.as_integer()) {
-        let Some(result) = O::integers(left, right) else { return m.generic() };
-        m.a().set(result);
-        return m.next::<N>();
+    // What follows a float is most likely one too, so it is not first tested for integers.
+    if m.last_float.is_none() && L::is(m, Tag::Integer) && R::is(m, Tag::Integer) {
+        return on_integers::<O, L, R, N>(m);
     }
-    if O::CALLS {
-        return m.outlined(on_floats::<O, L, R, Dispatch>);
+    if !O::CALLS
+        && let Some((left, right)) = floats::<L, R>(m)
+        && let Some(result) = O::floats(left, right)
+    {
+        return m.give_float::<N>(result);
     }
-    on_floats::<O, L, R, N>(m)
+    if m.last_float.is_some() && L::is(m, Tag::Integer) && R::is(m, Tag::Integer) {
+        return on_integers::<O, L, R, N>(m);
+    }
+    m.outlined(on_mixed::<O, L, R>)
 }
 
 #[inline(always)]
-fn on_floats<O: Operator, L: Operand, R: Operand, N: Next>(m: Machine) -> Unwind {
-    let (left, right) = (L::get(m), R::get(m));
-    let operands =
-        left.as_float().zip(right.as_float()).or_else(|| as_float(left).zip(as_float(right)));
-    let Some(result) = operands.and_then(|(left, right)| O::floats(left, right)) else {
-        return m.cold(on_others::<O, L, R>);
+fn on_integers<O: Operator, L: Operand, R: Operand, N: Next>(m: Machine) -> Unwind {
+    let Some(result) = O::integers(L::get(m).bits() as i64, R::get(m).bits() as i64) else {
+        return m.generic();
     };
-    m.a().set(result.into());
+    m.a().set(result);
     m.next::<N>()
+}
+
+/// An integer and a float, or two floats for which the operator calls a function.
+#[inline(always)]
+fn on_mixed<O: Operator, L: Operand, R: Operand>(m: Machine) -> Unwind {
+    let operands = as_float(L::get(m)).zip(as_float(R::get(m)));
+    match operands.and_then(|(left, right)| O::floats(left, right)) {
+        Some(result) => m.give_float::<Dispatch>(result),
+        None => m.cold(on_others::<O, L, R>),
+    }
 }
 
 /// A bitwise operator on floats, or any operator on objects.
@@ -100,8 +124,8 @@ fn on_others<O: Operator, L: Operand, R: Operand>(m: Machine) -> Unwind {
             if R::IS_CONSTANT && m.word().c.get() == 1 { (right, left) } else { (left, right) };
         return metamethods::operator(m, O::EVENT, left, right);
     }
-    let exact = |value: Value| value.as_integer().or_else(|| float_to_integer(value.as_float()?));
-    let integers = exact(left).zip(exact(right)).filter(|_| O::floats(1.0, 1.0).is_none());
+    let integers =
+        exact_integer(left).zip(exact_integer(right)).filter(|_| O::floats(1.0, 1.0).is_none());
     let Some(result) = integers.and_then(|(left, right)| O::integers(left, right)) else {
         return m.generic();
     };
@@ -124,7 +148,7 @@ pub fn negate(m: Machine) -> Unwind {
 /// `R[a] = ~R[b]`
 #[inline(always)]
 pub fn complement(m: Machine) -> Unwind {
-    let Some(integer) = m.b().get().as_integer() else { return m.generic() };
+    let Some(integer) = exact_integer(m.b().get()) else { return m.generic() };
     m.a().set((!integer).into());
     m.next::<Dispatch>()
 }

@@ -1,9 +1,9 @@
 //! Forward jumps. Each conditional one jumps if its outcome is `EXPECT`.
 
 use super::metamethods;
-use super::operands::{Integer, Operand};
+use super::operands::{A, Integer, Operand};
 use crate::core::interpreter::machine::{Dispatch, Machine, Next};
-use crate::core::object::{Tag, Value};
+use crate::core::object::{Str, Tag, Value};
 use crate::core::state::{Event, Unwind};
 
 #[inline(always)]
@@ -51,16 +51,18 @@ pub fn equal<const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
         metatable.is_none_or(|metatable| metatable.is_known_to_lack(Event::Equal.bit()))
     };
     let is_same = left.bits() == right.bits();
-    let is_equal = match left.tag() {
-        _ if left.tag() != right.tag() => {
-            match left.as_number().is_some() && right.as_number().is_some() {
-                true => return m.outlined(equal_numbers::<EXPECT>),
-                false => false,
-            }
+    let is_equal = if left.tag() != right.tag() {
+        if left.as_number().is_some() && right.as_number().is_some() {
+            return m.outlined(equal_numbers::<EXPECT>);
         }
-        Tag::Integer | Tag::ShortString => is_same,
-        Tag::Table if is_same || lacks_metamethod(left) && lacks_metamethod(right) => is_same,
-        _ => return m.cold(equal_of_one_type::<EXPECT>),
+        false
+    } else if matches!(left.tag(), Tag::Integer | Tag::ShortString)
+        || left.tag() == Tag::Table
+            && (is_same || lacks_metamethod(left) && lacks_metamethod(right))
+    {
+        is_same
+    } else {
+        return m.cold(equal_of_one_type::<EXPECT>);
     };
     m.branch::<N>(is_equal == EXPECT, || m.target())
 }
@@ -94,8 +96,9 @@ fn equal_of_one_type<const EXPECT: bool>(m: Machine) -> Unwind {
 }
 
 pub trait Order {
-    /// `None` for the orders that only a constant on the right gives.
-    const EVENT: Option<Event>;
+    const EVENT: Event;
+    /// Whether the metamethod takes the operands in the other order.
+    const IS_REVERSED: bool;
     fn holds<T: PartialOrd>(left: T, right: T) -> bool;
 }
 
@@ -103,11 +106,12 @@ pub mod order {
     use crate::core::state::Event;
 
     macro_rules! orders {
-        ($($name:ident $operator:tt $event:expr;)*) => {$(
+        ($($name:ident $operator:tt $event:ident $is_reversed:literal;)*) => {$(
             pub struct $name;
 
             impl super::Order for $name {
-                const EVENT: Option<Event> = $event;
+                const EVENT: Event = Event::$event;
+                const IS_REVERSED: bool = $is_reversed;
 
                 #[inline(always)]
                 fn holds<T: PartialOrd>(left: T, right: T) -> bool {
@@ -118,11 +122,11 @@ pub mod order {
     }
 
     orders! {
-        Equal == Some(Event::Equal);
-        Less < Some(Event::Less);
-        AtMost <= Some(Event::LessEqual);
-        Greater > None;
-        AtLeast >= None;
+        Equal == Equal false;
+        Less < Less false;
+        AtMost <= LessEqual false;
+        Greater > Less true;
+        AtLeast >= LessEqual true;
     }
 }
 
@@ -141,11 +145,13 @@ fn exact_float(value: Value) -> Option<f64> {
 /// `R[a] order R`, for numbers.
 #[inline(always)]
 pub fn compare<O: Order, R: Operand, const EXPECT: bool, N: Next>(m: Machine) -> Unwind {
-    let (left, right) = (m.a().get(), R::get(m));
-    if let (Some(left), Some(right)) = (left.as_integer(), right.as_integer()) {
-        return m.branch::<N>(O::holds(left, right) == EXPECT, || R::target(m));
+    if A::is(m, Tag::Integer) && R::is(m, Tag::Integer) {
+        let holds = O::holds(A::get(m).bits() as i64, R::get(m).bits() as i64);
+        return m.branch::<N>(holds == EXPECT, || R::target(m));
     }
-    if let (Some(left), Some(right)) = (left.as_float(), right.as_float()) {
+    if let Some(left) = A::float(m)
+        && let Some(right) = if R::IS_CONSTANT { exact_float(R::get(m)) } else { R::float(m) }
+    {
         return m.branch::<Dispatch>(O::holds(left, right) == EXPECT, || R::target(m));
     }
     m.outlined(compare_mixed::<O, R, EXPECT>)
@@ -154,28 +160,37 @@ pub fn compare<O: Order, R: Operand, const EXPECT: bool, N: Next>(m: Machine) ->
 #[inline(always)]
 fn compare_mixed<O: Order, R: Operand, const EXPECT: bool>(m: Machine) -> Unwind {
     let (left, right) = (m.a().get(), R::get(m));
-    let holds = match (exact_float(left), exact_float(right)) {
-        (Some(left), Some(right)) => O::holds(left, right),
-        _ if O::EVENT == Some(Event::Equal) && left.as_number().is_none() => false,
-        _ if !R::IS_CONSTANT => return m.outlined(compare_objects::<O, EXPECT>),
-        _ => return m.generic(),
+    let holds = match (left.as_number(), right.as_number()) {
+        // Rounding an integer can make two numbers equal, but cannot reverse their order.
+        (Some(one), Some(other)) if one.to_float() != other.to_float() => {
+            O::holds(one.to_float(), other.to_float())
+        }
+        (Some(_), Some(_)) if exact_float(left).and(exact_float(right)).is_some() => O::holds(0, 0),
+        (Some(_), Some(_)) => return m.generic(),
+        _ if O::EVENT == Event::Equal => false,
+        _ => return m.outlined(compare_objects::<O, R, EXPECT>),
     };
     m.branch::<Dispatch>(holds == EXPECT, || R::target(m))
 }
 
-/// `R[a] order R[b]`, for strings and through metamethods.
+/// `R[a] order R`, for strings and through metamethods.
 #[inline(always)]
-fn compare_objects<O: Order, const EXPECT: bool>(m: Machine) -> Unwind {
-    let (left, right) = (m.a().get(), m.b().get());
-    match (left.as_string().zip(right.as_string()), O::EVENT) {
-        (Some((left, right)), _) => {
-            m.branch::<Dispatch>(O::holds(left.collate(right) as i8, 0) == EXPECT, || m.target())
-        }
-        (None, Some(event)) if matches!(left.tag(), Tag::Table | Tag::Userdata) => {
-            metamethods::comparison(m, event, [left, right], EXPECT, m.target())
-        }
-        _ => m.generic(),
+fn compare_objects<O: Order, R: Operand, const EXPECT: bool>(m: Machine) -> Unwind {
+    let (left, right) = (m.a().get(), R::get(m));
+    if let Some((left, right)) = left.as_string().zip(right.as_string()) {
+        let holds = O::holds(left.collate(right) as i8, 0);
+        return m.branch::<Dispatch>(holds == EXPECT, || R::target(m));
     }
+    let operands = if O::IS_REVERSED { [right, left] } else { [left, right] };
+    metamethods::comparison(m, O::EVENT, operands, EXPECT, R::target(m))
+}
+
+/// Whether `R[a]` equals the long string in `k`.
+#[inline(always)]
+pub fn equal_long_string<const EXPECT: bool>(m: Machine) -> Unwind {
+    let is_equal = |string: Str| string == m.key() || string.bytes() == m.key().bytes();
+    let is_equal = m.a().get().as_string().is_some_and(is_equal);
+    m.branch::<Dispatch>(is_equal == EXPECT, || Integer::target(m))
 }
 
 /// `R[a] order` the short string in `k`.

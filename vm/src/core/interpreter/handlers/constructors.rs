@@ -1,105 +1,60 @@
 //! The instructions that make objects: tables, closures and strings.
 
-use smallvec::SmallVec;
-
-use super::{fields, metamethods};
-use crate::core::heap::OutOfMemory;
+use super::metamethods;
 use crate::core::interpreter::machine::{Dispatch, Machine};
+use crate::core::interpreter::site::Site;
 use crate::core::interpreter::{Code, generic};
-use crate::core::object::{Gc, Str, Tag, Template};
-use crate::core::state::{Event, Lua, StackPtr, Unwind};
-use crate::front::bytecode::{Instruction, Source};
+use crate::core::object::{Gc, Tag};
+use crate::core::state::{Event, Lua, Result, StackPtr, Unwind};
+use crate::front::bytecode::Instruction;
 
-/// How far past a constructor its fields are looked for, and how many are taken.
-const LOOKAHEAD: usize = 160;
-const MOST_KEYS: usize = 16;
+/// How often a constructor runs before it gets a site.
+const FIRST_RUNS: u16 = 2;
 
-/// `R[a] = {}`, from the template in `k`. `c` counts the first runs, and the second makes the
-/// template: code that runs once gets none.
+#[inline(always)]
+fn site<'a>(m: Machine) -> Option<&'a Site> {
+    // SAFETY: `k` is null, or a site that the code keeps.
+    unsafe { (m.k() as *const Site).as_ref() }
+}
+
+/// `R[a] = {}`, from the template of the [`Site`] in `k`. `c` counts down the tables until the site
+/// takes its next sample. While there is no site, it counts the runs.
 #[inline(always)]
 pub fn new_table(m: Machine) -> Unwind {
-    // SAFETY: `k` is null, or a template that the code keeps.
-    let template = unsafe { (m.k() as *const Template).as_ref() };
-    let Some(table) = template.and_then(|template| template.try_instantiate(m.heap())) else {
-        return m.cold(|m| {
-            // SAFETY: as above.
-            let Some(template) = (unsafe { (m.k() as *const Template).as_ref() }) else {
-                m.save();
-                if m.word().c.replace(m.word().c.get().saturating_add(1)) == 1 {
-                    m.word()
-                        .k
-                        .set(make_template(m.lua, m.code()).unwrap_or(std::ptr::null()) as u64);
-                }
-                return m.generic();
-            };
-            let Ok(table) = template.instantiate(m.heap()) else { return m.generic() };
-            m.a().set(table.into());
-            m.next_after_allocating(m.a())
-        });
+    if let Some(site) = site(m)
+        && let Some(countdown) = m.word().c.get().checked_sub(1)
+        && let Some(table) = site.template().try_instantiate(m.heap())
+    {
+        m.word().c.set(countdown);
+        m.a().set(table.into());
+        return m.next_after_allocating(m.a());
+    }
+    m.cold(new_table_slowly)
+}
+
+#[inline(always)]
+fn new_table_slowly(m: Machine) -> Unwind {
+    m.save();
+    let count = &m.word().c;
+    let Some(site) = site(m) else {
+        if count.replace(count.get().saturating_add(1)) == FIRST_RUNS {
+            m.word().k.set(new_site(m.lua, m.code()) as u64);
+        }
+        return m.generic();
     };
+    let table = match count.get() {
+        0 => site.allocate(m.heap(), m.closure().code, count),
+        _ => site.template().instantiate(m.heap()).inspect(|_| count.set(count.get() - 1)),
+    };
+    let Ok(table) = table else { return m.generic() };
     m.a().set(table.into());
     m.next_after_allocating(m.a())
 }
 
-/// A template for the current instruction, with the fields that the code goes on to store: in the
-/// constructor, or in plain assignments after it. A wrong guess only wastes a node.
 #[inline(never)]
-fn make_template(lua: &Lua, code: &Code) -> Result<*const Template, OutOfMemory> {
-    let start = code.position(lua.frame());
-    let following = &code.prototype.code[start..];
-    let Instruction::NewTable { mut to, array, hash } = following[0] else {
-        return Ok(std::ptr::null());
-    };
-    let (mut keys, mut stores): (SmallVec<[Str; MOST_KEYS]>, u32) = Default::default();
-    // A test may skip what comes before this position, as in `if name then self.name = name end`.
-    let mut sure_from = 0;
-    for (position, &instruction) in (start..).zip(following).skip(1).take(LOOKAHEAD) {
-        match instruction {
-            Instruction::JumpIf { target, .. } => sure_from = sure_from.max(target as usize),
-            Instruction::Set { table, key, .. } if table == to && position >= sure_from => {
-                stores += 1;
-                // SAFETY: the code is lowered, and has a word for each instruction.
-                let hint = unsafe { (*code.word(position)).c.get() };
-                if (stores <= hash || hint != fields::STORED_NOTHING)
-                    && let Source::Constant(index) = key.source()
-                    && let Some(key) = code.constant(index as usize).as_short_string()
-                    && keys.len() < MOST_KEYS
-                    && !keys.contains(&key)
-                {
-                    keys.push(key);
-                }
-            }
-            // As in `local self = setmetatable({}, class)`, a call may return its first argument.
-            Instruction::Call { function, .. }
-                if stores >= hash && to.checked_sub(1) == Some(function) =>
-            {
-                to = function
-            }
-            _ if stores >= hash && ends_guess(instruction, to) => break,
-            _ => {}
-        }
-    }
-    let template = Template::new(lua.heap(), array as usize, hash as usize, &keys)?;
-    Ok(template.map_or(std::ptr::null(), |template| code.keep(template)))
-}
-
-/// Whether what follows `instruction` may not run, or may find something else in `register`.
-fn ends_guess(instruction: Instruction, register: u8) -> bool {
-    use Instruction as I;
-    match instruction {
-        I::Move { to, .. }
-        | I::GetUpvalue { to, .. }
-        | I::GetUpvalueField { to, .. }
-        | I::Get { to, .. }
-        | I::NewTable { to, .. }
-        | I::Call { function: to, .. } => to <= register,
-        I::Jump { .. }
-        | I::Compare { .. }
-        | I::Return { .. }
-        | I::ForLoop { .. }
-        | I::IterateLoop { .. } => true,
-        _ => false,
-    }
+fn new_site(lua: &Lua, code: &Code) -> *const Site {
+    let site = Site::new(lua.heap(), code, code.position(lua.frame()));
+    site.map_or(std::ptr::null(), |site| code.keep(site))
 }
 
 /// Stores the `b` registers after `R[a]` in its array part, after the first `k` items.
@@ -165,5 +120,15 @@ pub fn concat(m: Machine) -> Unwind {
         return m.cold(|m| metamethods::operator(m, Event::Concat, m.a().get(), (m.a() + 1).get()));
     }
     m.save();
-    generic::concat(m.lua, m.a(), m.word().b.into()).err().unwrap_or(Unwind::Transfer)
+    match join(m.lua, m.a(), m.word().b.into()) {
+        Ok(1) => m.next_after_allocating(m.a()),
+        Ok(count) => generic::concat(m.lua, m.a(), count).err().unwrap_or(Unwind::Transfer),
+        Err(unwind) => unwind,
+    }
+}
+
+/// Not inlined, as it hands out references to its locals.
+#[inline(never)]
+fn join(lua: &Lua, first: StackPtr, count: usize) -> Result<usize> {
+    lua.concat_text(first, count)
 }

@@ -4,13 +4,10 @@
 //! keys in the same nodes, so one comparison usually finds the field.
 
 use super::metamethods::{self, SHORT_CHAIN};
-use super::operands::Operand;
+use super::operands::{A, B, Operand};
 use crate::core::interpreter::machine::{Dispatch, Machine, Next};
 use crate::core::object::{Gc, Node, Str, Table, Value};
 use crate::core::state::{Event, Global, Unwind};
-
-/// The hint of a store that last gave nil to an absent key. A template has no node for that key.
-pub const STORED_NOTHING: u16 = u16::MAX;
 
 #[inline(always)]
 fn hinted<'a>(m: Machine, table: Gc<Table>) -> &'a Node {
@@ -25,11 +22,24 @@ fn find<'a>(m: Machine, table: Gc<Table>, key: Str) -> Option<&'a Node> {
     Some(node)
 }
 
+/// The `__index` of `metatable`.
+#[inline(always)]
+fn index_of(global: &Global, metatable: Gc<Table>) -> Value {
+    if let Some(parent) = metatable.cached_parent() {
+        return parent.into();
+    }
+    let index = global.event_of(metatable, Event::Index);
+    if let Some(parent) = index.as_table() {
+        metatable.cache_parent(parent);
+    }
+    index
+}
+
 /// The field `key` of an object that lacks it, and has `metatable`. `None` if that takes a call.
 #[inline(always)]
 fn inherited(global: &Global, mut metatable: Gc<Table>, key: Str) -> Option<Value> {
     for _ in 0..SHORT_CHAIN {
-        let index = metatable.index_field(global.event_name(Event::Index));
+        let index = index_of(global, metatable);
         let Some(parent) = index.as_table() else { return index.is_nil().then_some(Value::NIL) };
         let value = if parent.surely_lacks(key) { Value::NIL } else { parent.get_short(key) };
         match parent.metatable() {
@@ -38,25 +48,6 @@ fn inherited(global: &Global, mut metatable: Gc<Table>, key: Str) -> Option<Valu
         }
     }
     None
-}
-
-/// The field of any value, by the full lookup. `None` if that takes a call or is an error.
-#[inline(always)]
-fn lookup(m: Machine, object: Value) -> Option<Value> {
-    let key = m.key();
-    let Some(table) = object.as_table() else {
-        return inherited(m.lua.global(), m.lua.metatable(object)?, key)
-            .filter(|value| !value.is_nil());
-    };
-    let value = if table.surely_lacks(key) {
-        Value::NIL
-    } else {
-        find(m, table, key).map_or(Value::NIL, Node::value)
-    };
-    match table.metatable() {
-        Some(metatable) if value.is_nil() => inherited(m.lua.global(), metatable, key),
-        _ => Some(value),
-    }
 }
 
 /// `R[a] = T[k]`
@@ -73,10 +64,25 @@ pub fn get<T: Operand, N: Next>(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn get_unhinted<T: Operand>(m: Machine) -> Unwind {
-    let Some(value) = lookup(m, T::get(m)) else {
-        return metamethods::index(m, T::get(m), m.key_value());
-    };
-    m.a().set(value);
+    let Some(table) = T::get(m).as_table() else { return m.cold(get_inherited::<T>) };
+    let node = if table.surely_lacks(m.key()) { None } else { find(m, table, m.key()) };
+    match node {
+        Some(node) if !node.slot().is_nil() => m.a().set(node.value()),
+        _ if table.metatable().is_none() => m.a().clear(),
+        _ => return m.outlined(get_inherited::<T>),
+    }
+    m.next::<Dispatch>()
+}
+
+/// The object itself has no such field.
+#[inline(always)]
+fn get_inherited<T: Operand>(m: Machine) -> Unwind {
+    let object = T::get(m);
+    let value = m.lua.metatable(object).and_then(|meta| inherited(m.lua.global(), meta, m.key()));
+    match value {
+        Some(value) if !value.is_nil() || object.as_table().is_some() => m.a().set(value),
+        _ => return metamethods::index(m, object, m.key_value()),
+    }
     m.next::<Dispatch>()
 }
 
@@ -88,7 +94,7 @@ pub fn method<N: Next>(m: Machine) -> Unwind {
     let Some(object) = m.b().get().as_table() else { return m.cold(method_of_other) };
     let mut holder = object;
     if object.surely_lacks(key) {
-        let Some(class) = class_of(m, object.metatable()) else { return m.cold(method_unhinted) };
+        let Some(class) = class_of(object.metatable()) else { return m.cold(method_unhinted) };
         holder = class;
     }
     let Some(method) = hinted(m, holder).value_of(key) else { return m.cold(method_unhinted) };
@@ -99,8 +105,8 @@ pub fn method<N: Next>(m: Machine) -> Unwind {
 }
 
 #[inline(always)]
-fn class_of(m: Machine, metatable: Option<Gc<Table>>) -> Option<Gc<Table>> {
-    metatable?.hinted_index(m.lua.global().event_name(Event::Index))?.as_table()
+fn class_of(metatable: Option<Gc<Table>>) -> Option<Gc<Table>> {
+    metatable?.cached_parent()
 }
 
 #[inline(always)]
@@ -114,7 +120,7 @@ fn give_method(m: Machine, method: Value) -> Unwind {
 /// A method of a string or a userdata.
 #[inline(always)]
 fn method_of_other(m: Machine) -> Unwind {
-    let class = class_of(m, m.lua.metatable(m.b().get()));
+    let class = class_of(m.lua.metatable(m.b().get()));
     match class.and_then(|class| hinted(m, class).value_of(m.key())) {
         Some(method) => give_method(m, method),
         None => m.cold(method_unhinted),
@@ -123,8 +129,8 @@ fn method_of_other(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn method_unhinted(m: Machine) -> Unwind {
-    let (object, key, name) = (m.b().get(), m.key(), m.lua.global().event_name(Event::Index));
-    let parent = |metatable: Option<Gc<Table>>| metatable?.index_field(name).as_table();
+    let (object, key) = (m.b().get(), m.key());
+    let parent = |metatable: Option<Gc<Table>>| index_of(m.lua.global(), metatable?).as_table();
     let mut holder = object.as_table().or_else(|| parent(m.lua.metatable(object)));
     for _ in 0..SHORT_CHAIN {
         let Some(table) = holder else { break };
@@ -144,7 +150,18 @@ pub fn takes_new_keys(table: Gc<Table>) -> bool {
     table.metatable().is_none_or(|metatable| metatable.is_known_to_lack(Event::NewIndex.bit()))
 }
 
-/// `T[k] = V`
+/// `R[a].__index = R[b]`, which clears the table's cached parent unless it changes nothing. Many
+/// programs do this for every new object.
+#[inline(always)]
+pub fn set_parent(m: Machine) -> Unwind {
+    let parent = m.a().get().as_table().and_then(|table| table.cached_parent());
+    if parent.is_some() && parent == m.b().get().as_table() {
+        return m.next::<Dispatch>();
+    }
+    m.outlined(set_unhinted::<A, B>)
+}
+
+/// `T[k] = V`, where the key is not `__index`.
 #[inline(always)]
 pub fn set<T: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
     let Some(table) = T::get(m).as_table() else { return m.cold(set_unhinted::<T, V>) };
@@ -154,9 +171,9 @@ pub fn set<T: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
     }
     if node.slot().is_nil() {
         if !takes_new_keys(table) {
-            return m.generic();
+            return m.cold(set_unhinted::<T, V>);
         }
-        table.forget_absent_events();
+        table.forget_events();
     }
     let value = V::get(m);
     if m.heap().needs_barrier(table, value) {
@@ -175,13 +192,13 @@ fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
     match find(m, table, key) {
         Some(node) if !node.slot().is_nil() || takes_new_keys(table) => {
             node.slot().set(value);
-            table.forget_absent_events();
+            table.forget_events();
             m.heap().barrier(table, value);
         }
         _ if !takes_new_keys(table) => {
             return metamethods::new_index(m, table.into(), m.key_value(), value);
         }
-        None if value.is_nil() && !V::IS_CONSTANT => m.word().c.set(STORED_NOTHING),
+        None if value.is_nil() => {}
         None if table.insert_short(m.heap(), key, value).is_ok() => {}
         _ => return m.generic(),
     }

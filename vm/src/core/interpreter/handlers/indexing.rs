@@ -1,98 +1,134 @@
-//! Table access by a register or an integer constant, and the length operator.
+//! Table access by a register, or by a constant other than a short string, and the length operator.
 
 use super::fields::takes_new_keys;
 use super::metamethods;
-use super::operands::Operand;
+use super::operands::{A, B, EmbeddedC, Operand};
 use crate::core::interpreter::machine::{Dispatch, Machine, Next};
-use crate::core::object::Value;
+use crate::core::object::{Gc, Node, Table, Value};
 use crate::core::state::{Event, Unwind};
 
-/// `R[a] = R[b][K]`
+/// `R[a] = T[K]`
 #[inline(always)]
-pub fn get<K: Operand, N: Next>(m: Machine) -> Unwind {
-    let Some(table) = m.b().get().as_table() else { return m.cold(get_hashed::<K>) };
-    if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
+pub fn get<T: Operand, K: Operand, N: Next>(m: Machine) -> Unwind {
+    let Some(table) = T::get(m).as_table() else { return m.cold(get_otherwise::<T, K>) };
+    let Some(index) = K::get(m).as_integer() else { return m.outlined(get_hashed::<T, K>) };
+    if let Some(slot) = table.array_slot(index)
         && (!slot.is_nil() || table.metatable().is_none())
     {
         m.a().set(slot.get());
         return m.next::<N>();
     }
-    m.cold(get_hashed::<K>)
+    m.cold(get_hashed::<T, K>)
 }
 
+/// Finds a short string, an integer or an object in the hash part. `Err` for any other key.
 #[inline(always)]
-fn get_hashed<K: Operand>(m: Machine) -> Unwind {
-    let (object, key) = (m.b().get(), K::get(m));
-    let Some(table) = object.as_table() else { return metamethods::index(m, object, key) };
-    let value = match (key.as_short_string(), key.as_integer()) {
-        (Some(key), _) => table.get_short(key),
-        (_, Some(key)) => table.get_integer(key),
-        _ => {
-            return m.outlined(|m| {
-                let value = m.b().get().as_table().map_or(Value::NIL, |table| table.get(K::get(m)));
-                give::<K>(m, value)
-            });
-        }
-    };
-    give::<K>(m, value)
-}
-
-/// Ends a lookup in `R[b]` that found `value`.
-#[inline(always)]
-fn give<K: Operand>(m: Machine, value: Value) -> Unwind {
-    let metatable = || m.b().get().as_table()?.metatable();
-    if value.is_nil()
-        && metatable().is_some_and(|metatable| !metatable.is_known_to_lack(Event::Index.bit()))
-    {
-        return metamethods::index(m, m.b().get(), K::get(m));
+fn find<'a>(table: Gc<Table>, key: Value) -> Result<Option<&'a Node>, ()> {
+    let table = table.borrow();
+    if let Some(key) = key.as_short_string() {
+        Ok(table.find_short(key))
+    } else if let Some(key) = key.as_integer() {
+        Ok(table.find_integer(key))
+    } else if key.is_hashed_by_address() {
+        Ok(table.find_object(key))
+    } else {
+        Err(())
     }
-    m.a().set(value);
+}
+
+/// The array part has no value for the key.
+#[inline(always)]
+fn get_hashed<T: Operand, K: Operand>(m: Machine) -> Unwind {
+    let Some(table) = T::get(m).as_table() else { return m.generic() };
+    match find(table, K::get(m)) {
+        Ok(Some(node)) if !node.slot().is_nil() => m.a().set(node.value()),
+        Ok(_) if inherits_nothing(table) => m.a().clear(),
+        Ok(_) => return metamethods::index(m, table.into(), K::get(m)),
+        Err(()) => return m.outlined(get_otherwise::<T, K>),
+    }
     m.next::<Dispatch>()
+}
+
+#[inline(always)]
+pub fn inherits_nothing(table: Gc<Table>) -> bool {
+    table.metatable().is_none_or(|metatable| metatable.is_known_to_lack(Event::Index.bit()))
+}
+
+/// `R[a] = T[K]`, for any object and any key.
+#[inline(always)]
+pub fn get_otherwise<T: Operand, K: Operand>(m: Machine) -> Unwind {
+    let (object, key) = (T::get(m), K::get(m));
+    match object.as_table().map(|table| (table, table.get(key))) {
+        Some((table, value)) if !value.is_nil() || inherits_nothing(table) => m.a().set(value),
+        _ => return metamethods::index(m, object, key),
+    }
+    m.next::<Dispatch>()
+}
+
+/// `R[a + 1] = R[b]; R[a] = R[b][K]`, for a key that is a long string.
+#[inline(always)]
+pub fn method(m: Machine) -> Unwind {
+    (m.a() + 1).set(m.b().get());
+    get_otherwise::<B, EmbeddedC>(m)
 }
 
 /// `R[a][K] = V`
 #[inline(always)]
 pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
-    let Some(table) = m.a().get().as_table() else { return m.cold(set_existing::<K, V>) };
-    let value = V::get(m);
-    if let Some(slot) = K::get(m).as_integer().and_then(|index| table.array_slot(index))
-        && (table.metatable().is_none() || !slot.is_nil())
-        && !m.heap().needs_barrier(table, value)
+    let Some(table) = m.a().get().as_table() else { return m.cold(set_otherwise::<A, K, V>) };
+    if let Some(index) = K::get(m).as_integer()
+        && let Some(slot) = table.array_slot(index)
     {
-        slot.set(value);
-        return m.next::<N>();
+        let value = V::get(m);
+        if (table.metatable().is_none() || !slot.is_nil() || takes_new_keys(table))
+            && !m.heap().needs_barrier(table, value)
+        {
+            slot.set(value);
+            return m.next::<N>();
+        }
+        return m.cold(set_otherwise::<A, K, V>);
     }
-    m.cold(set_existing::<K, V>)
+    m.cold(set_hashed::<K, V>)
 }
 
-/// A short string or an integer that already has a value in the hash part.
+/// The array part has no slot for the key.
 #[inline(always)]
-fn set_existing<K: Operand, V: Operand>(m: Machine) -> Unwind {
-    let (object, key, value) = (m.a().get(), K::get(m), V::get(m));
-    let Some(table) = object.as_table() else {
-        return metamethods::new_index(m, object, key, value);
-    };
-    let node = match key.as_short_string() {
-        Some(key) => table.find_short(key),
-        None => {
-            key.as_integer().filter(|_| table.has_nodes()).and_then(|key| table.find_integer(key))
-        }
-    };
-    match node {
-        Some(node) if !node.slot().is_nil() && !m.heap().needs_barrier(table, value) => {
-            node.slot().set(value);
+fn set_hashed<K: Operand, V: Operand>(m: Machine) -> Unwind {
+    let Some(table) = m.a().get().as_table() else { return m.generic() };
+    match find(table, K::get(m)) {
+        Ok(Some(node))
+            if (!node.slot().is_nil() || takes_new_keys(table))
+                && !m.heap().needs_barrier(table, V::get(m)) =>
+        {
+            node.slot().set(V::get(m));
+            table.forget_events();
             m.next::<Dispatch>()
         }
-        _ => m.outlined(set_anywhere::<K, V>),
+        Ok(None) if takes_new_keys(table) => m.outlined(insert::<K, V>),
+        _ => m.outlined(set_otherwise::<A, K, V>),
     }
 }
 
+/// The key is valid, and new to the table.
 #[inline(always)]
-fn set_anywhere<K: Operand, V: Operand>(m: Machine) -> Unwind {
+fn insert<K: Operand, V: Operand>(m: Machine) -> Unwind {
     let (Some(table), key) = (m.a().get().as_table(), K::get(m)) else { return m.generic() };
-    if !takes_new_keys(table) && table.get(key).is_nil() {
-        return metamethods::new_index(m, table.into(), key, V::get(m));
-    }
+    m.save();
+    let outcome = match key.as_short_string() {
+        Some(key) => table.insert_short(m.heap(), key, V::get(m)),
+        None => table.insert(m.heap(), key, V::get(m)),
+    };
+    if outcome.is_ok() { m.next::<Dispatch>() } else { m.generic() }
+}
+
+/// `T[K] = V`, for any object and any key.
+#[inline(always)]
+pub fn set_otherwise<T: Operand, K: Operand, V: Operand>(m: Machine) -> Unwind {
+    let (object, key) = (T::get(m), K::get(m));
+    let table =
+        object.as_table().filter(|&table| takes_new_keys(table) || !table.get(key).is_nil());
+    let Some(table) = table else { return metamethods::new_index(m, object, key, V::get(m)) };
+    m.save();
     if table.set(m.heap(), key, V::get(m)).is_ok() { m.next::<Dispatch>() } else { m.generic() }
 }
 

@@ -5,9 +5,10 @@
 //! payload keeps the position in the table, which saves looking the key up again.
 
 use super::calls;
+use super::indexing::inherits_nothing;
 use crate::core::interpreter::machine::{Dispatch, Machine};
 use crate::core::object::{Native, Tag, Value};
-use crate::core::state::{Event, Lua, Result, Unwind};
+use crate::core::state::{Lua, Result, Unwind};
 use crate::core::{probes, sandbox};
 
 pub static NEXT: Native = Native::new("next", next).costs(next_cost).quick(|_, arguments| {
@@ -87,13 +88,10 @@ pub fn iterate<const OBSERVED: bool>(m: Machine) -> Unwind {
 fn leave_array(m: Machine) -> Unwind {
     let Some(table) = (m.a() - 3).get().as_table() else { return m.generic() };
     let index = ((m.a() - 2).get().bits() as i64).wrapping_add(1);
-    let value = if table.has_nodes() { table.get_integer(index) } else { Value::NIL };
+    let value = table.get_integer(index);
     if !value.is_nil() {
         enter_body(m, index.into(), value)
-    } else if table
-        .metatable()
-        .is_none_or(|metatable| metatable.is_known_to_lack(Event::Index.bit()))
-    {
+    } else if inherits_nothing(table) {
         m.advanced(2).dispatch()
     } else {
         m.outlined(call)
@@ -102,7 +100,8 @@ fn leave_array(m: Machine) -> Unwind {
 
 #[inline(always)]
 fn traverse(m: Machine) -> Unwind {
-    let Some(table) = (m.a() - 3).get().as_table() else { return m.generic() };
+    // SAFETY: `iterate` has just seen that it is one.
+    let table = unsafe { (m.a() - 3).get().as_table().unwrap_unchecked() };
     let position = (m.a() - 1).get().bits() as usize;
     if !table.is_position_after(position, (m.a() - 2).get()) {
         return m.outlined(call);

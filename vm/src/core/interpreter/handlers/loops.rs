@@ -24,5 +24,10 @@ pub fn prepare(m: Machine) -> Unwind {
 
 #[inline(always)]
 pub fn step(m: Machine) -> Unwind {
-    if numeric_for::step(m.a()) { m.repeat() } else { m.next::<Dispatch>() }
+    if m.a().get().as_integer().is_none() {
+        return m.cold(|m| {
+            if numeric_for::step_float(m.a()) { m.repeat() } else { m.next::<Dispatch>() }
+        });
+    }
+    if numeric_for::step_integer(m.a()) { m.repeat() } else { m.next::<Dispatch>() }
 }

@@ -10,9 +10,10 @@ use crate::core::interpreter::machine::{Dispatch, Machine};
 use crate::core::interpreter::opcodes::Handlers;
 use crate::core::object::Value;
 use crate::core::state::{Event, Flags, Lua, Shape, StackPtr, Unwind, Wanted};
+use crate::front::limits::MAX_METATABLE_CHAIN;
 
 /// How many `__index` tables a handler follows, before it suspects a loop.
-pub const SHORT_CHAIN: usize = 16;
+pub const SHORT_CHAIN: usize = MAX_METATABLE_CHAIN / 2;
 
 /// The slot for the metamethod. The stack's spare slots make room for it and three arguments.
 #[inline(always)]
@@ -101,7 +102,7 @@ pub fn operator(m: Machine, event: Event, left: Value, right: Value) -> Unwind {
         event: Event,
     ) -> Unwind {
         call(
-            Machine { pc, base, lua, handlers },
+            Machine::new(pc, base, lua, handlers),
             of_either(lua, function, event),
             function,
             2,
@@ -129,7 +130,7 @@ pub fn comparison(
         event: Event,
         expect: bool,
     ) -> Unwind {
-        let m = Machine { pc, base, lua, handlers };
+        let m = Machine::new(pc, base, lua, handlers);
         let flags = if expect { Flags::BRANCH } else { Flags::BRANCH | Flags::NEGATED };
         call(m, of_either(lua, stage(m), event), stage(m), 2, flags)
     }

@@ -5,9 +5,12 @@
 use super::{calls, metamethods, returns};
 use crate::core::interpreter::machine::{self, Dispatch, Machine};
 use crate::core::object::Native;
-use crate::core::state::{Flags, Lua, Result, Shape, StackPtr, Unwind};
+use crate::core::state::{Flags, Lua, Result, Shape, StackPtr, Unwind, Wanted};
 use crate::core::{interpreter, probes};
 use crate::front::limits::NATIVE_SLOTS;
+
+/// The call in `for ... in f(x) do`.
+const LOOP_HEAD: Shape = Shape::new(Flags::EXACT, Wanted::Exactly(4), 1);
 
 #[inline(always)]
 pub fn has_room(lua: &Lua, top: StackPtr) -> bool {
@@ -37,21 +40,22 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
     if OBSERVED && probes::wants_native(m.lua, native) {
         return m.generic();
     }
-    if native.quick.is_some() && !calls::shape::<ALL>(m).has(Flags::EXACT) {
-        return m.outlined(call_quick::<OBSERVED, ALL>);
+    let shape = calls::shape::<ALL>(m);
+    if shape.has(Flags::EXACT) {
+        if let Some(quick) = native.quick_loop
+            && shape.0 == LOOP_HEAD.0
+            && let Some((iterator, control)) = quick(m.lua.frameless(), (m.a() + 1).get())
+        {
+            m.a().set(iterator.into());
+            (m.a() + 2).set(control);
+            (m.a() + 3).clear();
+            return m.next::<Dispatch>();
+        }
+        return call_framed::<OBSERVED, ALL>(m, native);
     }
-    call_framed::<OBSERVED, ALL>(m, native)
-}
-
-#[inline(always)]
-fn call_quick<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
-    // SAFETY: `call` has just found both.
-    let (native, quick) = unsafe {
-        m.a().get().native().and_then(|native| Some((native, native.quick?))).unwrap_unchecked()
-    };
     // SAFETY: a `Frameless` gives no way to store into a stack.
-    let arguments = unsafe { (m.a() + 1).values(calls::shape::<ALL>(m).arguments()) };
-    let Some(result) = quick(m.lua.frameless(), arguments) else {
+    let arguments = unsafe { (m.a() + 1).values(shape.arguments()) };
+    let Some(result) = native.quick.and_then(|quick| quick(m.lua.frameless(), arguments)) else {
         return call_framed::<OBSERVED, ALL>(m, native);
     };
     m.a().set(result);

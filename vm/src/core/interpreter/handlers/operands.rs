@@ -1,5 +1,6 @@
 //! The places where a word can keep an operand. A handler is generic over them.
 
+use crate::core::hint::keep_branch;
 use crate::core::interpreter::Word;
 use crate::core::interpreter::machine::Machine;
 use crate::core::object::{Tag, Value};
@@ -9,15 +10,65 @@ pub trait Operand {
 
     fn get(m: Machine) -> Value;
 
+    /// The offset of the operand's register, if it is one.
+    #[inline(always)]
+    fn register(_: Machine) -> Option<u16> {
+        None
+    }
+
     /// Where a comparison with this operand jumps to. A constant takes up `k`.
     #[inline(always)]
     fn target(m: Machine) -> *const Word {
-        m.pc.wrapping_byte_add(m.word().wide() as usize)
+        match Self::register(m) {
+            Some(_) => m.target(),
+            None => m.pc.wrapping_byte_add(m.word().wide() as usize),
+        }
+    }
+
+    #[inline(always)]
+    fn is(m: Machine, tag: Tag) -> bool {
+        Self::get(m).tag() == tag
+    }
+
+    /// The operand, if it is a float. The payload goes straight to a floating-point register.
+    #[inline(always)]
+    fn float(m: Machine) -> Option<f64> {
+        let previous = || m.at(m.pc.wrapping_sub(1)).word().a;
+        if m.last_float.is_some() && Self::register(m).is_some_and(|own| own == previous()) {
+            keep_branch();
+            return m.last_float;
+        }
+        if !Self::is(m, Tag::Float) {
+            return None;
+        }
+        keep_branch();
+        Some(f64::from_bits(Self::get(m).bits()))
     }
 }
 
+macro_rules! registers {
+    ($($(#[$doc:meta])* $name:ident($m:ident) = $offset:expr;)*) => {$(
+        $(#[$doc])*
+        pub struct $name;
+
+        impl Operand for $name {
+            const IS_CONSTANT: bool = false;
+
+            #[inline(always)]
+            fn get($m: Machine) -> Value {
+                $m.base.add_bytes($offset.into()).get()
+            }
+
+            #[inline(always)]
+            fn register($m: Machine) -> Option<u16> {
+                Some($offset)
+            }
+        }
+    )*};
+}
+
 macro_rules! operands {
-    ($($(#[$doc:meta])* $name:ident($m:ident, constant $is_constant:literal) = $value:expr $(, target $target:expr)?;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($m:ident, constant $is_constant:literal) = $value:expr;)*) => {$(
         $(#[$doc])*
         pub struct $name;
 
@@ -28,22 +79,20 @@ macro_rules! operands {
             fn get($m: Machine) -> Value {
                 $value
             }
-
-            $(#[inline(always)]
-            fn target($m: Machine) -> *const Word {
-                $target
-            })?
         }
     )*};
 }
 
-operands! {
+registers! {
     /// The register `a`.
-    A(m, constant false) = m.a().get();
+    A(m) = m.word().a;
     /// The register `b`.
-    B(m, constant false) = m.b().get(), target m.target();
+    B(m) = m.word().b;
     /// The register `c`.
-    C(m, constant false) = m.c().get();
+    C(m) = m.word().c.get();
+}
+
+operands! {
     /// The upvalue numbered `a`.
     UpvalueA(m, constant false) = m.upvalue(m.word().a).get();
     /// The upvalue numbered `b`.
@@ -55,11 +104,13 @@ operands! {
     /// The constant numbered `b`.
     Pooled(m, constant true) = m.code().constant(m.word().b.into());
     /// The constant whose tag is `b` and whose payload is `k`.
-    Embedded(m, constant true) = embedded(m);
+    Embedded(m, constant true) = embedded(m.word().b, m.k());
+    /// The constant whose tag is `c` and whose payload is `k`.
+    EmbeddedC(m, constant true) = embedded(m.word().c.get(), m.k());
 }
 
 #[inline(always)]
-fn embedded(m: Machine) -> Value {
+fn embedded(tag: u16, payload: u64) -> Value {
     // SAFETY: lowering took both from one constant of the code.
-    unsafe { Value::from_parts(std::mem::transmute::<u8, Tag>(m.word().b as u8), m.k()) }
+    unsafe { Value::from_parts(std::mem::transmute::<u8, Tag>(tag as u8), payload) }
 }

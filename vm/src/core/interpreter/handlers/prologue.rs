@@ -58,7 +58,7 @@ pub fn hooked(m: Machine) -> Unwind {
     let has_handler =
         Op::Generic <= op && op < Op::Iterate || Op::Call <= op && m.lua.only_counts();
     if has_handler && m.lua.passes_hooks(m.code(), m.pc) {
-        return PLAIN.of(op)(m.pc, m.base, m.lua, m.handlers);
+        return m.run_from(&PLAIN, op);
     }
     m.save();
     generic::execute_hooked(m.lua)

@@ -3,13 +3,13 @@
 use super::metamethods;
 use crate::core::interpreter::machine::{Machine, Next};
 use crate::core::probes;
-use crate::core::state::{Flags, Frame, Lua, StackPtr, Unwind};
+use crate::core::state::{Flags, Frame, Lua, StackPtr, Unwind, Wanted};
 
 /// Goes on in the caller of `frame`, which is the innermost.
 #[inline(always)]
 fn leave(m: Machine, frame: &Frame) -> Unwind {
     let caller = m.lua.pop_frame(frame);
-    Machine { pc: caller.pc.get(), base: caller.base.get(), ..m }.dispatch()
+    Machine { base: caller.base.get(), ..m }.at(caller.pc.get()).dispatch()
 }
 
 #[inline(always)]
@@ -55,6 +55,14 @@ pub fn values(lua: &Lua, first: StackPtr, count: usize) -> Unwind {
         return usual(lua, frame, first, count);
     }
     let shape = frame.shape.get();
+    let takes_all = !shape.has(Flags::EXACT) || shape.wanted() == Wanted::Exactly(count as u16);
+    if takes_all && count < u16::MAX.into() && !shape.has(Flags::UNUSUAL_RETURN & !Flags::EXACT) {
+        let destination = frame.base.get() - 1;
+        destination.copy_from(first, count);
+        lua.top.set(destination + count);
+        lua.pop_frame(frame);
+        return Machine::at_innermost(lua).dispatch();
+    }
     if shape.has(Flags::FINISH | Flags::TRACED | Flags::HOOKED) {
         std::hint::cold_path();
         return observed(lua, first, count);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use super::{Node, Table};
+use super::{Node, Table, flag};
 use crate::core::heap::{Heap, MAX_SMALL_OBJECT, OutOfMemory};
 use crate::core::object::{Gc, Header, Kind, Slot, Value};
 
@@ -18,15 +18,15 @@ impl Table {
         Self {
             header: Header::new(Kind::Table),
             mask: Cell::new(0),
-            array: Cell::new(NonNull::dangling().as_ptr()),
+            array: Cell::new(NonNull::dangling()),
             array_size: Cell::new(0),
             unused: Cell::new(0),
             nodes: Cell::new(Node::none()),
             metatable: Cell::new(None),
             border: Cell::new(0),
             absent_events: Cell::new(0),
+            has_parent: Cell::new(false),
             owned: Cell::new(0),
-            index_hint: Cell::new(0),
         }
     }
 
@@ -37,6 +37,7 @@ impl Table {
         if array > MAX_SMALL_OBJECT || Self::inline_size(array, nodes) > MAX_SMALL_OBJECT {
             let table = heap.allocate(size_of::<Self>(), Self::blank())?;
             table.resize(heap, array, hash)?;
+            table.set_flag(flag::HASHES_INTEGERS, nodes > 0);
             return Ok(table);
         }
         let size = Self::inline_size(array, nodes);
@@ -47,6 +48,8 @@ impl Table {
             table.adopt_array(slots, 0, array);
             table.adopt_nodes(slots.add(array).cast(), nodes);
         }
+        // `Node::restore` may put any key there.
+        table.set_flag(flag::HASHES_INTEGERS, nodes > 0);
         Ok(table)
     }
 
@@ -60,7 +63,9 @@ impl Table {
             // SAFETY: the caller's promise.
             unsafe { slots.add(index).write(Slot::new(Value::NIL)) };
         }
-        self.array.set(slots);
+        // SAFETY: the caller's promise.
+        self.array.set(unsafe { NonNull::new_unchecked(slots) });
+        self.has_parent.set(false);
         self.array_size.set(size as u32);
         self.border.set(size as u32);
     }

@@ -27,7 +27,7 @@ impl Table {
         let border = if !is_present(last) {
             is_present(last - 1).then_some(last - 1)?
         } else if last >= array.len() {
-            return (!self.has_nodes()).then_some(last as i64);
+            return (!self.may_hash_integers()).then_some(last as i64);
         } else if array[last].is_nil() {
             return Some(last as i64);
         } else {

@@ -11,17 +11,20 @@
 
 mod create;
 mod length;
+mod metatable;
 mod node;
 mod resize;
 mod template;
 
 use std::cell::Cell;
+use std::ptr::NonNull;
 
 pub use node::Node;
 pub use template::Template;
 
 use super::{Gc, Header, Slot, Str, Tag, Value};
 use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::hint::keep_branch;
 use crate::front::number;
 
 #[repr(C)]
@@ -29,7 +32,8 @@ pub struct Table {
     header: Header,
     /// The number of nodes, less one.
     mask: Cell<u32>,
-    array: Cell<*const Slot>,
+    /// The array part. While that is empty, see `has_parent`.
+    array: Cell<NonNull<Slot>>,
     array_size: Cell<u32>,
     /// Nodes from this index up have all been used.
     unused: Cell<u32>,
@@ -39,13 +43,23 @@ pub struct Table {
     pub(in crate::core) border: Cell<u32>,
     /// As a metatable: a bit for each frequent event that it is known not to have.
     absent_events: Cell<u8>,
-    /// Which parts are blocks of their own, to be freed.
+    /// As a metatable: its `__index` is known to be a table, whose address is in `array`.
+    has_parent: Cell<bool>,
+    /// The [`flag`]s.
     owned: Cell<u8>,
-    /// As a metatable: the node in which `__index` was last found.
-    index_hint: Cell<u16>,
 }
 
 const _: () = assert!(size_of::<Table>() == 48);
+
+mod flag {
+    /// The array part, or the hash part, is a block of its own, to be freed.
+    pub const OWNS_ARRAY: u8 = 1;
+    pub const OWNS_NODES: u8 = 2;
+    /// The hash part may have an integer as a key.
+    pub const HASHES_INTEGERS: u8 = 4;
+    /// The hash part has room that the program did not ask for, as a template expects more fields.
+    pub const PRESIZED: u8 = 8;
+}
 
 /// Why a store failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,11 +82,29 @@ fn normalize(key: Value) -> Value {
 }
 
 impl Table {
+    #[inline(always)]
+    fn has(&self, flag: u8) -> bool {
+        self.owned.get() & flag != 0
+    }
+
+    #[inline(always)]
+    fn set_flag(&self, flag: u8, is_set: bool) {
+        self.owned.set(self.owned.get() & !flag | if is_set { flag } else { 0 });
+    }
+
+    /// False if the array part has all the integer keys.
+    #[inline(always)]
+    pub(in crate::core) fn may_hash_integers(&self) -> bool {
+        self.has(flag::HASHES_INTEGERS)
+    }
+
     /// The array part. Storing into it directly needs [`Gc::<Table>::barrier_back`] afterwards.
     #[inline(always)]
     pub(in crate::core) fn array(&self) -> &[Slot] {
         // SAFETY: the array has that many slots, and is dangling but aligned when empty.
-        unsafe { std::slice::from_raw_parts(self.array.get(), self.array_size.get() as usize) }
+        unsafe {
+            std::slice::from_raw_parts(self.array.get().as_ptr(), self.array_size.get() as usize)
+        }
     }
 
     #[inline(always)]
@@ -109,7 +141,13 @@ impl Table {
     /// The slot of `key` in the array part.
     #[inline(always)]
     pub(in crate::core) fn array_slot(&self, key: i64) -> Option<&Slot> {
-        self.array().get((key as usize).wrapping_sub(1))
+        let index = (key as usize).wrapping_sub(1);
+        if index >= self.array_size.get() as usize {
+            return None;
+        }
+        keep_branch();
+        // SAFETY: the index is in range.
+        Some(unsafe { self.array.get().add(index).as_ref() })
     }
 
     #[inline(always)]
@@ -137,37 +175,15 @@ impl Table {
         if let Some(string) = key.as_short_string() {
             return self.find_short(string).map(Node::slot);
         }
+        if key.is_hashed_by_address() {
+            return self.find_object(key).map(Node::slot);
+        }
         match normalize(key).as_integer() {
             Some(index) => {
                 self.array_slot(index).or_else(|| self.find_integer(index).map(Node::slot))
             }
             None => self.find_other(key).map(Node::slot),
         }
-    }
-
-    /// The metamethod called `name`, whose bit in the cache of absent events is `bit`.
-    #[inline(always)]
-    pub(in crate::core) fn get_cached(&self, bit: u8, name: impl FnOnce() -> Str) -> Value {
-        if self.is_known_to_lack(bit) {
-            return Value::NIL;
-        }
-        let value = self.get_short(name());
-        if value.is_nil() {
-            self.absent_events.set(self.absent_events.get() | bit);
-        }
-        value
-    }
-
-    #[inline(always)]
-    pub fn is_known_to_lack(&self, bit: u8) -> bool {
-        self.absent_events.get() & bit != 0
-    }
-
-    /// Clears the cache of absent events. It must follow every store that gives a string key a
-    /// value where it had none.
-    #[inline(always)]
-    pub(in crate::core) fn forget_absent_events(&self) {
-        self.absent_events.set(0);
     }
 
     /// The first entry at `position` or after it, and the position that follows that entry.
@@ -192,6 +208,9 @@ impl Table {
 
     /// The position that follows `key`, which is 0 for nil. `None` if the table never had the key.
     pub(in crate::core) fn position_after(&self, key: Value) -> Option<usize> {
+        if let Some(node) = key.as_short_string().and_then(|key| self.find_short(key)) {
+            return Some(self.array().len() + self.index_of(node) + 1);
+        }
         let key = normalize(key);
         match key.as_integer() {
             Some(index) if self.array_slot(index).is_some() => Some(index as usize),
@@ -227,7 +246,7 @@ impl Gc<Table> {
     pub fn set(self, heap: &Heap, key: Value, value: Value) -> Result<(), KeyError> {
         if let Some(slot) = self.slot(key) {
             slot.set(value);
-            self.forget_absent_events();
+            self.forget_events();
             heap.barrier(self, value);
             return Ok(());
         }

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use super::Table;
+use super::{Table, flag};
 use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::hint::keep_branch;
 use crate::core::object::{Gc, Slot, Str, Tag, Value};
 
 /// An entry. It starts as a [`Slot`] does, and keeps the key's tag and the chain in its padding.
@@ -116,8 +117,12 @@ impl Node {
     #[inline(always)]
     fn next(&self) -> Option<&Self> {
         let distance = self.next.get();
+        if distance == 0 {
+            return None;
+        }
+        keep_branch();
         // SAFETY: a chain stays within the hash part.
-        (distance != 0).then(|| unsafe { &*std::ptr::from_ref(self).offset(distance as isize) })
+        Some(unsafe { &*std::ptr::from_ref(self).offset(distance as isize) })
     }
 
     #[inline(always)]
@@ -173,6 +178,13 @@ impl Table {
         })
     }
 
+    /// Objects that were made in a row get nodes in a row. Their addresses are mostly a multiple of
+    /// 2 or 3 apart, and the modulus has neither factor.
+    #[inline(always)]
+    fn object_position(&self, key: Value) -> &Node {
+        self.node_at((key.bits() >> 4) as u32 % (self.mask.get().max(7) - 2))
+    }
+
     #[inline(always)]
     fn main_position(&self, key: Value) -> &Node {
         if let Some(string) = key.as_short_string() {
@@ -183,6 +195,7 @@ impl Table {
             Tag::Integer => self.integer_position(key.bits() as i64),
             Tag::Nil | Tag::False => self.node_at(0),
             Tag::True => self.node_at(1),
+            _ if key.is_hashed_by_address() => self.object_position(key),
             _ => {
                 let bits = key.bits() ^ (key.bits() >> 32);
                 self.node_at((bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32)
@@ -201,35 +214,38 @@ impl Table {
         u32::from(self.node_at(key.short_hash()).key_filter.get()) & filter_bit(key) == 0
     }
 
-    /// The `__index` field, which is called `name`, if it is where it was last found.
-    #[inline(always)]
-    pub(in crate::core) fn hinted_index(&self, name: Str) -> Option<Value> {
-        let node = self.node_at(self.index_hint.get().into());
-        if node.has_key(name) { Some(node.value()) } else { None }
-    }
-
-    /// The `__index` field, which is called `name`.
-    #[inline(always)]
-    pub(in crate::core) fn index_field(&self, name: Str) -> Value {
-        self.hinted_index(name).unwrap_or_else(|| {
-            let node = self.find_short(name);
-            node.inspect(|node| self.index_hint.set(self.index_of(node) as u16))
-                .map_or(Value::NIL, Node::value)
-        })
-    }
-
     #[inline(always)]
     pub(in crate::core) fn find_integer(&self, key: i64) -> Option<&Node> {
+        if !self.may_hash_integers() {
+            return None;
+        }
         self.integer_position(key).find(|node| node.has_identical_key(key.into()))
     }
 
+    /// Finds a key that [is hashed by its address](Value::is_hashed_by_address).
+    #[inline(always)]
+    pub(in crate::core) fn find_object(&self, key: Value) -> Option<&Node> {
+        self.object_position(key).find(|node| node.has_identical_key(key))
+    }
+
     /// Finds a normalised key of any type.
+    #[inline(never)]
     pub(super) fn find_other(&self, key: Value) -> Option<&Node> {
+        if let Some(string) = key.as_string().filter(|string| !string.is_short()) {
+            let hash = string.hash();
+            return self.node_at(hash).find(|node| {
+                node.has_identical_key(key)
+                    || node.key().as_string().is_some_and(|other| {
+                        other.short_hash() == hash && other.bytes() == string.bytes()
+                    })
+            });
+        }
         match key.tag() {
             Tag::Nil => None,
-            Tag::False | Tag::True | Tag::Float | Tag::LongString => self
-                .main_position(key)
-                .find(|node| node.key_tag.get() == key.tag() && node.key().raw_equals(key)),
+            Tag::False | Tag::True => {
+                self.main_position(key).find(|node| node.key_tag.get() == key.tag())
+            }
+            // No key is NaN or a zero, so equal floats have the same bits.
             _ => self.main_position(key).find(|node| node.has_identical_key(key)),
         }
     }
@@ -281,6 +297,8 @@ impl Table {
         }
         if let Some(key) = key.as_short_string() {
             main.key_filter.set(main.key_filter.get() | filter_bit(key) as u16);
+        } else if key.tag() == Tag::Integer {
+            self.set_flag(flag::HASHES_INTEGERS, true);
         }
         node.key_tag.set(key.tag());
         node.key_bits.set(key.bits());
@@ -321,11 +339,14 @@ impl Gc<Table> {
         if value.is_nil() {
             return Ok(());
         }
-        match self.place(key) {
+        // An item goes to the array part, as it would if the table had no nodes to spare.
+        let is_appended = key.as_integer() == Some(self.array().len() as i64 + 1)
+            && (self.has(flag::PRESIZED) || !self.has_nodes());
+        match if is_appended { None } else { self.place(key) } {
             Some(node) => node.slot().set(value),
             None => self.grow_for(heap, key, value)?,
         }
-        self.forget_absent_events();
+        self.forget_events();
         heap.barrier_back(self);
         Ok(())
     }

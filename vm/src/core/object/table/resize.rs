@@ -5,12 +5,10 @@
 
 use std::ptr::NonNull;
 
+use super::flag::{HASHES_INTEGERS, OWNS_ARRAY, OWNS_NODES, PRESIZED};
 use super::{Node, Table};
 use crate::core::heap::{Heap, OutOfMemory};
-use crate::core::object::{Gc, Slot, Value};
-
-const OWNS_ARRAY: u8 = 1;
-const OWNS_NODES: u8 = 2;
+use crate::core::object::{Gc, Slot, Tag, Value};
 
 /// The most items in either part: chains are 32-bit distances.
 const MAX_PART: usize = 1 << 30;
@@ -70,11 +68,20 @@ impl KeyCounts {
     }
 }
 
+fn has_integer_key(node: &Node) -> bool {
+    node.key().tag() == Tag::Integer
+}
+
 impl Table {
+    #[inline(always)]
+    pub(super) fn live_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes().iter().filter(|node| !node.slot().is_nil())
+    }
+
     /// Frees the parts of a dead table.
     #[inline(always)]
     pub(in crate::core) fn free_parts(&self, heap: &Heap) {
-        if self.owned.get() != 0 {
+        if self.has(OWNS_ARRAY | OWNS_NODES) {
             self.free_owned_parts(heap);
         }
     }
@@ -83,40 +90,38 @@ impl Table {
     fn free_owned_parts(&self, heap: &Heap) {
         // SAFETY: owned parts are blocks of these sizes, and the table is dead.
         unsafe {
-            if self.owned.get() & OWNS_ARRAY != 0 {
-                heap.free_block(
-                    self.array.get().cast_mut().cast(),
-                    array_bytes(self.array().len()),
-                );
+            if self.has(OWNS_ARRAY) {
+                heap.free_block(self.array.get().as_ptr().cast(), array_bytes(self.array().len()));
             }
-            if self.owned.get() & OWNS_NODES != 0 {
+            if self.has(OWNS_NODES) {
                 heap.free_block(self.nodes.get().cast_mut().cast(), size_of_val(self.nodes()));
             }
         }
     }
 
-    fn set_owned(&self, part: u8, owned: bool) {
-        self.owned.set(self.owned.get() & !part | if owned { part } else { 0 });
-    }
-
     /// Grows the array part, when the hash part has no key that would then belong in it.
+    #[inline(never)]
     fn extend_array(&self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
         if size > MAX_PART {
             return Err(OutOfMemory);
         }
-        let (old, kept) = (self.array.get().cast_mut(), self.array().len());
+        let (old, kept) = (self.array.get().as_ptr(), self.array().len());
         // SAFETY: an owned array is a block of this size; any other is copied from.
         unsafe {
-            let slots = if self.owned.get() & OWNS_ARRAY != 0 {
+            let slots = if self.has(OWNS_ARRAY) && size <= FIRST_ITEMS {
+                old
+            } else if self.has(OWNS_ARRAY) {
                 heap.grow_block(old.cast(), array_bytes(kept), array_bytes(size))?.cast()
             } else {
                 let slots = heap.allocate_block(array_bytes(size))?.cast::<Slot>();
-                slots.copy_from_nonoverlapping(old, kept);
+                if kept > 0 {
+                    slots.copy_from_nonoverlapping(old, kept);
+                }
                 slots
             };
             self.adopt_array(slots, kept, size);
         }
-        self.set_owned(OWNS_ARRAY, true);
+        self.set_flag(OWNS_ARRAY, true);
         Ok(())
     }
 
@@ -125,49 +130,55 @@ impl Table {
     fn restore(&self, key: Value, value: Value) {
         match key.as_integer().and_then(|index| self.array_slot(index)) {
             Some(slot) => slot.set(value),
-            None => self.place(key).expect("a resize leaves room for every key").slot().set(value),
+            None => self.restore_in_node(key, value),
         }
+    }
+
+    #[inline(always)]
+    fn restore_in_node(&self, key: Value, value: Value) {
+        self.place(key).expect("a resize leaves room for every key").slot().set(value);
     }
 }
 
 impl Gc<Table> {
-    /// Resizes a table whose hash part is full, and adds the entry.
-    #[inline(never)]
+    /// Resizes a table that has no place for `key`, and adds the entry.
+    #[inline(always)]
     pub(super) fn grow_for(self, heap: &Heap, key: Value, value: Value) -> Result<(), OutOfMemory> {
         let array = self.array();
-        if key.as_integer() == Some(array.len() as i64 + 1)
-            && !self
-                .nodes()
-                .iter()
-                .any(|node| node.key().as_integer().is_some() && !node.slot().is_nil())
-            && !array.iter().any(Slot::is_nil)
+        if key.as_integer() != Some(array.len() as i64 + 1)
+            || self.may_hash_integers() && self.live_nodes().any(has_integer_key)
+            || array.iter().any(Slot::is_nil)
         {
-            self.extend_array(heap, (array.len() + 1).next_power_of_two())?;
-        } else {
-            let live = || self.nodes().iter().filter(|node| !node.slot().is_nil());
-            let (mut keys, mut has_integers) = (1, key.as_integer().is_some());
-            for node in live() {
-                keys += 1;
-                has_integers |= node.key().as_integer().is_some();
-            }
-            let (mut array_size, live_nodes) = (array.len(), keys - 1);
-            if has_integers {
-                let mut counts = KeyCounts::default();
-                counts.add_array(array);
-                keys += counts.total;
-                counts.add(key);
-                live().for_each(|node| counts.add(node.key()));
-                let (size, taken) = counts.best_array();
-                (array_size, keys) = (size, keys - taken);
-            } else {
-                keys = keys.max(FIRST_NODES);
-            }
-            if self.has_nodes() && live_nodes < self.nodes().len() {
-                // Keys come and go. Without headroom, nearly every new one would resize again.
-                keys += keys / 4;
-            }
-            self.resize(heap, array_size, keys)?;
+            return self.rehash_for(heap, key, value);
         }
+        let index = array.len();
+        self.extend_array(heap, (index + 1).next_power_of_two())?;
+        self.array()[index].set(value);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn rehash_for(self, heap: &Heap, key: Value, value: Value) -> Result<(), OutOfMemory> {
+        let live_nodes = self.live_nodes().count();
+        let (mut array_size, mut keys) = (self.array().len(), live_nodes + 1);
+        if key.tag() == Tag::Integer
+            || self.may_hash_integers() && self.live_nodes().any(has_integer_key)
+        {
+            let mut counts = KeyCounts::default();
+            counts.add_array(self.array());
+            keys += counts.total;
+            counts.add(key);
+            self.live_nodes().for_each(|node| counts.add(node.key()));
+            let (size, taken) = counts.best_array();
+            (array_size, keys) = (size, keys - taken);
+        } else {
+            keys = keys.max(FIRST_NODES);
+        }
+        if self.has_nodes() && live_nodes < self.nodes().len() {
+            // Keys come and go. Without headroom, nearly every new one would resize again.
+            keys += keys / 4;
+        }
+        self.resize(heap, array_size, keys)?;
         self.restore(key, value);
         Ok(())
     }
@@ -220,7 +231,8 @@ impl Gc<Table> {
                 return resized;
             }
             self.adopt_nodes(nodes.cast(), count);
-            self.set_owned(OWNS_NODES, count > 0);
+            self.set_flag(OWNS_NODES, count > 0);
+            self.set_flag(HASHES_INTEGERS | PRESIZED, false);
             if shrinks {
                 for (index, slot) in old_array.iter().enumerate().skip(array_size) {
                     if !slot.is_nil() {
@@ -235,7 +247,11 @@ impl Gc<Table> {
                 }
             }
             for node in old_nodes.iter().filter(|node| !node.slot().is_nil()) {
-                self.restore(node.key(), node.value());
+                // Saying which kind the usual key is gives it a copy of the code to itself.
+                match node.key().as_short_string() {
+                    Some(_) => self.restore_in_node(node.key(), node.value()),
+                    None => self.restore(node.key(), node.value()),
+                }
             }
             if owned & OWNS_NODES != 0 {
                 heap.free_block(old_nodes.as_ptr().cast_mut().cast(), size_of_val(old_nodes));
@@ -254,10 +270,10 @@ impl Gc<Table> {
         };
         // SAFETY: both arrays have at least `size` slots.
         unsafe {
-            slots.copy_from_nonoverlapping(self.array.get(), size);
+            slots.copy_from_nonoverlapping(self.array.get().as_ptr(), size);
             self.adopt_array(slots, size, size);
         }
-        self.set_owned(OWNS_ARRAY, size > 0);
+        self.set_flag(OWNS_ARRAY, size > 0);
         Ok(())
     }
 }

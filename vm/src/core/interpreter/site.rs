@@ -1,0 +1,163 @@
+//! Allocation sites: what a table constructor learns from the tables that it has made.
+//!
+//! Programs add fields after the constructor, often in other functions. So now and then a site keeps
+//! the address of a new table, and later counts its keys. The keys that most of these samples have
+//! get nodes in the site's [`Template`], and lose them when that stops being so. A site whose
+//! template stays the same is sampled less and less often.
+
+use std::cell::{Cell, RefCell, UnsafeCell};
+
+use super::Code;
+use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::object::{Gc, Header, Str, Table, Template};
+use crate::front::bytecode::{Instruction, Source};
+
+/// A key gets a node if it is in `QUORUM` of `SAMPLES` tables.
+const SAMPLES: u8 = 8;
+const QUORUM: u8 = 6;
+
+/// The most keys that a template can have, and that are counted.
+const MOST_KEYS: usize = 16;
+const MOST_CANDIDATES: usize = 2 * MOST_KEYS;
+
+/// The most tables between two samples.
+const LONGEST_GAP: u16 = 256;
+
+/// How far past a constructor's first instruction its fields are looked for.
+const LOOKAHEAD: usize = 160;
+
+pub struct Site {
+    /// It is replaced only in [`Site::allocate`], when no handler is using it.
+    template: UnsafeCell<Template>,
+    array: usize,
+    hash: usize,
+    /// The template's keys. The first `declared` are the constructor's own.
+    keys: RefCell<Vec<Str>>,
+    declared: usize,
+    /// A table that the site does not keep alive, and the heap's epoch in which it was made.
+    sample: Cell<Option<(Gc<Table>, u32)>>,
+    /// Each other key of the samples so far, and how many had it.
+    votes: RefCell<Vec<(Str, u8)>>,
+    samples: Cell<u8>,
+    gap: Cell<u16>,
+}
+
+/// The constant keys that the constructor at `position` stores.
+fn declared_keys(code: &Code, position: usize, table: u8, fields: usize) -> Vec<Str> {
+    let following = code.prototype.code[position + 1..].iter().take(LOOKAHEAD);
+    let stores = following.filter_map(|instruction| match *instruction {
+        Instruction::Set { table: target, key, .. } if target == table => Some(key.source()),
+        _ => None,
+    });
+    let mut keys = Vec::new();
+    for source in stores.take(fields) {
+        if let Source::Constant(index) = source
+            && let Some(key) = code.constant(index as usize).as_short_string()
+            && !keys.contains(&key)
+        {
+            keys.push(key);
+        }
+    }
+    keys
+}
+
+impl Site {
+    /// The site of the constructor at `position`; `None` if its tables are too large for a template.
+    pub fn new(heap: &Heap, code: &Code, position: usize) -> Option<Self> {
+        let Instruction::NewTable { to, array, hash } = code.prototype.code[position] else {
+            return None;
+        };
+        let (array, hash) = (array as usize, hash as usize);
+        if !Template::fits(array, hash) {
+            return None;
+        }
+        let keys = declared_keys(code, position, to, hash);
+        Some(Self {
+            template: Template::new(heap, array, hash, &keys).ok()?.into(),
+            array,
+            hash,
+            declared: keys.len(),
+            keys: keys.into(),
+            sample: Cell::new(None),
+            votes: RefCell::default(),
+            samples: Cell::new(0),
+            gap: Cell::new(2),
+        })
+    }
+
+    #[inline(always)]
+    pub fn template(&self) -> &Template {
+        // SAFETY: see the field.
+        unsafe { &*self.template.get() }
+    }
+
+    pub fn each_reference(&self, mut visit: impl FnMut(Gc<Header>)) {
+        let (keys, votes) = (self.keys.borrow(), self.votes.borrow());
+        keys.iter().chain(votes.iter().map(|(key, _)| key)).for_each(|key| visit(key.erase()));
+    }
+
+    /// Counts the last sample, and makes a table as the next. `countdown` gets the number of tables
+    /// to make before this is called again. `code` owns the site.
+    #[inline(never)]
+    pub fn allocate(
+        &self,
+        heap: &Heap,
+        code: Gc<Code>,
+        countdown: &Cell<u16>,
+    ) -> Result<Gc<Table>, OutOfMemory> {
+        match self.sample.take() {
+            Some((table, epoch)) if epoch == heap.epoch() => {
+                heap.barrier_back(code);
+                self.count_keys(table);
+                if self.samples.get() == SAMPLES {
+                    self.revise(heap)?;
+                }
+            }
+            // The sample may have been freed. A shorter wait makes that less likely.
+            Some(_) => self.gap.set(self.gap.get().div_ceil(2)),
+            None => {}
+        }
+        let table = self.template().instantiate(heap)?;
+        self.sample.set(Some((table, heap.epoch())));
+        // A gap that varies cannot keep in step with a pattern in the program.
+        countdown.set(self.gap.get() + u16::from(self.samples.get()) % self.gap.get() - 1);
+        Ok(table)
+    }
+
+    fn count_keys(&self, table: Gc<Table>) {
+        self.samples.set(self.samples.get() + 1);
+        if table.nodes().len() > MOST_KEYS {
+            return;
+        }
+        let (keys, mut votes) = (self.keys.borrow(), self.votes.borrow_mut());
+        let present = table.nodes().iter().filter(|node| !node.slot().is_nil());
+        for key in present.filter_map(|node| node.key().as_short_string()) {
+            if let Some((_, count)) = votes.iter_mut().find(|(other, _)| *other == key) {
+                *count += 1;
+            } else if votes.len() < MOST_CANDIDATES && !keys[..self.declared].contains(&key) {
+                votes.push((key, 1));
+            }
+        }
+    }
+
+    fn revise(&self, heap: &Heap) -> Result<(), OutOfMemory> {
+        self.samples.set(0);
+        let mut keys = self.keys.borrow_mut();
+        let votes = self.votes.take().into_iter().filter(|&(_, count)| count >= QUORUM);
+        let mut chosen = keys[..self.declared].to_vec();
+        chosen.extend(votes.map(|(key, _)| key));
+        if !Template::fits(self.array, chosen.len()) {
+            chosen.truncate(self.declared);
+        }
+        if chosen.len() == keys.len() && chosen.iter().all(|key| keys.contains(key)) {
+            self.gap.set((self.gap.get() * 4).min(LONGEST_GAP));
+            return Ok(());
+        }
+        let template = Template::new(heap, self.array, self.hash, &chosen)?;
+        // SAFETY: see the field.
+        unsafe { *self.template.get() = template };
+        *keys = chosen;
+        self.gap.set((self.gap.get() * 2).min(LONGEST_GAP));
+        Ok(())
+    }
+}
