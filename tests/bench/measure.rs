@@ -144,3 +144,12 @@ pub fn machine() -> String {
     let kernel = read("/proc/sys/kernel/osrelease");
     format!("{}, {cores} cores, Linux {}", model.unwrap_or("unknown processor"), kernel.trim())
 }
+
+/// The CPU time that a running process has used.
+pub fn cpu_nanoseconds(pid: u32) -> f64 {
+    let of_thread = |thread: fs::DirEntry| -> f64 {
+        let times = fs::read_to_string(thread.path().join("schedstat")).unwrap();
+        times.split(' ').next().unwrap().parse().unwrap()
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().map(of_thread).sum()
+}

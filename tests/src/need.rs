@@ -16,6 +16,8 @@ pub enum Need {
     Prometheus,
     /// Debian 13's HAProxy and lighttpd, from `tools/unpack-servers`.
     Servers,
+    /// The launcher of `tools/unpack-prosody`.
+    Prosody,
     /// PUC Lua 5.4.
     ReferenceLua,
     /// A module that PUC Lua can `require`, such as `dkjson`.
@@ -54,6 +56,8 @@ impl Need {
             Need::Tracer(tracer) => missing_bpf().or_else(|| missing_program(&tracer.path())),
             Need::Prometheus => missing_program(&paths::unpacked("prometheus")),
             Need::Servers => missing_program(&paths::unpacked("servers")),
+            Need::Prosody => (!paths::unpacked("prosody").is_file())
+                .then(|| "Prosody is not unpacked; run `tools/setup bench`".into()),
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
             Need::Program(name) => missing_program(Path::new(name)),

@@ -1,12 +1,10 @@
 //! The drop-in library beside Debian's, in the same hosts.
 
-use std::fs;
-
 use harness::{Host, Library, Need, Server};
 
 use super::awfy;
 use crate::Bench;
-use crate::measure::{Sample, geometric_mean, interleaved};
+use crate::measure::{Sample, cpu_nanoseconds, geometric_mean, interleaved};
 use crate::report::Goal;
 
 const BOTH: [Library; 2] = [Library::Stock, Library::Ours];
@@ -78,12 +76,4 @@ fn haproxy(bench: &mut Bench) {
     }
     println!("HAProxy: {:.0} us a request against {:.0} us", best[1] / 1e3, best[0] / 1e3);
     bench.report.target("CPU for a request to HAProxy", best[1] / best[0], "x", Goal::AtMost(0.6));
-}
-
-fn cpu_nanoseconds(pid: u32) -> f64 {
-    let of_thread = |thread: fs::DirEntry| -> f64 {
-        let times = fs::read_to_string(thread.path().join("schedstat")).unwrap();
-        times.split(' ').next().unwrap().parse().unwrap()
-    };
-    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().map(of_thread).sum()
 }

@@ -5,6 +5,7 @@ mod compile;
 mod forks;
 mod gc_pause;
 mod idioms;
+mod large;
 mod library;
 mod micro;
 mod points;
@@ -26,6 +27,7 @@ pub struct Group {
 pub const GROUPS: &[Group] = &[
     Group { name: "awfy", about: "Are We Fast Yet, from AWFY_DIR", run: awfy::run },
     Group { name: "real", about: "luacheck, dkjson and busted", run: real::run },
+    Group { name: "large", about: "Teal, Fennel and Prosody", run: large::run },
     Group { name: "micro", about: "one feature or library at a time", run: micro::run },
     Group { name: "idioms", about: "the worst of many ordinary idioms", run: idioms::run },
     Group { name: "library", about: "liblua5.4.so.0 beside Debian's", run: library::run },
