@@ -144,7 +144,7 @@ static __always_inline struct row *find_row(struct row_key *key, unsigned long f
 		return NULL;
 	__sync_fetch_and_add(&totals->rows_created, 1);
 	if (function)
-		row->is_named = !read_names(function, key->id, row->name, row->file, &row->line);
+		row->is_named = !read_names(function, key->id, row->name, row->file, row->path, &row->line);
 	return row;
 }
 

@@ -73,12 +73,18 @@ static __always_inline int read_packet(void *registers, struct vm_packet *packet
 	return packet->token >> KEY_SHIFT != cookie >> KEY_SHIFT;
 }
 
+/* As layout::Function::has_path. */
+static __always_inline int has_path(const struct vm_function *function)
+{
+	return function->path == function->file + function->file_length + 1;
+}
+
 /*
- * Copies a descriptor's texts into two arrays of VM_TEXT_LIMIT bytes. Returns 0 if they are those
+ * Copies a descriptor's texts into three arrays of VM_TEXT_LIMIT bytes. Returns 0 if they are those
  * of the function with this id, and not of one that has since taken its place.
  */
 static __always_inline int read_names(unsigned long address, __u64 id, __u8 *name, __u8 *file,
-				      __u32 *line)
+				      __u8 *path, __u32 *line)
 {
 	struct vm_function function;
 
@@ -87,6 +93,9 @@ static __always_inline int read_names(unsigned long address, __u64 id, __u8 *nam
 	*line = function.line;
 	if (bpf_probe_read_user_str(name, VM_TEXT_LIMIT, (void *)function.name) < 0 ||
 	    bpf_probe_read_user_str(file, VM_TEXT_LIMIT, (void *)function.file) < 0)
+		return -1;
+	path[0] = 0;
+	if (has_path(&function) && bpf_probe_read_user_str(path, VM_TEXT_LIMIT, (void *)function.path) < 0)
 		return -1;
 	return read_user(&function, address) || function.id != id;
 }

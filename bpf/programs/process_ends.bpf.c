@@ -32,7 +32,7 @@ int on_packet(void *registers)
 	read_user(&end->process, packet.address);
 	function = end->process.name ?: end->process.entry;
 	end->is_named = !read_user(&id, function + offsetof(struct vm_function, id)) &&
-			!read_names(function, id, end->name, end->file, &end->line);
+			!read_names(function, id, end->name, end->file, end->path, &end->line);
 	bpf_ringbuf_submit(end, BPF_RB_NO_WAKEUP);
 	return 0;
 }

@@ -49,7 +49,8 @@ static __always_inline int name_function(unsigned long address, struct name_mess
 		return -1;
 	message->line = function.line;
 	return read_text(message->name, function.name, function.name_length) ||
-	       read_text(message->file, function.file, function.file_length);
+	       read_text(message->file, function.file, function.file_length) ||
+	       (has_path(&function) && read_text(message->path, function.path, function.path_length));
 }
 
 /* Finds the function that the code at `address` belongs to. */

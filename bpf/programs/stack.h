@@ -112,6 +112,7 @@ static long send_name(__u32 turn, struct stack **context)
 	}
 	message->header = (struct header){ MESSAGE_NAME, key.vm };
 	message->id = key.id;
+	message->path[0] = 0;
 	message->is_named = !name_function(stack->functions[index], message);
 	if (!message->is_named && reading->has_missed) {
 		/* The name is on a cold page, and a later sample will find a copy of that. */

@@ -28,6 +28,8 @@
 #![warn(missing_docs)]
 
 pub mod layout;
+#[doc(hidden)]
+pub mod lock;
 #[cfg(feature = "points")]
 #[doc(hidden)]
 pub mod points;

@@ -92,7 +92,7 @@ fn files_of_one_name_are_told_apart_and_selected_by_any_path() {
     end";
     let report = Vmtrace::report(&["latency"], source);
     assert!(report.contains("setup db/init.lua:1") && report.contains("setup web/init.lua:1"));
-    for glob in ["./db/init.lua:1", "/srv/db/init.lua:1"] {
+    for glob in ["./db/init.lua:1", "/*/db/init.lua:1"] {
         let report = Vmtrace::json(&["latency", "-f", glob], source);
         assert_eq!(row(&report, "setup")["file"], "db/init.lua");
     }

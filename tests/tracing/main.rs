@@ -5,6 +5,7 @@ mod c_functions;
 mod c_states;
 mod forks;
 mod hosts;
+mod identity;
 mod install;
 mod latency_command;
 mod other_vms;

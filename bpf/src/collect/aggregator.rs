@@ -202,7 +202,7 @@ impl Aggregator {
                 continue;
             };
             let row: Row = bytemuck::pod_read_unaligned(&row);
-            let identity = super::identity(row.is_named, &row.name, &row.file, row.line);
+            let identity = super::identity(row.is_named, &row.name, &row.file, &row.path, row.line);
             let pid = self.pids.get(&key.vm).copied().unwrap_or(0);
             self.keep(pid, key.kind, key.id, identity, &Statistics::from(&row));
         }

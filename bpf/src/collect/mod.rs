@@ -14,7 +14,7 @@ pub use observer::Observer;
 use crate::model::{Identity, Text};
 
 /// The function that a BPF program has named with `read_names`, unless that failed.
-fn identity(is_named: u32, name: &[u8], file: &[u8], line: u32) -> Option<Identity> {
+fn identity(is_named: u32, name: &[u8], file: &[u8], path: &[u8], line: u32) -> Option<Identity> {
     let text = Text::until_nul;
-    (is_named != 0).then(|| Identity { name: text(name), file: text(file), line })
+    (is_named != 0).then(|| Identity { name: text(name), file: text(file), path: text(path), line })
 }

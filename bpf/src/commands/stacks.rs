@@ -143,6 +143,8 @@ struct CoroutineRow<'a> {
 struct FrameRow<'a> {
     name: &'a Text,
     file: &'a Text,
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    path: &'a Text,
     line: u32,
 }
 
@@ -150,6 +152,7 @@ fn frames<S: Serializer>(calls: &[Rc<Call>], serializer: S) -> Result<S::Ok, S::
     serializer.collect_seq(calls.iter().map(|call| FrameRow {
         name: &call.function.name,
         file: &call.function.file,
+        path: &call.function.path,
         line: call.line,
     }))
 }

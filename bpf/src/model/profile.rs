@@ -244,7 +244,12 @@ mod tests {
 
     #[test]
     fn files_of_one_name_in_two_folders_stay_apart() {
-        let function = |file: &str| Identity { name: "f".into(), file: file.into(), line: 1 };
+        let function = |file: &str| Identity {
+            name: "f".into(),
+            file: file.into(),
+            line: 1,
+            ..Identity::default()
+        };
         let profile = Profile::of(&["a/init.lua", "b/init.lua", "b/other.lua"].map(function));
         let labels: Vec<_> = profile.frames.iter().map(|frame| &frame.label[..]).collect();
         assert_eq!(labels, ["f a/init.lua:1", "f b/init.lua:1", "f other.lua:1", "main"]);

@@ -8,6 +8,7 @@ mod candidate;
 mod files;
 pub mod overlay;
 mod process;
+mod spelling;
 mod tree;
 
 use std::io;
@@ -20,6 +21,7 @@ use rustix::rand::GetRandomFlags;
 pub use candidate::Candidate;
 pub use files::FileCache;
 pub use process::{OsProcess, Unreachable, is_gone};
+pub use spelling::{Glob, real_path};
 pub use tree::{all_pids, descendants, is_descendant, require_process, stat};
 pub use vmtrace_provider::reader::{
     Error as ReadError, Memory, ProcessMemory, Result as ReadResult,

@@ -28,6 +28,7 @@ wire! {
         buckets: [u64; BUCKETS],
         name: [u8; TEXT_LIMIT],
         file: [u8; TEXT_LIMIT],
+        path: [u8; TEXT_LIMIT],
     }
 
     /// The key of a batch's cursor, which is the number of its records that have been claimed.

@@ -19,5 +19,6 @@ wire! {
         is_named: u32,
         name: [u8; TEXT_LIMIT],
         file: [u8; TEXT_LIMIT],
+        path: [u8; TEXT_LIMIT],
     }
 }

@@ -99,6 +99,7 @@ wire! {
         is_named: u32,
         name: [u8; TEXT_LIMIT],
         file: [u8; TEXT_LIMIT],
+        path: [u8; TEXT_LIMIT],
     }
 
     /// The ids of `depth` functions follow it, innermost first.

@@ -31,6 +31,30 @@ pub struct Function {
     pub name_length: u32,
     /// The length of the file name, without its NUL.
     pub file_length: u32,
+    /// The address of the NUL-terminated real path of the file, which is empty if there is none. It
+    /// directly follows the file name. In the first version of the layout, other words lie here.
+    pub path: usize,
+    /// The length of the path, without its NUL.
+    pub path_length: usize,
 }
 
-plain!(Function { code, id, name, file, lines, line_count, line, name_length, file_length });
+impl Function {
+    /// Whether [`path`](Self::path) is there to be read.
+    pub fn has_path(&self) -> bool {
+        self.path == self.file.wrapping_add(self.file_length as usize + 1)
+    }
+}
+
+plain!(Function {
+    code,
+    id,
+    name,
+    file,
+    lines,
+    line_count,
+    line,
+    name_length,
+    file_length,
+    path,
+    path_length
+});

@@ -2,7 +2,8 @@
 //!
 //! Whatever can happen millions of times comes back as a [`Tally`] in a batch, and is summed in the
 //! kernel. Whatever has text comes back as a [`Message`]. This is private to the two programs: any
-//! change needs a new [`VERSION`], and leaves [`Message::OtherVersion`] first.
+//! change but an addition at the end needs a new [`VERSION`], and leaves [`Message::OtherVersion`]
+//! first.
 
 #![allow(missing_docs)]
 
@@ -34,6 +35,9 @@ pub struct Order {
 pub struct Point {
     /// The end of a path, in whole components.
     pub file: Vec<u8>,
+    /// The real path of the file that the user's name leads to, if that does not end in `file`.
+    #[serde(skip)]
+    pub real_path: Option<Vec<u8>>,
     pub line: u32,
     pub action: Action,
     /// The value to log or measure, or the key of a span.
@@ -111,6 +115,10 @@ pub enum Message {
         file: u32,
         line: u32,
     },
+    /// The name of a chunk only looks like a path, and the file may not exist.
+    Guessed {
+        file: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,12 +144,21 @@ pub enum Finding {
 
 impl Order {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, vec![VERSION]).expect("a vector takes any order")
+        // The real paths come last, where a VM that does not know of them ignores them.
+        let points = self.points.iter().enumerate();
+        let real_paths: Vec<_> =
+            points.filter_map(|(index, point)| Some((index, point.real_path.as_ref()?))).collect();
+        postcard::to_extend(&(self, real_paths), vec![VERSION]).expect("a vector takes any order")
     }
 
     /// Reads a payload, or gives `None` if it is of another version.
     pub fn decode(payload: &[u8]) -> Option<Self> {
-        postcard::from_bytes(payload.strip_prefix(&[VERSION])?).ok()
+        let (mut order, rest): (Self, _) =
+            postcard::take_from_bytes(payload.strip_prefix(&[VERSION])?).ok()?;
+        for (index, path) in postcard::from_bytes::<Vec<(usize, _)>>(rest).unwrap_or_default() {
+            order.points.get_mut(index)?.real_path = Some(path);
+        }
+        Some(order)
     }
 }
 
@@ -276,7 +293,7 @@ mod tests {
         }
 
         #[test]
-        fn any_bytes_decode_or_are_refused(kind in 0..13u8, rest: Vec<u8>) {
+        fn any_bytes_decode_or_are_refused(kind in 0..14u8, rest: Vec<u8>) {
             if let Some(message) = Message::take_from(&mut &[&[kind], &*rest].concat()[..]) {
                 let mut packet = Vec::new();
                 (0..2).for_each(|_| message.append_to(&mut packet));

@@ -10,6 +10,7 @@
 #![allow(missing_docs)]
 
 mod dump;
+mod identity;
 mod memory;
 mod snapshot;
 #[cfg(any(test, fuzzing))]
@@ -20,7 +21,6 @@ mod tests;
 mod text;
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::mem::offset_of;
 use std::rc::Rc;
 
@@ -30,6 +30,7 @@ use crate::layout::{
     self, Chunk, OpenCall, Process, ProcessState, Root, TEXT_LIMIT, Timeline, Worker,
 };
 
+pub use identity::Identity;
 pub use memory::{Memory, ProcessMemory};
 pub use snapshot::{CoroutineView, ProcessView, Snapshot};
 pub use stack::{Call, Chain};
@@ -58,53 +59,6 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
-
-/// What identifies a function, or anything else that a report has a row for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Identity {
-    pub name: Text,
-    pub file: Text,
-    pub line: u32,
-}
-
-impl Identity {
-    /// Something that has no place in a file.
-    pub fn named(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }
-    }
-
-    /// A function whose descriptor could not be read.
-    pub fn unknown() -> Self {
-        Self::named("<unknown>")
-    }
-
-    pub fn is_native(&self) -> bool {
-        self.file.as_bytes() == b"[C]"
-    }
-
-    /// Whether it stands for no function, as `[gc]` does.
-    pub fn is_pseudo(&self) -> bool {
-        self.file.as_bytes().is_empty() && self.name.as_bytes().starts_with(b"[")
-    }
-
-    /// Whether a glob of `-f` selects it.
-    pub fn matches(&self, glob: &str) -> bool {
-        layout::glob_selects(glob.as_bytes(), self.name.as_bytes(), self.file.as_bytes(), self.line)
-    }
-}
-
-/// The name, then the place without its folders: `M.encode json.lua:12`.
-impl fmt::Display for Identity {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let file = self.file.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-        match (file, self.line) {
-            ([], 0) => write!(formatter, "{}", self.name),
-            (_, 0) => write!(formatter, "{} {}", self.name, Text::from(file)),
-            (_, line) => write!(formatter, "{} {}:{line}", self.name, Text::from(file)),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -298,12 +252,18 @@ impl<'a, M: Memory> Reader<'a, M> {
         };
         let name = text(descriptor.name, descriptor.name_length)?;
         let file = text(descriptor.file, descriptor.file_length)?;
+        let path_length = descriptor.path_length.try_into().unwrap_or(u32::MAX);
+        let path = if descriptor.has_path() {
+            text(descriptor.path, path_length)?
+        } else {
+            Text::default()
+        };
         let id: u64 = self.read(address.wrapping_add(offset_of!(layout::Function, id)))?;
         if id == 0 || id != descriptor.id {
             return Err(Error::Changing(WHAT));
         }
         let function =
-            Function { descriptor, identity: Identity { name, file, line: descriptor.line } };
+            Function { descriptor, identity: Identity { name, file, path, line: descriptor.line } };
         self.functions.insert(address, function.clone());
         Ok(function)
     }

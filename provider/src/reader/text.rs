@@ -18,6 +18,10 @@ impl Text {
         &self.0
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The text with the bytes of each character that `is_unsafe` written as `\xNN`.
     pub fn escaped(&self, is_unsafe: impl Fn(char) -> bool) -> String {
         fn escape(text: &mut String, bytes: &[u8]) {

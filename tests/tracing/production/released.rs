@@ -125,7 +125,7 @@ fn json_fields_and_metrics() {
         ("log", &["log", "main.lua:4", "n"]),
         ("log-hist", &["log", "--hist", "main.lua:4", "n"]),
         ("count", &["count", "main.lua:4"]),
-        ("span", &["span", "main.lua:3", "main.lua:4"]),
+        ("span", &["span", "main.lua:4", "main.lua:3"]),
         ("coverage", &["coverage"]),
     ];
     let (mut found, mut page) = (Vec::new(), String::new());

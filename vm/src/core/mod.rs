@@ -35,3 +35,4 @@ pub use state::{
     INTERRUPT, Lua, MAIN_PROCESS, Origin, Process, Result, Resumed, Scheduler, Status, Unwind,
     Wanted, WarningFn,
 };
+pub use vmtrace_provider::lock::{Guard, lock};

@@ -56,6 +56,7 @@ impl File {
     pub fn open(path: &CStr, mode: &CStr) -> Outcome<Self> {
         // SAFETY: both are C strings.
         Self::opened(unsafe { libc::fopen(path.as_ptr(), mode.as_ptr()) })
+            .inspect(|_| crate::core::probes::file_opened(path.to_bytes()))
     }
 
     pub fn temporary() -> Outcome<Self> {

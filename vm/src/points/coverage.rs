@@ -11,7 +11,8 @@ use vmtrace_provider::points::{Message, Outcome};
 
 use super::files::File;
 use super::lines;
-use super::tracer::{Tracer, lock};
+use super::tracer::Tracer;
+use crate::core::lock;
 use crate::front::bytecode::{Constant, Prototype};
 
 /// The most functions that a tracer is told of, as a program may load new ones for ever.
@@ -29,7 +30,8 @@ pub struct Covered {
 /// An id that is the same for each copy of a function, in whatever process and from whichever load.
 pub fn identify(prototype: &Prototype) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
-    (prototype.first_line, &prototype.name, &prototype.lines, &prototype.code).hash(&mut hasher);
+    (prototype.first_line, prototype.traced_name(), &prototype.lines, &prototype.code)
+        .hash(&mut hasher);
     for constant in &prototype.constants {
         match constant {
             Constant::Nil => {}
@@ -46,7 +48,7 @@ pub fn identify(prototype: &Prototype) -> u64 {
 pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
     let Some(mut covered) = file.covered.as_ref().map(lock) else { return };
     let mut messages = Vec::new();
-    for prototype in lines::family(root).filter(|prototype| !prototype.lines.is_empty()) {
+    for prototype in root.with_descendants().filter(|prototype| !prototype.lines.is_empty()) {
         let (id, is_first) = (identify(prototype), covered.called.is_empty());
         let Entry::Vacant(entry) = covered.called.entry(id) else { continue };
         if tracer.functions.fetch_add(1, Ordering::Relaxed) >= MOST_FUNCTIONS {
@@ -56,11 +58,11 @@ pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
         entry.insert(false);
         if is_first {
             messages.push(Message::File { number: file.number, file: file.names.clone() });
+            messages.extend(file.is_guess.then_some(Message::Guessed { file: file.number }));
         }
         let (file, line) = (file.number, prototype.first_line);
-        let unnamed: &[u8] = if line == 0 { b"<main>" } else { b"<anonymous>" };
-        let name = prototype.name.as_deref().unwrap_or(unnamed);
-        let name = name[..name.len().min(LONGEST_NAME)].into();
+        let mut name = prototype.traced_name();
+        name.truncate(LONGEST_NAME);
         messages.push(Message::Function { file, id, name, line });
         for lines in lines::with_code(prototype).chunks(LINES_PER_MESSAGE) {
             messages.push(Message::Lines { file, lines: lines.into() });

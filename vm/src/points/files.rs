@@ -1,18 +1,18 @@
 //! The files that a tracer is interested in, and whether its points have code in them.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use vmtrace_provider::points::{self, Finding, Order};
+use foldhash::HashMap;
+use vmtrace_provider::points::{self, Finding, Order, Point};
 
 use super::coverage::Covered;
-use super::tracer::lock;
 use super::{expression, lines};
-use crate::front::bytecode::Prototype;
+use crate::core::lock;
+use crate::front::bytecode::{Prototype, Text};
 
 /// A program may give a new name to every chunk that it loads.
 const MOST_FILES: usize = 1 << 16;
@@ -23,6 +23,8 @@ const LONGEST_PATH: usize = 4096;
 pub struct File {
     pub number: u32,
     pub names: points::File,
+    /// Whether the name only looks like that of a file.
+    pub is_guess: bool,
     /// The points that name it, each with what the tracer was last told.
     pub points: Vec<(usize, Mutex<Option<Finding>>)>,
     /// Whether the tracer has yet to hear that a point names it but for the folder.
@@ -31,9 +33,10 @@ pub struct File {
     pub covered: Option<Mutex<Covered>>,
 }
 
-/// By the name of the chunk. A relative one keeps its first meaning if the program changes folder.
+/// The files by their paths, or by their names for chunks that come from no file. A file that has
+/// gained an alias is looked at again, so the number of those is part of the key.
 #[derive(Default)]
-pub struct Files(Mutex<HashMap<Arc<[u8]>, Arc<File>>>);
+pub struct Files(Mutex<HashMap<(Text, usize), Arc<File>>>);
 
 /// There is no room for a file whose coverage is wanted.
 pub struct Full;
@@ -41,40 +44,48 @@ pub struct Full;
 impl Files {
     /// The file of a function, unless the order has no use for it.
     pub fn find(&self, order: &Order, prototype: &Prototype) -> Result<Option<Arc<File>>, Full> {
-        let Some(source) = &prototype.source else { return Ok(None) };
-        let (name, is_file) = match &**source {
-            expression::CHUNK_NAME => return Ok(None),
-            [b'@', name @ ..] => (name, true),
-            [b'=', name @ ..] | name => (name, false),
+        let (Some(source), origin) = (&prototype.source, prototype.file()) else { return Ok(None) };
+        let (name, path, aliases) = match (origin, &**source) {
+            (Some(file), _) => (&*file.name, &*file.path, &*file.aliases),
+            (None, expression::CHUNK_NAME) => return Ok(None),
+            (None, [b'@' | b'=', name @ ..] | name) => (name, name, &[][..]),
         };
-        let is_covered = order.coverage && is_file;
-        if name.len() > LONGEST_PATH {
+        let is_covered = order.coverage && (origin.is_some() || source.starts_with(b"@"));
+        if name.len().max(path.len()) > LONGEST_PATH {
             return if is_covered { Err(Full) } else { Ok(None) };
         }
-        let last = as_path(name).file_name();
-        let alike = order.points.iter().filter(|point| as_path(&point.file).file_name() == last);
-        let alike = alike.count();
+        let paths =
+            || std::iter::once(path).chain(aliases.iter().map(|alias| &**alias)).map(as_path);
+        let is_named = |point: &Point| {
+            point.real_path.as_deref() == Some(path)
+                || paths().any(|path| path.ends_with(as_path(&point.file)))
+        };
+        let is_alike = |point: &&Point| {
+            is_named(point)
+                || paths().any(|path| path.file_name() == as_path(&point.file).file_name())
+        };
+        let alike = order.points.iter().filter(is_alike).count();
         if !is_covered && alike == 0 {
             return Ok(None);
         }
 
+        let key = (origin.map_or(source, |file| &file.path).clone(), aliases.len());
         let mut files = lock(&self.0);
-        if let Some(file) = files.get(source) {
+        if let Some(file) = files.get(&key) {
             return Ok(Some(file.clone()));
         }
-        let path = if is_file { absolute(as_path(name)) } else { as_path(name).to_owned() };
-        let named = order.points.iter().enumerate();
-        let named = named.filter(|(_, point)| path.ends_with(as_path(&point.file)));
+        let named = order.points.iter().enumerate().filter(|(_, point)| is_named(point));
         let points: Vec<_> = named.map(|(index, _)| (index, Mutex::default())).collect();
         let file = Arc::new(File {
             number: files.len() as u32,
             is_unreported_namesake: (points.len() < alike && files.len() < MOST_FILES).into(),
             points,
-            names: points::File { name: name.into(), path: path.as_os_str().as_bytes().into() },
+            names: points::File { name: name.into(), path: path.into() },
+            is_guess: origin.is_some_and(|file| file.is_guess),
             covered: is_covered.then(Mutex::default),
         });
         if files.len() < MOST_FILES {
-            files.insert(source.clone(), file.clone());
+            files.insert(key, file.clone());
         } else if is_covered {
             return Err(Full);
         }
@@ -82,26 +93,12 @@ impl Files {
     }
 
     pub fn clear(&self) {
-        *lock(&self.0) = HashMap::new();
+        *lock(&self.0) = HashMap::default();
     }
 }
 
 fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-/// It is worked out from the text alone, as asking the file system could block.
-fn absolute(name: &Path) -> PathBuf {
-    let folder = std::env::current_dir().ok();
-    let folder = folder.filter(|folder| folder.as_os_str().len() < LONGEST_PATH / 2);
-    let mut path = PathBuf::new();
-    for component in folder.unwrap_or_default().join(name).components() {
-        match component {
-            Component::ParentDir if path.pop() => {}
-            _ => path.push(component),
-        }
-    }
-    path
 }
 
 /// The lines that can run in some functions of one file, and in those inside them.
@@ -113,7 +110,7 @@ pub struct Outline {
 
 impl Outline {
     pub fn of(roots: &[&Prototype]) -> Self {
-        let functions = roots.iter().flat_map(|root| lines::family(root));
+        let functions = roots.iter().flat_map(|root| root.with_descendants());
         let mut lines: Vec<u32> = functions.flat_map(lines::with_code).collect();
         lines.sort_unstable();
         let span = |root: &&Prototype| match root.first_line {

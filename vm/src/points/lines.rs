@@ -67,13 +67,3 @@ pub fn with_code(prototype: &Prototype) -> Vec<u32> {
     lines.dedup();
     lines
 }
-
-/// A function and all those inside it.
-pub fn family(root: &Prototype) -> impl Iterator<Item = &Prototype> {
-    let mut waiting = vec![root];
-    std::iter::from_fn(move || {
-        let prototype = waiting.pop()?;
-        waiting.extend(prototype.children.iter().rev().map(|child| &**child));
-        Some(prototype)
-    })
-}

@@ -16,9 +16,9 @@ mod spans;
 mod tracer;
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use tracer::Tracer;
 
 use crate::core::probes::{self, Debugger};

@@ -15,7 +15,8 @@ use super::expression::{Compiled, Scope};
 use super::files::File;
 use super::lines::{self, Arrival};
 use super::loops::Turns;
-use super::tracer::{Tracer, lock};
+use super::tracer::Tracer;
+use crate::core::lock;
 use crate::core::{Code, Gc, Header, Stopped, TrapHandler};
 use crate::front::bytecode::{Instruction, Prototype};
 

@@ -1,7 +1,6 @@
 //! The spans of one tracer that have started and not ended. All processes share them.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -27,8 +26,8 @@ pub enum Key {
 impl Key {
     /// The key for a value, which is equal for values that are the same key of a table. Nil has
     /// none.
-    pub fn of(lua: &Lua, value: Value) -> Option<Self> {
-        static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    pub fn of(lua: &Lua, value: Value, secret: u64) -> Option<Self> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
         Some(match value.view() {
             View::Nil => return None,
             View::Boolean(truth) => Self::Boolean(truth),
@@ -36,7 +35,7 @@ impl Key {
             View::Float(float) => {
                 number::float_to_integer(float).map_or(Self::Float(float.to_bits()), Self::Integer)
             }
-            View::String(string) => Self::Text(SEED.hash_one(string.bytes())),
+            View::String(string) => Self::Text(hasher.hash_one((secret, string.bytes()))),
             _ => Self::Object(lua.global().process_id, value.address().addr()),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use vmtrace_provider::points::{
@@ -14,7 +14,7 @@ use super::expression::{self, Failure, Scope};
 use super::files::{File, Files, Full, Outline};
 use super::spans::{Key, Spans};
 use super::{coverage, show};
-use crate::core::{Lua, sandbox};
+use crate::core::{Lua, lock, sandbox};
 use crate::front::bytecode::Prototype;
 
 /// The variable that turns expressions off. Unless it is unset, empty or `on`, orders with
@@ -24,11 +24,6 @@ const SECOND: u64 = 1_000_000_000;
 /// The outbox is flushed early at most once in this time, which keeps the cost well under 1%.
 const POST_COST: u64 = SECOND / 2000;
 const POST_BURST: u64 = 64;
-
-/// Tracing must not bring the VM down, so a lock that another thread poisoned is still used.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub struct Tracer {
     request: Arc<Request>,
@@ -209,13 +204,14 @@ impl Tracer {
                 return Ok((Outcome::Measured(scale), values));
             }
             Action::StartSpan => {
-                let (key, depth) = span_key(scope, text)?;
+                let (key, depth) = span_key(scope, text, self.request.token())?;
                 let forgotten = lock(&self.spans).start(key, depth, provider::now);
                 (0..forgotten).for_each(|_| self.tally(index, Outcome::Lost, [0; 3]));
                 Outcome::Done
             }
             Action::EndSpan => {
-                let (now, (key, depth)) = (provider::now(), span_key(scope, text)?);
+                let (now, (key, depth)) =
+                    (provider::now(), span_key(scope, text, self.request.token())?);
                 match lock(&self.spans).end(key, depth) {
                     Some(start) => return Ok((Outcome::Done, [now.saturating_sub(start), 0, 0])),
                     None => Outcome::Unmatched,
@@ -275,12 +271,12 @@ fn number(scope: &Scope, text: &str) -> Result<f64, Failure> {
 }
 
 /// The key of a span, and the depth of the call, by which spans without a key nest.
-fn span_key(scope: &Scope, text: Option<&str>) -> Result<(Key, usize), Failure> {
+fn span_key(scope: &Scope, text: Option<&str>, secret: u64) -> Result<(Key, usize), Failure> {
     let lua = scope.call.lua;
     let Some(text) = text else { return Ok((Key::Coroutine(lua.id), lua.depth())) };
     let key = scope.evaluate(text, |values| {
         sandbox::spend_on_text([expression::first(values)])?;
-        Ok(Key::of(lua, expression::first(values)))
+        Ok(Key::of(lua, expression::first(values), secret))
     })?;
     Ok((key.ok_or("the key is nil")?, 0))
 }

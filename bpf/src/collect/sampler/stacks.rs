@@ -28,9 +28,9 @@ impl Stacks {
     }
 
     pub fn add_name(&mut self, message: &NameMessage) {
-        let NameMessage { header, id, line, is_named, name, file } = message;
+        let NameMessage { header, id, line, is_named, name, file, path } = message;
         if !self.is_full() {
-            let identity = crate::collect::identity(*is_named, name, file, *line);
+            let identity = crate::collect::identity(*is_named, name, file, path, *line);
             let entry = self.names.entry((header.vm, *id));
             entry.or_insert_with(|| Rc::new(identity.unwrap_or_else(Identity::unknown)));
         }

@@ -75,7 +75,8 @@ impl States {
     fn receive_ends(&mut self) {
         for end in self.ends.take().iter().filter_map(|end| decode::<ProcessEnd>(end)) {
             if let Some(timed) = self.vms.get_mut(&(end.vm as u32)) {
-                let identity = super::identity(end.is_named, &end.name, &end.file, end.line);
+                let identity =
+                    super::identity(end.is_named, &end.name, &end.file, &end.path, end.line);
                 timed.times.end(end.process, identity.unwrap_or_else(Identity::unknown));
             }
         }

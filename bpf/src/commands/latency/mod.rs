@@ -15,6 +15,7 @@ use vmtrace_provider::layout::{RecordKind, Slot};
 
 use crate::collect::Aggregator;
 use crate::model::{Clock, Identity, Text};
+use crate::os::Glob;
 use crate::render::{self, Format};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
@@ -29,8 +30,8 @@ pub struct Options {
 
     /// Time only the functions whose name, file or FILE:LINE matches; * and ? are wildcards
     #[arg(short = 'f', long = "function", value_name = "GLOB")]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    globs: Vec<String>,
+    #[arg(value_parser = Glob::parser())]
+    globs: Vec<Glob>,
 
     /// Which time the histograms and percentiles show
     #[arg(long, value_enum, default_value_t = Clock::Wall)]
@@ -122,7 +123,7 @@ struct Latency<'a> {
     options: &'a Options,
     aggregator: Aggregator,
     /// The globs that are not yet known to match any function.
-    unmatched: Vec<String>,
+    unmatched: Vec<Glob>,
     /// The shortest known name that contains an unmatched glob.
     near_miss: Option<Text>,
     counted_early: CountedEarly,
@@ -146,7 +147,7 @@ impl Latency<'_> {
     }
 
     fn note_match(&mut self, identity: &Identity) {
-        self.unmatched.retain(|glob| !identity.matches(glob));
+        self.unmatched.retain(|glob| !glob.selects(identity));
     }
 
     /// Tries the unmatched globs on every function that has run, even before the trace.
@@ -158,7 +159,9 @@ impl Latency<'_> {
         known.iter().for_each(|identity| self.note_match(identity));
         let is_near = |identity: &&Identity| {
             let name = identity.name.to_string().to_lowercase();
-            self.unmatched.iter().any(|glob| name.contains(&glob.trim_matches('*').to_lowercase()))
+            self.unmatched
+                .iter()
+                .any(|glob| name.contains(&glob.text.trim_matches('*').to_lowercase()))
         };
         let names = known.iter().filter(is_near).map(|identity| &identity.name);
         self.near_miss = names.min_by_key(|name| (name.as_bytes().len(), *name)).cloned();
@@ -170,7 +173,7 @@ impl Latency<'_> {
             return Ok(());
         }
         let globs: Vec<_> =
-            self.unmatched.iter().map(|glob| format!("-f '{}'", Text::from(glob))).collect();
+            self.unmatched.iter().map(|glob| format!("-f '{}'", Text::from(&glob.text))).collect();
         let cure = match &self.near_miss {
             Some(name) => format!("a glob must match a whole name, so try -f '{name}'"),
             None => "give a name, a file or FILE:LINE, or trace without -f to see the names".into(),
@@ -201,7 +204,7 @@ impl Tracer for Latency<'_> {
             let running = open::running_functions(vm)?;
             for (identity, calls) in running {
                 let globs = &self.options.globs;
-                if globs.is_empty() || globs.iter().any(|glob| identity.matches(glob)) {
+                if globs.is_empty() || globs.iter().any(|glob| glob.selects(&identity)) {
                     self.before_attach += calls;
                 }
             }

@@ -22,6 +22,7 @@ use vmtrace_provider::layout::{RecordKind, Slot};
 use vmtrace_provider::points::{Message, Order, Outcome, Peeker, Tally, VERSION};
 
 use crate::collect::{Aggregator, Messages};
+use crate::model::Identity;
 use crate::model::{Clock, Statistics, Text};
 use crate::render::{self, SCHEMA};
 use crate::runtime::Runtime;
@@ -81,7 +82,8 @@ struct Results<'a> {
     /// The first error that an expression raised.
     error: Option<Text>,
     /// The files of the functions that had run in VMs that were joined late.
-    known_files: &'a BTreeSet<Text>,
+    /// The files of the functions that had run before the trace, each as a nameless function.
+    known_files: &'a BTreeSet<Identity>,
 }
 
 impl Results<'_> {
@@ -158,7 +160,7 @@ struct Points<R> {
     searches: Vec<Search>,
     /// Each VM by its number.
     vms: HashMap<u32, Attached>,
-    known_files: BTreeSet<Text>,
+    known_files: BTreeSet<Identity>,
     started: Instant,
     /// When to say which points are still pending.
     remind_at: Option<Instant>,
@@ -274,7 +276,11 @@ impl<R: Reporter> Tracer for Points<R> {
         if !is_starting {
             lease.await_acceptance();
             let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
-            self.known_files.extend(known.into_iter().map(|identity| identity.file));
+            self.known_files.extend(known.into_iter().map(|identity| Identity {
+                file: identity.file,
+                path: identity.path,
+                ..Identity::default()
+            }));
             self.searches.iter_mut().for_each(|search| search.note_known(&self.known_files));
             self.remind_at = Some(Instant::now() + PENDING_DELAY);
         }

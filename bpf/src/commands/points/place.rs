@@ -11,7 +11,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use vmtrace_provider::points::{Action, File, Finding, Point};
 
 use super::ERROR_RATE;
-use crate::model::Text;
+use crate::model::{Identity, Text};
 
 /// More files than this with one name are not listed.
 const MOST_CANDIDATES: usize = 20;
@@ -19,6 +19,8 @@ const MOST_CANDIDATES: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: Text,
+    /// The file that the name leads to from here, unless `file` is the end of its path.
+    real_path: Option<Vec<u8>>,
     pub line: u32,
 }
 
@@ -42,7 +44,12 @@ impl Place {
             }
         }
         file.file_name().ok_or(FORM)?;
-        Ok(Self { file: file.as_os_str().as_bytes().into(), line })
+        let is_other = |real: &Vec<u8>| !Path::new(OsStr::from_bytes(real)).ends_with(&file);
+        Ok(Self {
+            file: file.as_os_str().as_bytes().into(),
+            real_path: crate::os::real_path(&text[..colon]).filter(is_other),
+            line,
+        })
     }
 
     pub fn point(
@@ -53,6 +60,7 @@ impl Place {
     ) -> Point {
         Point {
             file: self.file.as_bytes().into(),
+            real_path: self.real_path.clone(),
             line: self.line,
             action,
             expression: expression.map(String::from),
@@ -89,7 +97,11 @@ fn as_path(text: &Text) -> &Path {
 
 impl Search {
     pub fn new(point: &Point) -> Self {
-        let place = Place { file: (&point.file).into(), line: point.line };
+        let place = Place {
+            file: (&point.file).into(),
+            real_path: point.real_path.clone(),
+            line: point.line,
+        };
         Self {
             file: place.file.clone(),
             place,
@@ -107,13 +119,12 @@ impl Search {
         }
     }
 
-    /// Takes the files of the functions that have run in a VM, as the program names them.
-    pub fn note_known(&mut self, files: &BTreeSet<Text>) {
+    /// Takes the files of the functions that have run in a VM.
+    pub fn note_known(&mut self, files: &BTreeSet<Identity>) {
         let wanted = as_path(&self.place.file);
-        self.is_dormant |= files.iter().map(as_path).any(|file| {
-            file.ends_with(wanted)
-                || (file.file_name().is_some()
-                    && wanted.ends_with(file.strip_prefix(".").unwrap_or(file)))
+        self.is_dormant |= files.iter().any(|Identity { file, path, .. }| {
+            [file, path].into_iter().any(|name| as_path(name).ends_with(wanted))
+                || self.place.real_path.as_deref() == Some(path.as_bytes())
         });
     }
 
@@ -184,7 +195,7 @@ impl Search {
     fn why_no_file(&self) -> String {
         let cure = if !self.namesakes.is_empty() {
             let paths: Vec<_> = self.namesakes.iter().map(Text::to_string).collect();
-            format!("symbolic links are not followed, and the program has {}", paths.join(" and "))
+            format!("the program has {}", paths.join(" and "))
         } else if self.is_dormant {
             "it has run before, in a process that stayed blocked or no longer holds it, so trace \
              while that has work; `vmtrace stacks` shows where each one waits"

@@ -127,8 +127,12 @@ impl Reporter for &Options {
     fn report(&mut self, output: &mut dyn Write, mut results: Results<'_>) -> Result<()> {
         let (errors, start) = (results.note_errors(), &results.searches[START]);
         let name = format!("{} -> {}", self.start, self.end);
-        let identity =
-            Identity { name: (&name).into(), file: start.file.clone(), line: self.start.line };
+        let identity = Identity {
+            name: (&name).into(),
+            file: start.file.clone(),
+            line: self.start.line,
+            ..Identity::default()
+        };
         let (mut open, mut rows) = (Vec::new(), Vec::new());
         for &os_pid in &start.pids {
             let [started, ended] =

@@ -6,7 +6,7 @@ use crate::model::{Identity, Text};
 
 /// The labels of a function or a process. Unlike the series `other`, each has a `line`.
 pub fn of_identity(identity: &Identity) -> String {
-    let Identity { name, file, line } = identity;
+    let Identity { name, file, line, .. } = identity;
     format!("name={},file={},line=\"{line}\"", quoted(name), quoted(file))
 }
 

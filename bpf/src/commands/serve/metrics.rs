@@ -13,6 +13,7 @@ use vmtrace_provider::layout::{GcKind, RecordKind};
 use super::fleet::VmCounts;
 use super::labels;
 use crate::model::{Aggregates, Identity, Statistics, Text};
+use crate::os::Glob;
 
 /// Buckets end at the powers of two from 256 ns to 69 s, each of which ends a bucket of the kernel's.
 const FIRST_POWER: usize = 8;
@@ -55,7 +56,7 @@ impl Of {
 pub struct Metrics {
     families: BTreeMap<Of, Family>,
     /// Whether each glob of `-f` has matched a call.
-    globs: BTreeMap<String, bool>,
+    globs: BTreeMap<Glob, bool>,
     lost: u64,
     before_attach: u64,
     undelivered: u64,
@@ -78,7 +79,7 @@ struct Series {
 }
 
 impl Metrics {
-    pub fn new(wanted: &[Of], globs: &[String], most_series: usize) -> Self {
+    pub fn new(wanted: &[Of], globs: &[Glob], most_series: usize) -> Self {
         let family = |&of: &Of| {
             let most_named = if of == Of::Gc { GcKind::ALL.len() } else { most_series };
             (of, Family { of, named: BTreeMap::new(), most_named, other: Series::default() })
@@ -102,12 +103,15 @@ impl Metrics {
             let count = statistics.histogram.count();
             if key.kind == RecordKind::Call as u32 {
                 for (glob, has_matched) in &mut self.globs {
-                    *has_matched = *has_matched || key.identity.matches(glob);
+                    *has_matched = *has_matched || glob.selects(&key.identity);
                 }
             }
             match self.families.values_mut().find(|family| family.of.kind() as u32 == key.kind) {
                 _ if count == 0 => {}
-                Some(family) => family.series(&key.identity).add(&statistics),
+                // A series has no label for the path, so that it outlasts a move to a new release.
+                Some(family) => family
+                    .series(&Identity { path: Text::default(), ..key.identity })
+                    .add(&statistics),
                 None if key.kind == RecordKind::Undelivered as u32 => {
                     self.undelivered = self.undelivered.saturating_add(statistics.sums[0]);
                 }
@@ -143,7 +147,7 @@ impl Metrics {
             let name = "vmtrace_glob_matched";
             write_header(page, name, "gauge", "Whether a glob of -f has matched a call.")?;
             for (glob, has_matched) in &self.globs {
-                let glob = labels::quoted(&Text::from(glob));
+                let glob = labels::quoted(&Text::from(&glob.text));
                 writeln!(page, "{name}{{glob={glob}}} {}", u8::from(*has_matched))?;
             }
         }

@@ -17,6 +17,7 @@ use vmtrace_provider::layout::RecordKind;
 
 use crate::collect::Aggregator;
 use crate::model::Clock;
+use crate::os::Glob;
 use crate::runtime::provider::Request;
 use crate::session::{self, Signals, Targets, usage_error};
 use fleet::Fleet;
@@ -50,8 +51,8 @@ pub struct Options {
 
     /// Time only the functions whose name, file or FILE:LINE matches; * and ? are wildcards
     #[arg(short = 'f', long = "function", value_name = "GLOB")]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    globs: Vec<String>,
+    #[arg(value_parser = Glob::parser())]
+    globs: Vec<Glob>,
 
     /// How many functions or processes each histogram names; the rest share the series "other"
     #[arg(long, value_name = "N", default_value_t = 200)]

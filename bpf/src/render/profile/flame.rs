@@ -103,7 +103,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
         #[test]
         fn any_name_is_one_frame_with_its_own_count(name in "[ ;#<&\"\n\u{a0}\u{ffff}.0-9a_\\[\\]]{0,8}", file: Vec<u8>) {
-            let profile = Profile::of(&[Identity { name: Text::from(&name), file: Text::from(&file), line: 0 }]);
+            let profile = Profile::of(&[Identity { name: Text::from(&name), file: Text::from(&file), ..Identity::default() }]);
             let [line] = &lines(&profile)[..] else { panic!("one line") };
             prop_assert!(line.starts_with("main;") && line.matches(';').count() == 1, "{line}");
             let mut svg = Vec::new();

@@ -29,13 +29,18 @@ const PAUSE: Duration = Duration::from_millis(1);
 pub struct Request {
     pub kinds: Vec<RecordKind>,
     pub flags: u32,
-    pub globs: Vec<String>,
+    pub globs: Vec<os::Glob>,
     pub payload: Vec<u8>,
 }
 
 impl Request {
     fn encode(&self) -> Result<Slot> {
-        let globs: Vec<u8> = self.globs.iter().flat_map(|glob| glob.bytes().chain([0])).collect();
+        let globs: Vec<u8> = self
+            .globs
+            .iter()
+            .flat_map(os::Glob::spellings)
+            .flat_map(|glob| [glob, &[0]].concat())
+            .collect();
         ensure!(
             globs.len() <= Slot::GLOBS_SIZE,
             "the globs exceed {} bytes; use fewer",

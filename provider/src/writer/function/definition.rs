@@ -5,18 +5,33 @@ use std::sync::Arc;
 
 use crate::layout::TEXT_LIMIT;
 
-/// The name and the file each end in a NUL. A native function has no lines.
+/// The name, the file and the path each end in a NUL. A native function has no lines.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Definition {
     pub name: Vec<u8>,
-    pub file: Vec<u8>,
+    /// The file, and then the path.
+    pub file_and_path: Vec<u8>,
+    file_size: usize,
     pub line: u32,
     pub lines: Option<Arc<[u32]>>,
 }
 
 impl Definition {
-    pub fn new(name: &[u8], file: &[u8], line: u32, lines: Option<Arc<[u32]>>) -> Self {
-        Self { name: c_text(name), file: c_text(file), line, lines }
+    pub fn new(
+        name: &[u8],
+        file: &[u8],
+        path: &[u8],
+        line: u32,
+        lines: Option<Arc<[u32]>>,
+    ) -> Self {
+        let file = c_text(file);
+        Self {
+            name: c_text(name),
+            file_size: file.len(),
+            file_and_path: [file, c_text(path)].concat(),
+            line,
+            lines,
+        }
     }
 
     /// The name, without its NUL.
@@ -26,7 +41,12 @@ impl Definition {
 
     /// The file, without its NUL.
     pub fn file(&self) -> &[u8] {
-        without_nul(&self.file)
+        without_nul(&self.file_and_path[..self.file_size])
+    }
+
+    /// The path, without its NUL.
+    pub fn path(&self) -> &[u8] {
+        without_nul(&self.file_and_path[self.file_size..])
     }
 }
 

@@ -44,18 +44,24 @@ impl Function {
     /// An interpreted function defined at `file:line`. `lines` has the line of each instruction,
     /// and may be empty.
     pub fn new(name: &[u8], file: &[u8], line: u32, lines: Arc<[u32]>) -> Self {
-        lock(&REGISTRY).intern(Definition::new(name, file, line, Some(lines)))
+        Self::with_path(name, file, b"", line, lines)
+    }
+
+    /// As [`Function::new`], for a file whose real, absolute `path` is known. Reports then tell
+    /// files apart by that path, and `-f` selects by it too.
+    pub fn with_path(name: &[u8], file: &[u8], path: &[u8], line: u32, lines: Arc<[u32]>) -> Self {
+        lock(&REGISTRY).intern(Definition::new(name, file, path, line, Some(lines)))
     }
 
     /// A native function. Its file is `[C]`.
     pub fn native(name: &[u8]) -> Self {
-        lock(&REGISTRY).intern(Definition::new(name, b"[C]", 0, None))
+        lock(&REGISTRY).intern(Definition::new(name, b"[C]", b"", 0, None))
     }
 
     /// A function with the same file and line, and another name.
     pub(crate) fn renamed(&self, name: &[u8]) -> Self {
         let definition = self.0.definition();
-        Self::new(name, definition.file(), definition.line, Arc::default())
+        Self::with_path(name, definition.file(), definition.path(), definition.line, Arc::default())
     }
 
     /// The value for [`layout::Code::function`].
@@ -95,8 +101,12 @@ impl Function {
     #[cold]
     fn select_again(&self) -> u32 {
         let definition = self.0.definition();
-        let (generation, subscribers) =
-            subscribers::select(definition.name(), definition.file(), definition.line);
+        let (generation, subscribers) = subscribers::select(
+            definition.name(),
+            definition.file(),
+            definition.path(),
+            definition.line,
+        );
         self.0.cached_selection.set(u64::from(generation) << 32 | u64::from(subscribers));
         subscribers
     }
@@ -156,14 +166,17 @@ impl Descriptor {
 
     /// Fills in a vacant descriptor. The id goes last, as it tells readers that the rest is valid.
     fn publish(&self, definition: &Arc<Definition>, id: u64) {
-        let Definition { name, file, line, lines } = &**definition;
+        let Definition { name, line, lines, .. } = &**definition;
+        let (file, path) = (definition.file(), definition.path());
         let shared = &self.shared;
         field!(shared, Function.code.function).set(shared.address());
         field!(shared, Function.code.start).set(lines.is_some().into());
         field!(shared, Function.name).set(name.as_ptr().expose_provenance());
         field!(shared, Function.name_length).set(name.len() as u32 - 1);
         field!(shared, Function.file).set(file.as_ptr().expose_provenance());
-        field!(shared, Function.file_length).set(file.len() as u32 - 1);
+        field!(shared, Function.file_length).set(file.len() as u32);
+        field!(shared, Function.path).set(path.as_ptr().expose_provenance());
+        field!(shared, Function.path_length).set(path.len());
         field!(shared, Function.line).set(*line);
         let lines = lines.as_deref().unwrap_or_default();
         field!(shared, Function.lines).set(lines.as_ptr().expose_provenance());

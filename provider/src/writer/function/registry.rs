@@ -76,9 +76,9 @@ impl Registry {
 
 /// The memory that a descriptor holds.
 fn footprint(definition: &Definition) -> usize {
-    let Definition { name, file, lines, .. } = definition;
+    let Definition { name, file_and_path, lines, .. } = definition;
     let lines = lines.as_deref().map_or(0, size_of_val);
-    size_of::<Descriptor>() + size_of::<Definition>() + name.len() + file.len() + lines
+    size_of::<Descriptor>() + size_of::<Definition>() + name.len() + file_and_path.len() + lines
 }
 
 #[cfg(test)]

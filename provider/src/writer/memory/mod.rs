@@ -4,8 +4,7 @@
 mod shared;
 mod table;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use crate::lock::lock;
 pub use shared::Shared;
 pub use table::Table;
 
@@ -15,8 +14,3 @@ use crate::layout::{MAGIC, Root, VERSION};
 #[unsafe(link_section = ".vmtrace")]
 pub static ROOT: Shared<Root> =
     Shared::new(Root { magic: MAGIC, version: VERSION, ..bytemuck::zeroed() });
-
-/// Takes a lock even if another thread has poisoned it, as tracing must not bring the VM down.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

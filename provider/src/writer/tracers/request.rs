@@ -1,6 +1,6 @@
 //! The VM's own copy of what a tracer wrote in a slot.
 
-use crate::layout::{PacketKind, RecordKind, SLOTS, Slot, glob_selects};
+use crate::layout::{PacketKind, RecordKind, SLOTS, Slot, glob_selects_with_path};
 use crate::writer::memory::Shared;
 use crate::writer::probes;
 
@@ -44,8 +44,9 @@ impl Request {
     }
 
     /// Whether the request's globs select this function. No globs select every function.
-    pub(super) fn selects(&self, name: &[u8], file: &[u8], line: u32) -> bool {
-        self.globs.is_empty() || self.globs.iter().any(|glob| glob_selects(glob, name, file, line))
+    pub(super) fn selects(&self, name: &[u8], file: &[u8], path: &[u8], line: u32) -> bool {
+        self.globs.is_empty()
+            || self.globs.iter().any(|glob| glob_selects_with_path(glob, name, file, path, line))
     }
 
     /// A random number that no other request has.

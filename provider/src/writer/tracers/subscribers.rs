@@ -17,7 +17,7 @@ pub const CALLER_SELF_TIME: u32 = 4 << SLOTS;
 pub const TIMED: u32 = ALL_SLOTS | TIME_PROBES | CALLER_SELF_TIME;
 
 /// The current generation, and the subscribers that a function's calls have in it.
-pub fn select(name: &[u8], file: &[u8], line: u32) -> (u32, u32) {
+pub fn select(name: &[u8], file: &[u8], path: &[u8], line: u32) -> (u32, u32) {
     let accepted = lock(&ACCEPTED);
     let mut subscribers = 0;
     if is_attached(&[Probe::FunctionEntry, Probe::FunctionReturn]) {
@@ -27,7 +27,7 @@ pub fn select(name: &[u8], file: &[u8], line: u32) -> (u32, u32) {
         subscribers |= TIME_PROBES;
     }
     for request in accepted.iter().flatten().filter(|request| request.wants(RecordKind::Call)) {
-        if request.selects(name, file, line) {
+        if request.selects(name, file, path, line) {
             subscribers |= 1 << request.slot;
         } else if request.flags & Slot::TIME_ALL != 0 {
             subscribers |= CALLER_SELF_TIME;

@@ -5,10 +5,11 @@
 //! one of them is given back only if all of it is idle.
 
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use super::poison::{poison_after, unpoison};
 use super::{OutOfMemory, room};
+use crate::core::{Guard, lock};
 
 /// The size of a page, and its alignment.
 pub const PAGE_SIZE: usize = 4 << 10;
@@ -30,10 +31,10 @@ struct Pool {
     mapped_pages: usize,
 }
 
-fn pool() -> MutexGuard<'static, Pool> {
+fn pool() -> Guard<'static, Pool> {
     static POOL: Mutex<Pool> =
         Mutex::new(Pool { warm: Vec::new(), cold: Vec::new(), mapped_pages: 0 });
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&POOL)
 }
 
 impl Pool {

@@ -74,11 +74,9 @@ pub fn collecting(_lua: &Lua, _pause: Pause, collect: impl FnOnce()) {
     collect();
 }
 
-pub fn loading<T, E>(
-    _name: &[u8],
-    _bytes: usize,
-    compile: impl FnOnce() -> Result<T, E>,
-) -> Result<T, E> {
+pub fn file_opened(_path: &[u8]) {}
+
+pub fn loading<T>(_code: &[u8], compile: impl FnOnce() -> T) -> T {
     compile()
 }
 

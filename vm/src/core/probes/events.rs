@@ -2,14 +2,18 @@
 //!
 //! None of this runs Lua code or touches the Lua heap, so a program cannot tell that it is traced.
 
+use std::sync::Arc;
+
 use vmtrace_provider::layout::GcKind;
 use vmtrace_provider::{self as provider, Interest, enabled};
 
+use super::files;
 use super::functions::{file_name, with_frame};
 use crate::core::heap::Pause;
 use crate::core::object::Value;
 use crate::core::sandbox;
 use crate::core::state::Lua;
+use crate::front::bytecode::Prototype;
 
 #[inline]
 pub fn raised(lua: &Lua, error: Value) {
@@ -55,17 +59,18 @@ pub fn collecting(lua: &Lua, pause: Pause, collect: impl FnOnce()) {
     trace.provider().gc_done(kind, lua.heap().size());
 }
 
-/// Wraps the compiling of a chunk.
+/// Wraps the compiling of the chunk `code`, and settles what tracers know its functions by.
 #[inline]
-pub fn loading<T, E>(
-    name: &[u8],
-    bytes: usize,
-    compile: impl FnOnce() -> Result<T, E>,
-) -> Result<T, E> {
+pub fn loading<E>(
+    code: &[u8],
+    compile: impl FnOnce() -> Result<Arc<Prototype>, E>,
+) -> Result<Arc<Prototype>, E> {
     let started = enabled(Interest::LOADS).then(provider::now);
-    let compiled = compile()?;
-    if let Some(started) = started {
-        provider::code_load(&file_name(name), bytes, provider::now().saturating_sub(started));
+    let chunk = compile()?;
+    let elapsed = started.map(|started| provider::now().saturating_sub(started));
+    files::settle(&chunk, code);
+    if let Some(elapsed) = elapsed {
+        provider::code_load(&file_name(&chunk), code.len(), elapsed);
     }
-    Ok(compiled)
+    Ok(chunk)
 }

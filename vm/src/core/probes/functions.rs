@@ -41,17 +41,18 @@ fn code_function(code: &Code) -> &Function {
 }
 
 fn define(prototype: &Prototype) -> Function {
-    let unnamed: &[u8] = if prototype.first_line == 0 { b"<main>" } else { b"<anonymous>" };
-    let name = prototype.name.as_deref().unwrap_or(unnamed);
-    let file = prototype.source.as_deref().map_or_else(|| b"?".to_vec(), file_name);
-    Function::new(name, &file, prototype.first_line, prototype.lines.clone())
+    let path = prototype.file().filter(|file| !file.is_guess).map_or(&[][..], |file| &file.path);
+    let (name, file) = (prototype.traced_name(), file_name(prototype));
+    Function::with_path(&name, &file, path, prototype.first_line, prototype.lines.clone())
 }
 
-/// A chunk's name as tracers show it: as in an error message, but a path is never shortened.
-pub fn file_name(chunk_name: &[u8]) -> Vec<u8> {
-    match chunk_name {
-        [b'@' | b'=', name @ ..] => name.to_vec(),
-        source => bytecode::chunk_id(source),
+/// What tracers call a function's file. A chunk from no file is named as in an error message.
+pub(super) fn file_name(prototype: &Prototype) -> Vec<u8> {
+    match (prototype.file(), prototype.source.as_deref()) {
+        (Some(file), _) => file.name.to_vec(),
+        (None, Some([b'@' | b'=', name @ ..])) => name.to_vec(),
+        (None, Some(source)) => bytecode::chunk_id(source),
+        (None, None) => b"?".to_vec(),
     }
 }
 

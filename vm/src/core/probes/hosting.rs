@@ -45,7 +45,7 @@ pub(super) fn name_state(global: &Global, chunk: &Prototype) {
     } else if global.trace.host.has_stopgap.replace(true) {
         return;
     }
-    let file = file_name(source);
+    let file = file_name(chunk);
     let base = file.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     let name = [base, format!("#{number}").as_bytes()].concat();
     let entry = Function::new(&name, &file, 0, Arc::default());

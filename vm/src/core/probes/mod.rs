@@ -16,6 +16,8 @@ mod debugger;
 #[cfg(feature = "probes")]
 mod events;
 #[cfg(feature = "probes")]
+mod files;
+#[cfg(feature = "probes")]
 mod functions;
 #[cfg(feature = "probes")]
 mod hosting;
@@ -27,7 +29,10 @@ pub use absent::*;
 #[cfg(feature = "probes")]
 pub(super) use calls::*;
 #[cfg(feature = "probes")]
-pub use {debugger::*, events::*, functions::*, hosting::*, process::*, vmtrace_provider::now};
+pub use {
+    debugger::*, events::*, files::file_opened, functions::*, hosting::*, process::*,
+    vmtrace_provider::now,
+};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,6 +29,7 @@ pub struct ProcessTrace {
 impl ProcessTrace {
     pub fn new(id: u64) -> Self {
         provider::init(RUNTIME);
+        super::files::note_folder();
         provider::follow_forks();
         let provider = RefCell::new(provider::Process::new(id));
         Self {

@@ -60,7 +60,7 @@ impl Lua {
         let copies = if is_binary { 16 } else { 3 };
         room::claim(chunk.len().saturating_mul(copies).saturating_add(name.len()))?;
         self.charge(chunk.len().saturating_mul(8));
-        let prototype = probes::loading(name, chunk.len(), || match is_binary {
+        let prototype = probes::loading(chunk, || match is_binary {
             true => bytecode::undump(chunk, name),
             false => self.compile(chunk, name),
         });

@@ -1,6 +1,6 @@
 //! A compiled function: instructions, constants, children and debug information.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Instruction, Register};
 
@@ -40,6 +40,29 @@ pub struct LocalInfo {
     pub end: u32,
 }
 
+/// The file that a chunk was loaded from.
+#[derive(Debug, PartialEq)]
+pub struct SourceFile {
+    /// What tracers call the file. No other file that the program has opened has this name.
+    pub name: Text,
+    /// The absolute path, without symbolic links if the program has opened the file.
+    pub path: Text,
+    /// The other absolute paths by which the program had loaded the file by then.
+    pub aliases: Vec<Text>,
+    /// Whether the chunk's name only looks like that of a file, and nothing says that it is one.
+    pub is_guess: bool,
+}
+
+/// What tracers know a function by, besides its name and line. It is settled when the chunk is
+/// loaded, and is no part of a binary chunk.
+#[derive(Debug, PartialEq)]
+pub struct Provenance {
+    pub file: Option<Arc<SourceFile>>,
+    /// Its number, from 1, among the functions of the chunk that have its name and first line. The
+    /// last of those has 0, as it is the one that a redefinition leaves in force.
+    pub ordinal: u32,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Prototype {
     /// The chunk's name as given to `load`, such as `@app.lua`. `None` in stripped code.
@@ -65,4 +88,31 @@ pub struct Prototype {
     pub lines: Arc<[u32]>,
     /// The local variables, in order of `start`. Empty in stripped code.
     pub locals: Box<[LocalInfo]>,
+    pub provenance: OnceLock<Provenance>,
+}
+
+impl Prototype {
+    /// This function and all those inside it, in the order of their definitions.
+    pub fn with_descendants(&self) -> impl Iterator<Item = &Self> {
+        let (mut root, mut waiting) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            let prototype = root.take().or_else(|| waiting.pop())?;
+            waiting.extend(prototype.children.iter().rev().map(|child| &**child));
+            Some(prototype)
+        })
+    }
+
+    pub fn file(&self) -> Option<&Arc<SourceFile>> {
+        self.provenance.get()?.file.as_ref()
+    }
+
+    /// The function's name in reports. It ends in its ordinal, as in `f#1`, if it has one.
+    pub fn traced_name(&self) -> Vec<u8> {
+        let unnamed: &[u8] = if self.first_line == 0 { b"<main>" } else { b"<anonymous>" };
+        let mut name = self.name.as_deref().unwrap_or(unnamed).to_vec();
+        if let Some(Provenance { ordinal: ordinal @ 1.., .. }) = self.provenance.get() {
+            name.extend(format!("#{ordinal}").bytes());
+        }
+        name
+    }
 }

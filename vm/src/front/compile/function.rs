@@ -142,6 +142,7 @@ impl Compiler<'_> {
         let lines = function.lines[..].into();
         function.lines.clear();
         Ok(Arc::new(Prototype {
+            provenance: Default::default(),
             source: Some(self.chunk_name.clone()),
             name,
             first_line: function.first_line,

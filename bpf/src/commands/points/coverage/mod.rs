@@ -4,17 +4,20 @@ mod lcov;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use vmtrace_provider::layout::glob_selects;
 use vmtrace_provider::points::{Message, Order};
 
 use super::place::Search;
 use super::{Heading, Reporter, Results};
-use crate::model::Text;
+use crate::model::{Identity, Text};
+use crate::os::Glob;
 use crate::render::{self};
 use crate::session::TraceOptions;
 
@@ -27,8 +30,8 @@ const ENTRY_BYTES: usize = 48;
 pub struct Options {
     /// Report only the files whose path matches; * and ? are wildcards, and leading folders may be left out
     #[arg(short = 'f', long = "file", value_name = "GLOB")]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    globs: Vec<String>,
+    #[arg(value_parser = Glob::parser())]
+    globs: Vec<Glob>,
 
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -68,6 +71,8 @@ struct Coverage<'a> {
 #[derive(Default)]
 struct Gathered {
     name: Text,
+    /// Whether the name only looks like that of a file.
+    is_guess: bool,
     /// Whether each line has run.
     lines: BTreeMap<u32, bool>,
     functions: HashMap<u64, Function>,
@@ -101,7 +106,7 @@ struct Function {
 }
 
 impl File {
-    fn new(path: Text, Gathered { name, lines, functions }: Gathered) -> Self {
+    fn new(path: Text, Gathered { name, lines, functions, .. }: Gathered) -> Self {
         let lines = |wanted| {
             lines.iter().filter(|(_, ran)| **ran == wanted).map(|(line, _)| *line).collect()
         };
@@ -109,7 +114,7 @@ impl File {
         functions.sort();
         let has_changed = functions
             .chunk_by(|left, right| (left.line, &left.name) == (right.line, &right.name))
-            .any(|alike| alike.len() > 1 && alike[0].name.as_bytes() != b"<anonymous>");
+            .any(|alike| alike.len() > 1);
         functions.retain(|function| function.line > 0);
         let (covered, uncovered) = (lines(true), lines(false));
         Self { file: name, path, covered, uncovered, functions, has_changed }
@@ -132,11 +137,12 @@ impl Coverage<'_> {
             }
             Message::Function { file, .. }
             | Message::Lines { file, .. }
+            | Message::Guessed { file }
             | Message::Called { file, .. }
             | Message::Ran { file, .. } => file,
             _ => return None,
         };
-        let Gathered { lines, functions, .. } =
+        let Gathered { lines, functions, is_guess, .. } =
             self.files.get_mut(self.paths.get(&(pid, number))?)?;
         let (entries, mut text) = (lines.len() + functions.len(), 0);
         match message {
@@ -149,6 +155,7 @@ impl Coverage<'_> {
             Message::Lines { lines: more, .. } => {
                 more.into_iter().for_each(|line| _ = lines.entry(line).or_default())
             }
+            Message::Guessed { .. } => *is_guess = true,
             Message::Called { id, .. } => functions.get_mut(&id)?.called = true,
             Message::Ran { line, .. } => _ = lines.insert(line, true),
             _ => {}
@@ -159,22 +166,38 @@ impl Coverage<'_> {
 
 /// The note for files that had run before the trace, and which no process reported.
 fn dormant_files(
-    known: &BTreeSet<Text>,
+    known: &BTreeSet<Identity>,
     reported: &BTreeMap<Text, Gathered>,
-    is_wanted: impl Fn(&Text) -> bool,
+    is_wanted: impl Fn(&Text, &Text) -> bool,
 ) -> Option<String> {
-    const MOST_NAMED: usize = 5;
-    let reported: HashSet<_> = reported.values().map(|file| &file.name).collect();
-    let is_dormant = |file: &&Text| {
-        file.as_bytes().ends_with(b".lua") && !reported.contains(file) && is_wanted(file)
+    let reported: HashSet<_> =
+        reported.iter().flat_map(|(path, file)| [path, &file.name]).collect();
+    let is_dormant = |Identity { file, path, .. }: &&Identity| {
+        let place = if path.is_empty() { file } else { path };
+        (!path.is_empty() || file.as_bytes().ends_with(b".lua"))
+            && !reported.contains(place)
+            && is_wanted(file, place)
     };
-    let mut names: Vec<_> = known.iter().filter(is_dormant).map(Text::to_string).collect();
+    let names = known.iter().filter(is_dormant).map(|identity| &identity.file);
+    left_out("no process that woke still holds them", names)
+}
+
+/// Takes out the chunks whose names only look like those of files, and returns the note on them.
+fn remove_wrong_guesses(files: &mut BTreeMap<Text, Gathered>) -> Option<String> {
+    let is_wrong = |path: &Text, file: &mut Gathered| {
+        file.is_guess && !Path::new(OsStr::from_bytes(path.as_bytes())).is_file()
+    };
+    let names: Vec<_> = files.extract_if(.., is_wrong).map(|(_, file)| file.name).collect();
+    left_out("these names of chunks lead to no file", names.iter())
+}
+
+fn left_out<'a>(reason: &str, names: impl Iterator<Item = &'a Text>) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let mut names: Vec<_> = names.map(Text::to_string).collect();
     if let more @ 1.. = names.len().saturating_sub(MOST_NAMED) {
         names.splice(MOST_NAMED.., [format!("and {} more", render::count(more as u64))]);
     }
-    (!names.is_empty()).then(|| {
-        format!("Left out, as no process that woke still holds them: {}.", names.join(", "))
-    })
+    (!names.is_empty()).then(|| format!("Left out, as {reason}: {}.", names.join(", ")))
 }
 
 impl Reporter for Coverage<'_> {
@@ -199,15 +222,28 @@ impl Reporter for Coverage<'_> {
             let lost = render::count(self.lost);
             heading.notes.push(format!("Pieces of coverage that could not be kept: {lost}."));
         }
-        let (all, globs) = (std::mem::take(&mut self.files), &self.options.globs);
-        let selects =
-            |glob: &String, path: &Text| glob_selects(glob.as_bytes(), b"", path.as_bytes(), 0);
-        let is_wanted =
-            |path: &Text| globs.is_empty() || globs.iter().any(|glob| selects(glob, path));
+        let (mut all, globs) = (std::mem::take(&mut self.files), &self.options.globs);
+        let selects = |glob: &Glob, name: &Text, path: &Text| {
+            let file = |file: &Text| Identity {
+                file: file.clone(),
+                path: path.clone(),
+                ..Identity::default()
+            };
+            glob.selects(&file(path)) || glob.selects(&file(name))
+        };
+        let is_wanted = |name: &Text, path: &Text| {
+            globs.is_empty() || globs.iter().any(|glob| selects(glob, name, path))
+        };
         heading.notes.extend(dormant_files(known_files, &all, is_wanted));
-        let is_unmatched = |glob: &&String| !all.keys().any(|path| selects(glob, path));
-        let complaint = |glob| {
-            format!("-f '{}' matched no file; trace without -f to see them all", Text::from(glob))
+        all.retain(|path, file| is_wanted(&file.name, path));
+        heading.notes.extend(remove_wrong_guesses(&mut all));
+        let is_unmatched =
+            |glob: &&Glob| !all.iter().any(|(path, file)| selects(glob, &file.name, path));
+        let complaint = |glob: &Glob| {
+            format!(
+                "-f '{}' matched no file; trace without -f to see them all",
+                Text::from(&glob.text)
+            )
         };
         let complaints: Vec<_> = globs.iter().filter(is_unmatched).map(complaint).collect();
         if !globs.is_empty() && complaints.len() == globs.len() {
@@ -220,7 +256,7 @@ impl Reporter for Coverage<'_> {
                 .notes
                 .push("No process that ran held code from a file, with line numbers.".into());
         }
-        let files = all.into_iter().filter(|(path, _)| is_wanted(path));
+        let files = all.into_iter();
         let mut report =
             Report { heading, files: files.map(|(path, file)| File::new(path, file)).collect() };
         let changed = report.files.iter().filter(|file| file.has_changed).map(|file| {

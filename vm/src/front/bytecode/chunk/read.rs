@@ -88,6 +88,7 @@ impl Reader<'_> {
         let (source, name) = (self.optional_text()?, self.optional_text()?);
         let first_line = u32::read(self)?;
         Ok(Arc::new(Prototype {
+            provenance: Default::default(),
             source,
             name,
             first_line,
