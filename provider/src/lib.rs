@@ -30,6 +30,8 @@
 pub mod layout;
 #[doc(hidden)]
 pub mod lock;
+#[doc(hidden)]
+pub mod objects;
 #[cfg(feature = "points")]
 #[doc(hidden)]
 pub mod points;

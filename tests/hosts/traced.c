@@ -111,6 +111,15 @@ static void stuck(void) {
     call(with_api("@stuck.lua", "function wait()\n  server.gate()\nend"), "wait");
 }
 
+/* Two states are closed, one after the other, as the host ends. */
+static void closes(void) {
+    lua_State *first = with_api("@first.lua", "first = ('x'):rep(1000000)");
+    lua_State *second = with_api("@second.lua", "second = ('x'):rep(2000000)");
+    lua_close(first);
+    lua_close(second);
+}
+
 int main(int count, char **words) {
-    return run_scenario((Scenario[]){{"names", names}, {"shares", shares}, {"turns", turns}, {"stuck", stuck}, {0}}, words);
+    return run_scenario((Scenario[]){{"names", names}, {"shares", shares}, {"turns", turns}, {"stuck", stuck},
+                                     {"closes", closes}, {0}}, words);
 }

@@ -4,6 +4,7 @@ mod account;
 mod c_functions;
 mod c_states;
 mod forks;
+mod heap;
 mod hosts;
 mod identity;
 mod install;

@@ -31,8 +31,8 @@ fn assert_three_quarters(percent: &str) {
     assert!((68.0..82.0).contains(&percent), "{percent}");
 }
 
-/// The page after its scripts have run.
-fn browse(scratch: &Scratch, file: &Path, suffix: &str) -> String {
+/// A headless Chromium that uses no network.
+pub fn chromium(scratch: &Scratch) -> Command {
     let mut browser = Command::new("chromium");
     browser.args([
         "--headless",
@@ -45,12 +45,18 @@ fn browse(scratch: &Scratch, file: &Path, suffix: &str) -> String {
         "--disable-sync",
         "--host-resolver-rules=MAP * ~NOTFOUND",
     ]);
-    browser.args(["--window-size=1400,900", "--virtual-time-budget=20000", "--dump-dom"]);
     // SAFETY: the call has no precondition.
     if unsafe { libc::geteuid() } == 0 {
         browser.arg("--no-sandbox");
     }
     browser.arg(format!("--user-data-dir={}/browser", scratch.path().display()));
+    browser
+}
+
+/// The page after its scripts have run.
+pub fn browse(scratch: &Scratch, file: &Path, suffix: &str) -> String {
+    let mut browser = chromium(scratch);
+    browser.args(["--window-size=1400,900", "--virtual-time-budget=20000", "--dump-dom"]);
     browser.arg(format!("file://{}{suffix}", file.display())).run().success().stdout
 }
 

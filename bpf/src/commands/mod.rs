@@ -3,6 +3,7 @@
 mod account;
 mod completions;
 mod doctor;
+mod heap;
 mod latency;
 mod list;
 mod man;
@@ -35,6 +36,8 @@ pub enum Command {
     Account(account::Options),
     /// What is everything doing now? The stack of every process and coroutine
     Stacks(stacks::Options),
+    /// What holds the memory, and what grew? A census, and the path to each holder
+    Heap(heap::Options),
     /// The hottest functions, the processes and their rates, live
     Top(top::Options),
     /// Print a Lua expression each time that a line runs
@@ -66,6 +69,7 @@ impl Command {
             Self::Profile(options) => Ok(profile::run(&options)),
             Self::Account(options) => Ok(account::run(&options)),
             Self::Stacks(options) => options.run(),
+            Self::Heap(options) => options.run(),
             Self::Top(options) => Ok(top::run(&options)),
             Self::Log(options) => Ok(points::log::run(&options)),
             Self::Count(options) => Ok(points::count::run(&options)),

@@ -4,6 +4,7 @@
 //! the other.
 
 mod aggregate;
+pub mod heap;
 pub mod histogram;
 mod labels;
 pub mod profile;

@@ -1,6 +1,7 @@
 //! The [model](crate::model) as text and in other formats, and the place that it is written to.
 
 mod bars;
+pub mod heap;
 mod notes;
 mod output;
 pub mod profile;

@@ -6,6 +6,7 @@
 
 mod finder;
 pub mod provider;
+mod walk;
 
 use std::rc::Rc;
 
@@ -13,6 +14,7 @@ use anyhow::Result;
 
 pub use finder::Finder;
 
+use crate::model::heap::{Heap, Losses};
 use crate::model::{ProcessView, Snapshot, Text, ThreadStack};
 use crate::os::{Candidate, OsProcess, ReadResult};
 
@@ -72,6 +74,21 @@ pub trait Runtime {
     fn thread_stacks(&self, depth: u32) -> ReadResult<Vec<ThreadStack>>;
 
     fn walker(&self) -> Result<Walker>;
+
+    /// Fails with [`Unsupported`] unless [`each_heap`](Self::each_heap) can work.
+    fn require_heaps(&self) -> Result<()> {
+        let (pid, name) = (self.pid(), self.name());
+        Err(Unsupported(format!(
+            "the heap of pid {pid} ({name}) cannot be read: run the program with vmlua, or its \
+             host with vmlua's liblua5.4.so.0"
+        ))
+        .into())
+    }
+
+    /// Reads the heap of every process, or `only` of one, while the VM runs on.
+    fn each_heap(&self, _only: Option<u64>, _visit: &mut dyn FnMut(Heap)) -> Result<Losses> {
+        self.require_heaps().map(|()| Losses::default())
+    }
 
     /// Returns this VM as one with probes, or fails with [`Unsupported`].
     fn with_probes(self: Rc<Self>) -> Result<Rc<provider::Vm>>;

@@ -147,6 +147,7 @@ pub fn c_header() -> String {
         Slot::in_c(),
         Chunk::in_c(),
         Follower::in_c(),
+        Heaps::in_c(),
         Root::in_c(),
     ];
     header + &types.join("\n")

@@ -8,6 +8,7 @@
 //!       ├─ processes ── Process ── Coroutine ── Frame ── Code ── Function
 //!       ├─ timelines ── Timeline ── OpenCall ── Function
 //!       ├─ functions ── Function
+//!       ├─ heaps ────── Heaps
 //!       ├─ followers ── Follower, which a tracer writes
 //!       └─ slots ────── Slot, which a tracer writes
 //! ```
@@ -26,6 +27,7 @@ mod clock;
 mod fork;
 mod function;
 mod glob;
+mod heaps;
 mod process;
 mod root;
 mod slot;
@@ -37,6 +39,7 @@ pub use describe::c_header;
 pub use fork::{CHANNEL_PROVIDER, CHANNELS, Follower, channel_of, channel_token};
 pub use function::{Function, TEXT_LIMIT};
 pub use glob::{glob_selects, glob_selects_with_path};
+pub use heaps::Heaps;
 pub use process::{GcKind, OpenCall, Process, ProcessState, Timeline, Worker, WorkerState};
 pub use root::{Chunk, MAGIC, Phase, ROOT_SECTION, Root, VERSION};
 pub use slot::{GATE_VARIABLE, SLOT_PROVIDER, SLOTS, Slot};

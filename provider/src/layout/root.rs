@@ -59,6 +59,8 @@ pub struct Root {
     pub followers: [Follower; CHANNELS],
     /// 1 if the VM is a library, so that a thread which runs no process is running its host.
     pub is_hosted: u64,
+    /// The address of the [`Heaps`](super::Heaps), or 0 in a VM that does not describe its objects.
+    pub heaps: usize,
 }
 
 /// A piece of a table.
@@ -93,5 +95,6 @@ plain!(Root {
     states_since,
     tokens,
     followers,
-    is_hosted
+    is_hosted,
+    heaps
 });

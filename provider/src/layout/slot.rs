@@ -46,6 +46,10 @@ impl Slot {
     pub const TIME_STATES: u32 = 2;
     /// At exit, wait a moment for the tracer to read what is still open and clear its token.
     pub const LINGER: u32 = 4;
+    /// Before the program ends, wait for the tracer to look at its [heaps](super::Heaps::awaited).
+    pub const LOOK_AT_END: u32 = 1 << 16;
+    /// Wait in the same way before C code closes a state.
+    pub const LOOK_AT_CLOSE: u32 = 1 << 17;
 
     /// The room for globs.
     pub const GLOBS_SIZE: usize = 4096;

@@ -73,7 +73,7 @@ impl<M: Memory> Reader<'_, M> {
 
     /// The size of a process's heap. The VM moves both of its words when it plans a collection, so
     /// they are read until the first stays the same.
-    fn heap_bytes(&mut self, process: &Process) -> Result<usize> {
+    pub fn heap_bytes(&mut self, process: &Process) -> Result<usize> {
         const TRIES: usize = 4;
         let (mut threshold, mut size) = (self.word_at(process.heap_bytes_at)?, 0);
         for _ in 0..TRIES {

@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use super::memory::ROOT;
-use super::{fork, gate, probes, records, tracers};
+use super::{fork, gate, heaps, probes, records, tracers};
 use crate::layout::{Frame, PacketKind, Phase, Slot};
 
 /// What a tracer must know of an interpreter.
@@ -59,6 +59,7 @@ pub fn init(runtime: Runtime<'_>) {
 /// Sends the buffered records, and gives tracers time to read the calls that are still open.
 extern "C" fn at_exit() {
     fork::withdraw_inherited_requests();
+    heaps::before_end();
     tracers::poll();
     let requests = tracers::requests();
     for request in &requests {

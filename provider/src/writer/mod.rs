@@ -12,6 +12,7 @@
 //! | `timeline` | The open calls of one coroutine, and their times |
 //! | `process` | One heap with its coroutines: calls, switches, pauses, turns and messages |
 //! | `events`, `stack` | Events that need no state; a ready-made call stack |
+//! | `heaps` | What a tracer needs to read the heaps of `vmlua` |
 //! | `gate`, `fork`, `signal`, `lifecycle` | The OS process: its start, forks, SIGUSR1 and exit |
 
 #[macro_use]
@@ -22,6 +23,7 @@ mod events;
 mod fork;
 mod function;
 mod gate;
+pub mod heaps;
 mod lifecycle;
 mod probes;
 mod process;
@@ -38,6 +40,8 @@ pub mod api {
     pub use super::events::{code_load, error_raise, user_event};
     pub use super::fork::follow_forks;
     pub use super::function::Function;
+    #[doc(hidden)]
+    pub use super::heaps;
     pub use super::lifecycle::{Runtime, init};
     pub use super::process::{Exit, HostCall, Process, Stamp, Status, Switch, Unscheduled, Words};
     pub use super::signal::stacks_on_signal;

@@ -135,7 +135,7 @@ fn json_fields_and_metrics() {
         let attach = |command| Vmtrace::attach(&[command, &["--format", "json"][..]].concat(), pid);
         let tracers = Vec::from_iter(commands.iter().map(|(_, command)| attach(command)));
         page += &crate::serve::page_after(pid, || target.advance());
-        for name in ["stacks", "list"] {
+        for name in ["stacks", "list", "heap"] {
             let mut command = vmtrace();
             command.args([name, "--format", "json", "-p", &pid.to_string()]);
             fields(&command.run().success().json(), name, &mut found);

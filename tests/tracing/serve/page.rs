@@ -107,3 +107,23 @@ fn mistakes_name_the_cause_and_the_cure() {
     let output = serve(&["-p", &target.pid().to_string(), "--listen", &address]);
     output.code(1).stderr_has("cannot listen on").stderr_has("--listen");
 }
+
+#[test]
+fn each_vm_has_its_heap_size_and_its_bytes_allocated() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local process = require 'process'
+        local function litter() for _ = 1, 50000 do local _ = ('x'):rep(1000) end end
+        gate()
+        litter() process.join(process.spawn(litter))
+        kept = ('x'):rep(10000000) collectgarbage()
+        print(collectgarbage 'count' * 1024) io.flush()
+        gate()",
+    );
+    let server = Server::start(&["--of", "gc", "-p", &target.pid().to_string()]);
+    target.advance();
+    let (page, counted) = (server.scrape(), target.stdout().trim().parse::<f64>().unwrap());
+    let value = |name: &str| page.values(&format!("{name}{{pid=\"{}\"}}", target.pid()))[0];
+    assert!((value("vmtrace_heap_bytes") / counted - 1.0).abs() < 0.01, "{}", page.0);
+    assert!((110e6..116e6).contains(&value("vmtrace_allocated_bytes_total")), "{}", page.0);
+}

@@ -4,13 +4,14 @@
 //! other. The native's result tells whether every step succeeded.
 
 use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::editor::Editor;
 use super::options::{Options, Step};
 use super::{interrupt, repl};
 use crate::core::{
-    Closure, Continuation, Event, Gc, Lua, Native, Process, Result, Status, Value, Wanted,
+    Closure, Continuation, Event, Gc, Lua, Native, Process, Result, Status, Value, Wanted, probes,
 };
 use crate::library::stdio::File;
 use crate::library::system::c_text;
@@ -28,6 +29,9 @@ static MESSAGE_HANDLER: Native = Native::new("message handler", add_traceback);
 
 /// The session, until its native starts. A script can get at the native and call it again.
 static UNSTARTED: Mutex<Option<Session>> = Mutex::new(None);
+
+/// Whether an error that reaches the message handler ends the program, as it does until the prompt.
+static ERRORS_ARE_FATAL: AtomicBool = AtomicBool::new(true);
 
 pub struct Session {
     words: Vec<Vec<u8>>,
@@ -120,7 +124,10 @@ fn next_step(lua: &Lua, session: &'static Session) -> Result<usize> {
                 lua.push(lua.string(module)?);
                 return call(lua, 1, Wanted::ONE, move |lua| end_step(lua, session));
             }
-            Step::Interact => return repl::read_eval_print(lua, session),
+            Step::Interact => {
+                ERRORS_ARE_FATAL.store(false, Relaxed);
+                return repl::read_eval_print(lua, session);
+            }
         }
     }
     lua.give(true)
@@ -159,6 +166,9 @@ fn push_arguments(lua: &Lua) -> Result<usize> {
 }
 
 fn end_step(lua: &Lua, session: &'static Session) -> Result<usize> {
+    if lua.call_status() == Status::Ok && session.steps_begun.get() == session.options.steps.len() {
+        probes::ending_after_call(lua);
+    }
     if let Some(message) = failure(lua)? {
         return fail(lua, session, &message);
     }
@@ -199,6 +209,9 @@ pub fn error_text(lua: &Lua, error: Value) -> Result<Vec<u8>> {
 
 /// The message handler. An error with a `__tostring` gets no traceback.
 fn add_traceback(lua: &Lua) -> Result<usize> {
+    if ERRORS_ARE_FATAL.load(Relaxed) {
+        probes::ending();
+    }
     let error = lua.arg(1);
     if let Some(message) = lua.coerce_to_string(error)? {
         return lua.give(lua.with_traceback(c_text(message).to_bytes(), 1)?);

@@ -17,9 +17,6 @@ use super::{coverage, show};
 use crate::core::{Lua, lock, sandbox};
 use crate::front::bytecode::Prototype;
 
-/// The variable that turns expressions off. Unless it is unset, empty or `on`, orders with
-/// expressions are refused.
-const EXPRESSIONS_VARIABLE: &str = "VMLUA_TRACE_EXPRESSIONS";
 const SECOND: u64 = 1_000_000_000;
 /// The outbox is flushed early at most once in this time, which keeps the cost well under 1%.
 const POST_COST: u64 = SECOND / 2000;
@@ -246,10 +243,9 @@ fn within_rate(empty_at: &AtomicU64, cost: u64, burst: u64) -> bool {
 /// The order in a payload, or the answer that refuses it.
 fn check(payload: &[u8]) -> Result<Order, Message> {
     let order = Order::decode(payload).ok_or(Message::OtherVersion(VERSION))?;
-    let switch = std::env::var_os(EXPRESSIONS_VARIABLE).unwrap_or_default();
     for point in &order.points {
         for text in point.expression.iter().chain(&point.condition) {
-            if !switch.is_empty() && switch != "on" {
+            if crate::core::probes::withholds_values() {
                 return Err(Message::ExpressionsOff);
             }
             expression::check(text).map_err(|problem| Message::SyntaxError {

@@ -57,6 +57,12 @@ impl Content {
         }
     }
 
+    fn count_taken(&self, task: &Task) {
+        if let Self::Value(fragment) = self {
+            task.trace.count_taken(fragment);
+        }
+    }
+
     fn push(&self, lua: &Lua, from: Pid, serial: usize) -> Result<()> {
         match self {
             Self::Value(fragment) => _ = fragment.unpack(lua)?,
@@ -81,7 +87,7 @@ impl Message {
     }
 
     /// Keeps the value at `position`, so that a message is unpacked once however often it is seen.
-    pub fn keep_unpacked(&mut self, lua: &Lua, position: usize) -> Result<()> {
+    pub fn keep_unpacked(&mut self, lua: &Lua, task: &Task, position: usize) -> Result<()> {
         let content = match &mut self.content {
             Content::Stamped(stamped) => &mut stamped.1,
             content => content,
@@ -89,6 +95,7 @@ impl Message {
         let value = lua.arg(position);
         if value.as_object().is_some() && !matches!(content, Content::Unpacked { .. }) {
             skipped(lua)?.set_integer(lua.heap(), self.serial as i64, value)?;
+            content.count_taken(task);
             *content = Content::Unpacked { bytes: content.bytes() };
         }
         Ok(())
@@ -101,6 +108,7 @@ impl Message {
             content => (None, content),
         };
         task.queued.fetch_sub(1, Relaxed);
+        content.count_taken(task);
         probes::message_received(lua.global(), stamp, self.from, || content.bytes());
         if let Content::Unpacked { .. } = content {
             skipped(lua)?.set_integer(lua.heap(), self.serial as i64, Value::NIL)?;
@@ -142,6 +150,7 @@ impl Mailbox {
             unreachable!("the message is plain")
         };
         task.queued.fetch_sub(1, Relaxed);
+        task.trace.count_taken(&fragment);
         Some((fragment, from))
     }
 

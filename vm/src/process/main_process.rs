@@ -26,6 +26,7 @@ pub fn run(process: Process, is_success: impl FnOnce(&Lua, Result<()>) -> bool +
 
 fn end(lua: &Lua, result: Result<()>, is_success: impl FnOnce(&Lua, Result<()>) -> bool) -> i32 {
     let succeeded = result != Err(Unwind::Kill) && is_success(lua, result);
+    crate::core::probes::ending();
     let outcome = match succeeded {
         true => Outcome::normal(),
         false => Arc::new(Outcome::new(ExitStatus::Error, Fragment::Empty, b"error")),

@@ -166,6 +166,9 @@ impl Task {
         is_alert: bool,
     ) -> Delivery {
         let length = self.queued.fetch_add(1, Relaxed) + 1;
+        if let Content::Value(fragment) = &content {
+            self.trace.count_queued(fragment);
+        }
         if is_alert && let Some(stamp) = self.trace.message_sent(from, content.bytes(), length) {
             content = Content::Stamped(Box::new((stamp, content)));
         }

@@ -163,6 +163,10 @@ impl Fleet {
         Ok(())
     }
 
+    pub fn vms(&self) -> impl Iterator<Item = &Vm> {
+        self.vms.values().map(Rc::as_ref)
+    }
+
     pub fn counts(&self) -> VmCounts {
         let (traced, untraced) = (self.vms.len() as u64, self.refusals.len() as u64);
         VmCounts { traced, untraced, attaches: self.attaches, lost_tails: self.lost_tails }

@@ -1,8 +1,8 @@
 //! The counts since the start, and their page in Prometheus's text format.
 //!
 //! Every event is counted once: in a named series, in `other`, or by a counter that says why not.
-//! A series keeps its place for ever and sums all VMs, so no count falls, and neither new code nor
-//! new pids can make the page grow past its bound.
+//! A histogram's series keeps its place for ever and sums all VMs, so no count falls, and neither new
+//! code nor new pids can make the histograms grow past their bound.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,6 +11,7 @@ use std::fmt::{self, Write};
 use vmtrace_provider::layout::{GcKind, RecordKind};
 
 use super::fleet::VmCounts;
+use super::heaps::Heaps;
 use super::labels;
 use crate::model::{Aggregates, Identity, Statistics, Text};
 use crate::os::Glob;
@@ -54,6 +55,7 @@ impl Of {
 }
 
 pub struct Metrics {
+    pub heaps: Heaps,
     families: BTreeMap<Of, Family>,
     /// Whether each glob of `-f` has matched a call.
     globs: BTreeMap<Glob, bool>,
@@ -85,6 +87,7 @@ impl Metrics {
             (of, Family { of, named: BTreeMap::new(), most_named, other: Series::default() })
         };
         Self {
+            heaps: Heaps::default(),
             families: wanted.iter().map(family).collect(),
             globs: globs.iter().map(|glob| (glob.clone(), false)).collect(),
             lost: 0,
@@ -151,11 +154,12 @@ impl Metrics {
                 writeln!(page, "{name}{{glob={glob}}} {}", u8::from(*has_matched))?;
             }
         }
+        self.heaps.write(page)?;
         self.families.values().try_for_each(|family| family.write(page))
     }
 }
 
-fn write_header(page: &mut String, name: &str, kind: &str, help: &str) -> fmt::Result {
+pub fn write_header(page: &mut String, name: &str, kind: &str, help: &str) -> fmt::Result {
     writeln!(page, "# HELP {name} {help}\n# TYPE {name} {kind}")
 }
 

@@ -3,6 +3,7 @@
 //! One thread follows the VMs and owns every count. The threads of [`http`] ask it for the page.
 
 mod fleet;
+mod heaps;
 mod http;
 mod labels;
 mod metrics;
@@ -102,6 +103,7 @@ impl Options {
                 collected_at = Instant::now();
             }
             if let Some(scrape) = scrape {
+                metrics.heaps.update(fleet.vms());
                 scrape.answer(metrics.page(&fleet.counts()));
             }
         }

@@ -10,7 +10,7 @@ use crate::model::Text;
 use crate::model::profile::{Frame, Profile};
 
 /// Escapes a label, so that readers of folded stacks and of XML take it for one name.
-fn folded(label: &str) -> String {
+pub fn folded(label: &str) -> String {
     let is_special = |letter: char| {
         matches!(letter, ';' | '\u{fffe}' | '\u{ffff}') || letter.is_whitespace() && letter != ' '
     };

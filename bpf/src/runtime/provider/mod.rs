@@ -4,7 +4,9 @@ mod attach;
 mod channel;
 mod forks;
 mod image;
+mod last_look;
 mod lease;
+mod objects;
 
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -16,9 +18,12 @@ use vmtrace_provider::layout::{MAGIC, Phase, Process, ProcessState, Root, SLOTS,
 
 pub use forks::{Event, Forks};
 pub use image::{Image, Probe};
+pub use last_look::{LastLook, Scope};
 pub use lease::{Lease, Request};
+pub use objects::HeapTotals;
 
 use super::{Detector, Runtime, Unsupported, Walker};
+use crate::model::heap::{Heap, Losses};
 use crate::model::{ProcessView, Snapshot, Stack, Text, ThreadStack, pseudo_frame, stack_of};
 use crate::os::{Candidate, FileCache, Memory, OsProcess, ProcessMemory, ReadError, ReadResult};
 use crate::wire::provider::Target;
@@ -180,6 +185,14 @@ impl Runtime for Vm {
         let Root { frame_size, is_hosted, .. } = self.reader()?.root;
         let target = Target { root: self.root_address, frame_size, is_hosted: is_hosted as u32 };
         Ok(Walker { code: SAMPLER_CODE, target: bytemuck::bytes_of(&target).into() })
+    }
+
+    fn require_heaps(&self) -> Result<()> {
+        self.heap_layout().map(drop)
+    }
+
+    fn each_heap(&self, only: Option<u64>, visit: &mut dyn FnMut(Heap)) -> Result<Losses> {
+        self.walk_heaps(only, &mut Default::default(), visit)
     }
 
     fn with_probes(self: Rc<Self>) -> Result<Rc<Self>> {

@@ -60,6 +60,7 @@ pub fn new_state(allocator: Option<HostAllocator>) -> Option<Gc<Lua>> {
 /// Nothing of a state that C code made is used again.
 pub unsafe fn close_state(lua: Gc<Lua>) -> Result<()> {
     lua.global().claim();
+    probes::closing_state(lua.global());
     lua.shut_down()?;
     drop(Host::with(&lua, |host| host.owner.take()));
     Ok(())

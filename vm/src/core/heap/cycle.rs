@@ -209,6 +209,7 @@ impl Heap {
 
     /// Makes one pause. Every live object must be reachable from the roots.
     pub(in crate::core) fn collect(&self, global: &Global, pause: Pause) {
+        let size_before = self.size();
         match pause {
             Pause::Minor => self.collect_young(global),
             Pause::Step if *STRESS => self.advance(global, self.size() / 64),
@@ -234,6 +235,8 @@ impl Heap {
                 pool::trim(usize::MAX);
             }
         }
+        self.collected
+            .set(self.collected.get().wrapping_add(size_before.saturating_sub(self.size())));
         self.pacing.stress_pauses.set(self.pacing.stress_pauses.get() + 1);
         self.trim_deposit();
         self.schedule();

@@ -34,6 +34,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 pub use cycle::{Mode, Pause, Tuning};
+pub use pages::PAGE_LAYOUT;
 pub use source::{AllocatorFn, HostAllocator};
 
 use crate::core::object::{Gc, Header, Kind, Table, Value};
@@ -90,6 +91,8 @@ pub struct Heap {
     to_finalize: RefCell<VecDeque<Value>>,
 
     pacing: cycle::Pacing,
+    /// The bytes that the collector has ever freed. With the size, they are all that was allocated.
+    pub(in crate::core) collected: Cell<usize>,
 }
 
 impl Heap {
@@ -113,6 +116,7 @@ impl Heap {
             old_finalizable: Cell::new(0),
             to_finalize: RefCell::default(),
             pacing: cycle::Pacing::new(),
+            collected: Cell::new(0),
         };
         heap.schedule();
         heap

@@ -266,3 +266,12 @@ impl Heap {
         }
     }
 }
+
+pub const PAGE_LAYOUT: vmtrace_provider::objects::Page = vmtrace_provider::objects::Page {
+    size: size_of::<Page>(),
+    cell_size: std::mem::offset_of!(Page, object_size),
+    length: std::mem::offset_of!(Page, size),
+    usual_length: PAGE_SIZE,
+    largest_cell: MAX_SMALL_OBJECT,
+    granule: GRANULE,
+};

@@ -7,7 +7,7 @@ use std::mem::offset_of;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use vmtrace_provider::layout;
+use vmtrace_provider::{layout, objects};
 
 use super::site::Site;
 use super::trap::Traps;
@@ -33,6 +33,9 @@ pub struct Code {
     frame_bytes: usize,
     pub prototype: Arc<Prototype>,
     lowered: OnceCell<Lowered>,
+    /// The address and the length of two parts of `lowered`, where tracers can find them.
+    shown_constants: Cell<[usize; 2]>,
+    shown_children: Cell<[usize; 2]>,
     /// The long constants of the whole chunk, so that equal ones are one string.
     long_strings: Gc<Table>,
     /// Boxed, as words point at them.
@@ -96,6 +99,8 @@ impl Code {
             frame_bytes: usize::from(prototype.frame_size) * size_of::<Value>(),
             prototype,
             lowered: OnceCell::new(),
+            shown_constants: Cell::default(),
+            shown_children: Cell::default(),
             long_strings,
             sites: RefCell::default(),
             outside_bytes: Cell::new(0),
@@ -229,7 +234,9 @@ impl Gc<Code> {
         self.hold(heap, size_of_val(&*constants) + size_of_val(&*words));
         self.start.set(start);
         let children = prototype.children.iter().map(|_| Cell::new(None)).collect();
-        self.lowered.get_or_init(|| Lowered { constants, words, children });
+        let lowered = self.lowered.get_or_init(|| Lowered { constants, words, children });
+        self.shown_constants.set([lowered.constants.as_ptr().addr(), lowered.constants.len()]);
+        self.shown_children.set([lowered.children.as_ptr().addr(), lowered.children.len()]);
         self.set_traced(false);
         heap.barrier_back(self);
         Ok(true)
@@ -247,4 +254,16 @@ impl Gc<Code> {
         heap.barrier_back(self);
         Ok(code)
     }
+}
+
+impl Code {
+    pub(in crate::core) const LAYOUT: objects::Code = objects::Code {
+        size: size_of::<Self>(),
+        outside_bytes: offset_of!(Self, outside_bytes),
+        frame_bytes: offset_of!(Self, frame_bytes),
+        prototype: offset_of!(Self, prototype),
+        long_strings: offset_of!(Self, long_strings),
+        constants: offset_of!(Self, shown_constants),
+        children: offset_of!(Self, shown_children),
+    };
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::sync::atomic::AtomicUsize;
 
-use vmtrace_provider::layout;
+use vmtrace_provider::{layout, objects};
 
 use super::{Gc, Header, Kind, Slot, Tag, Value, trailing};
 use crate::core::api::Frameless;
@@ -309,4 +309,25 @@ impl Gc<NativeClosure> {
         self.values()[index].set(value);
         heap.barrier(self, value);
     }
+}
+
+impl Upvalue {
+    pub(in crate::core) const LAYOUT: objects::Upvalue =
+        objects::Upvalue { size: size_of::<Self>(), location: offset_of!(Self, location) };
+}
+
+impl Closure {
+    pub(in crate::core) const LAYOUT: objects::Closure = objects::Closure {
+        size: size_of::<Self>(),
+        count: offset_of!(Self, upvalue_count),
+        code: offset_of!(Self, code),
+    };
+}
+
+impl NativeClosure {
+    pub(in crate::core) const LAYOUT: objects::Closure = objects::Closure {
+        size: size_of::<Self>(),
+        count: offset_of!(Self, value_count),
+        code: offset_of!(Self, native),
+    };
 }

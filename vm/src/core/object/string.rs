@@ -6,7 +6,10 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::hash::{BuildHasher, Hasher};
+use std::mem::offset_of;
 use std::sync::LazyLock;
+
+use vmtrace_provider::objects;
 
 use super::{Gc, Header, Kind, trailing};
 
@@ -80,4 +83,9 @@ impl Str {
         }
         self.hash.get()
     }
+}
+
+impl LuaString {
+    pub(in crate::core) const LAYOUT: objects::String =
+        objects::String { size: size_of::<Self>(), length: offset_of!(Self, length) };
 }

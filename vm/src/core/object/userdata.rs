@@ -1,6 +1,9 @@
 //! Full userdata: a metatable, user values, and a block of bytes aligned for any C type.
 
 use std::cell::Cell;
+use std::mem::offset_of;
+
+use vmtrace_provider::objects;
 
 use super::{Gc, Header, Kind, Slot, Table, Value, trailing};
 use crate::core::heap::{Heap, OutOfMemory};
@@ -71,4 +74,13 @@ impl Gc<Userdata> {
         self.metatable.set(metatable);
         heap.barrier(self, metatable.into());
     }
+}
+
+impl Userdata {
+    pub(in crate::core) const LAYOUT: objects::Userdata = objects::Userdata {
+        size: size_of::<Self>(),
+        count: offset_of!(Self, value_count),
+        length: offset_of!(Self, length),
+        metatable: offset_of!(Self, metatable),
+    };
 }

@@ -6,6 +6,9 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem::offset_of;
+
+use vmtrace_provider::objects;
 
 use super::{Closure, Gc, Header, LuaString, Native, NativeClosure, Str, Table, Userdata};
 use crate::core::hint::keep_branch;
@@ -425,4 +428,9 @@ impl Slot {
     pub(in crate::core) fn clear(&self) {
         self.tag.set(Tag::Nil);
     }
+}
+
+impl Slot {
+    pub(in crate::core) const LAYOUT: objects::Value =
+        objects::Value { size: size_of::<Self>(), tag: offset_of!(Self, tag) };
 }

@@ -32,6 +32,12 @@ pub fn returned_to_host(_global: &Global) {}
 
 pub fn process_ended(_global: &Global) {}
 
+pub fn ending() {}
+
+pub fn ending_after_call(_lua: &Lua) {}
+
+pub fn closing_state(_global: &Global) {}
+
 pub fn poll(_lua: &Lua) {}
 
 pub fn describe_code(_lua: &Lua, _code: &Code) {}

@@ -22,6 +22,7 @@ pub(super) struct HostTrace {
 
 /// C code is about to make a state. Unless the VM has started already, it is a library in a host.
 pub fn host_started() {
+    super::objects::describe_objects();
     provider::init(RUNTIME.in_host());
 }
 

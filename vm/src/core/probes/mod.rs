@@ -22,6 +22,8 @@ mod functions;
 #[cfg(feature = "probes")]
 mod hosting;
 #[cfg(feature = "probes")]
+mod objects;
+#[cfg(feature = "probes")]
 mod process;
 
 #[cfg(not(feature = "probes"))]
@@ -30,7 +32,7 @@ pub use absent::*;
 pub(super) use calls::*;
 #[cfg(feature = "probes")]
 pub use {
-    debugger::*, events::*, files::file_opened, functions::*, hosting::*, process::*,
+    debugger::*, events::*, files::file_opened, functions::*, hosting::*, objects::*, process::*,
     vmtrace_provider::now,
 };
 

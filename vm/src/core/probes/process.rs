@@ -28,6 +28,7 @@ pub struct ProcessTrace {
 
 impl ProcessTrace {
     pub fn new(id: u64) -> Self {
+        super::objects::describe_objects();
         provider::init(RUNTIME);
         super::files::note_folder();
         provider::follow_forks();
@@ -75,6 +76,7 @@ pub fn process_created(global: &Global) {
 pub fn process_ended(global: &Global) {
     let mut process = global.trace.provider();
     process.show(provider::Words::default());
+    super::objects::count_ended(global);
     if global.process_id == MAIN_PROCESS && !global.is_in_host() {
         process.unschedule(Unscheduled::Exit);
     }

@@ -5,7 +5,10 @@
 //! resumed or yielded. Nothing recurses, unless it is C code that resumes.
 
 use std::cell::{Cell, RefCell};
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+
+use vmtrace_provider::objects;
 
 use super::protect::Checkpoint;
 use super::stack::SPARE_SLOTS;
@@ -473,4 +476,16 @@ impl Lua {
         }
         Ok(status)
     }
+}
+
+impl Lua {
+    pub(in crate::core) const LAYOUT: objects::Coroutine = objects::Coroutine {
+        size: size_of::<Self>(),
+        extra_bytes: PREFIX + SPARE_SLOTS * size_of::<Slot>() + size_of::<Frame>(),
+        stack: offset_of!(Self, stack),
+        top: offset_of!(Self, top),
+        stack_end: offset_of!(Self, stack_end),
+        last_frame: offset_of!(Self, last_frame),
+        frame_base: offset_of!(Frame, base),
+    };
 }

@@ -327,6 +327,19 @@ impl Lua {
         caller
     }
 
+    /// Runs `look` with the frame of the call that has just returned put back, for a tracer to read.
+    /// Nothing may have been called or collected since, and `look` must not use the coroutine.
+    pub(in crate::core) fn with_returned_frame(&self, look: impl FnOnce()) {
+        let caller = self.frame.get();
+        if self.has_room_for_frame() {
+            self.frame.set(caller.wrapping_add(1));
+        }
+        compiler_fence(Ordering::SeqCst);
+        look();
+        compiler_fence(Ordering::SeqCst);
+        self.frame.set(caller);
+    }
+
     /// Abandons the calls beyond `depth`.
     pub(in crate::core) fn pop_frames(&self, depth: usize, ending: probes::Ending) {
         for _ in depth..self.depth() {

@@ -1,9 +1,12 @@
 //! What the coroutines of one process share: the heap, the registry and the list of coroutines.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use vmtrace_provider::objects;
 
 use super::{CoroutineStatus, Event, Lua, Scheduler};
 use crate::core::foreign::ForeignState;
@@ -18,7 +21,6 @@ pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool)>;
 /// The objects that a process cannot do without.
 struct Essentials {
     main: Gc<Lua>,
-    registry: Gc<Table>,
     event_names: [Str; Event::COUNT],
     type_names: [Str; Type::COUNT],
     /// The message of a memory error, which cannot be allocated when it is needed.
@@ -32,6 +34,8 @@ pub struct Global {
     /// The newest coroutine. The main one is last.
     pub(super) first_coroutine: Cell<Option<Gc<Lua>>>,
     essentials: OnceCell<Essentials>,
+    /// It is set with the essentials, and kept apart so that tracers know where it lies.
+    registry: Cell<Option<Gc<Table>>>,
     pub(super) metatables: [Cell<Option<Gc<Table>>>; Type::COUNT],
     /// The error that is on its way to a handler.
     pub(super) error: Cell<Value>,
@@ -92,7 +96,8 @@ impl Global {
 
     #[inline(always)]
     pub fn registry(&self) -> Gc<Table> {
-        self.essentials().registry
+        // SAFETY: as for the essentials.
+        unsafe { self.registry.get().unwrap_unchecked() }
     }
 
     #[inline(always)]
@@ -111,11 +116,10 @@ impl Global {
     }
 
     pub(in crate::core) fn each_root(&self, mut visit: impl FnMut(Value)) {
-        let Essentials { main, registry, event_names, type_names, out_of_memory } =
-            self.essentials();
+        let Essentials { main, event_names, type_names, out_of_memory } = self.essentials();
         let others = [
             (*main).into(),
-            (*registry).into(),
+            self.registry().into(),
             (*out_of_memory).into(),
             self.current().into(),
             self.error.get(),
@@ -185,6 +189,7 @@ impl Process {
             current: Cell::new(None),
             first_coroutine: Cell::new(None),
             essentials: OnceCell::new(),
+            registry: Cell::new(None),
             metatables: Default::default(),
             error: Cell::new(Value::NIL),
             loops: Cell::new(0),
@@ -218,9 +223,9 @@ impl Process {
         for (name, string) in names {
             *string = heap.new_string(name.as_bytes())?;
         }
+        global.registry.set(Some(registry));
         global.essentials.get_or_init(|| Essentials {
             main,
-            registry,
             event_names,
             type_names,
             out_of_memory,
@@ -250,4 +255,13 @@ impl Drop for Process {
         // SAFETY: it came from a box, and nothing of the process is used again.
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
     }
+}
+
+impl Global {
+    pub(in crate::core) const LAYOUT: objects::Global = objects::Global {
+        current: offset_of!(Self, current),
+        registry: offset_of!(Self, registry),
+        metatables: offset_of!(Self, metatables),
+        collected_bytes: offset_of!(Self, heap.collected),
+    };
 }

@@ -57,6 +57,7 @@ fn exit(lua: &Lua) -> Result<usize> {
         _ => lua.integer_or(1, 0)? as i32,
     };
     if lua.arg(2).is_truthy() {
+        crate::core::probes::ending();
         // The program ends even if this process is killed meanwhile.
         let _ = lua.shut_down();
     }

@@ -107,7 +107,7 @@ fn search(lua: &Lua, mut cursor: Cursor) -> Result<usize> {
     }
     let pushed = message.push(lua);
     if pushed.is_ok() && !lua.arg(MATCH).is_nil() {
-        message.keep_unpacked(lua, VALUE)?;
+        message.keep_unpacked(lua, &context.task, VALUE)?;
         drop(mailbox);
         [MATCH, VALUE, SENDER].into_iter().for_each(|position| lua.push(lua.arg(position)));
         return lua.call_then(2, Wanted::ONE, move |lua| after_match(lua, cursor));

@@ -59,6 +59,8 @@ mod flag {
     pub const HASHES_INTEGERS: u8 = 4;
     /// The hash part has room that the program did not ask for, as a template expects more fields.
     pub const PRESIZED: u8 = 8;
+    /// Entries are moving to a new hash part, so a tracer that reads the table must try again.
+    pub const IS_RESIZING: u8 = 128;
 }
 
 /// Why a store failed.

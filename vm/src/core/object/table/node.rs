@@ -351,3 +351,12 @@ impl Gc<Table> {
         Ok(())
     }
 }
+
+impl Node {
+    pub(in crate::core) const LAYOUT: vmtrace_provider::objects::Node =
+        vmtrace_provider::objects::Node {
+            size: size_of::<Self>(),
+            key: std::mem::offset_of!(Self, key_bits),
+            key_tag: std::mem::offset_of!(Self, key_tag),
+        };
+}

@@ -3,9 +3,11 @@
 //! When a key finds the hash part full, the array part becomes the largest power of two that would
 //! be more than half used, and the hash part the smallest that holds the other keys.
 
+use std::mem::offset_of;
 use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::flag::{HASHES_INTEGERS, OWNS_ARRAY, OWNS_NODES, PRESIZED};
+use super::flag::{HASHES_INTEGERS, IS_RESIZING, OWNS_ARRAY, OWNS_NODES, PRESIZED};
 use super::{Node, Table};
 use crate::core::heap::{Heap, OutOfMemory};
 use crate::core::object::{Gc, Slot, Tag, Value};
@@ -230,8 +232,9 @@ impl Gc<Table> {
                 }
                 return resized;
             }
+            self.set_flag(IS_RESIZING, true);
+            compiler_fence(Ordering::Release);
             self.adopt_nodes(nodes.cast(), count);
-            self.set_flag(OWNS_NODES, count > 0);
             self.set_flag(HASHES_INTEGERS | PRESIZED, false);
             if shrinks {
                 for (index, slot) in old_array.iter().enumerate().skip(array_size) {
@@ -253,6 +256,9 @@ impl Gc<Table> {
                     None => self.restore(node.key(), node.value()),
                 }
             }
+            compiler_fence(Ordering::Release);
+            self.set_flag(OWNS_NODES, count > 0);
+            self.set_flag(IS_RESIZING, false);
             if owned & OWNS_NODES != 0 {
                 heap.free_block(old_nodes.as_ptr().cast_mut().cast(), size_of_val(old_nodes));
             }
@@ -276,4 +282,21 @@ impl Gc<Table> {
         self.set_flag(OWNS_ARRAY, size > 0);
         Ok(())
     }
+}
+
+impl Table {
+    pub(in crate::core) const LAYOUT: vmtrace_provider::objects::Table =
+        vmtrace_provider::objects::Table {
+            size: size_of::<Self>(),
+            metatable: offset_of!(Self, metatable),
+            array: offset_of!(Self, array),
+            array_length: offset_of!(Self, array_size),
+            nodes: offset_of!(Self, nodes),
+            mask: offset_of!(Self, mask),
+            flags: offset_of!(Self, owned),
+            owns_array: OWNS_ARRAY as usize,
+            owns_nodes: OWNS_NODES as usize,
+            is_resizing: IS_RESIZING as usize,
+            least_array: FIRST_ITEMS,
+        };
 }

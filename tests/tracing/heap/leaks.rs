@@ -1,0 +1,117 @@
+//! Planted leaks, each among a hundred times as much garbage, come first in a report.
+
+use harness::{Need, Scratch, Target, Vmtrace, items, require};
+use serde_json::Value;
+
+use super::{assert_within, look, number};
+
+/// Each round leaks 2,000 payloads of 1 kB. A larger table stays as it is until the end.
+const DRIVER: &str = "
+    local function garbage() for _ = 1, 100 do local _ = payload() end end
+    local function round() for _ = 1, 2000 do leak() garbage() end end
+    round() gate()
+    steady = {} for i = 1, 20000 do steady[i] = payload() end gate()
+    round() gate()";
+const PAYLOAD: &str = "local serial = 0
+    function payload() serial = serial + 1 return ('x'):rep(1000) .. serial end";
+
+/// `source` defines `leak`, which keeps one payload at `path`.
+#[track_caller]
+fn comes_first(source: &str, path: &str) {
+    require!(Need::Bpf);
+    let mut target = Target::start(&format!("{PAYLOAD} {source} {DRIVER}"));
+    let check = |report: &Value, bytes: &str, entries: &str| {
+        let first = &report["holders"][0];
+        assert_eq!(first["path"], path, "{report:#}");
+        assert!(number(&first[bytes]) > 2e6, "{report:#}");
+        assert_within(1.0, number(&first[entries]), 2000.0);
+        let large = items(&report["holders"]).iter().filter(|it| number(&it[bytes]) > 2e5);
+        assert_eq!(large.count(), 1, "{report:#}");
+    };
+    check(&look(target.pid()), "retained_bytes", "entries");
+
+    target.advance();
+    let tracer = Vmtrace::attach(&["heap", "-d", "1000", "--format", "json"], target.pid());
+    target.advance();
+    let report = tracer.interrupt().json();
+    check(&report, "grown_bytes", "grown_entries");
+    assert!(items(&report["holders"]).iter().any(|it| it["path"] == "steady"), "{report:#}");
+    target.succeed();
+}
+
+#[test]
+fn a_cache_in_an_upvalue() {
+    comes_first(
+        "do
+            local cache, cart = {}, {}
+            function cart.add(id) cache['item ' .. id] = payload() end
+            package.loaded.cart = cart
+        end
+        local function leak() require 'cart'.add(serial) end",
+        "package.loaded.cart.add > upvalue cache",
+    );
+}
+
+#[test]
+fn a_list_of_listeners() {
+    comes_first(
+        "bus = { listeners = { close = {}, open = {} } }
+        local function leak()
+            local state = payload()
+            table.insert(bus.listeners.close, function() return state end)
+        end",
+        "bus.listeners.close",
+    );
+}
+
+#[test]
+fn coroutines_that_never_finish() {
+    comes_first(
+        "loop = { waiting = {} }
+        local function leak()
+            local task = coroutine.create(function() local body = payload() coroutine.yield() end)
+            coroutine.resume(task)
+            loop.waiting[task] = true
+        end",
+        "loop.waiting",
+    );
+}
+
+#[test]
+fn references_that_c_code_never_drops() {
+    let scratch = Scratch::new();
+    let library = scratch.c_library(
+        "keep",
+        "#include <lauxlib.h>
+        int keep(lua_State *L) { luaL_ref(L, LUA_REGISTRYINDEX); return 0; }",
+    );
+    comes_first(
+        &format!(
+            "local keep = package.loadlib({library:?}, 'keep')
+            local function leak() keep({{ payload() }}) end"
+        ),
+        "registry",
+    );
+}
+
+#[test]
+fn a_mailbox() {
+    comes_first(
+        "local process = require 'process'
+        local deaf = process.spawn(function() require 'process'.sleep(1000) end)
+        local function leak() process.send(deaf, { body = payload() }) end",
+        "mailbox",
+    );
+}
+
+#[test]
+fn a_command_is_looked_at_as_it_ends_however_that_is() {
+    require!(Need::Bpf);
+    let fill = "local cache = {} for i = 1, 20000 do cache[i] = { i } end";
+    for ending in ["", "os.exit(0)", "os.exit(0, true)"] {
+        let report = Vmtrace::json(&["heap"], &format!("{fill} {ending}"));
+        let first = &report["holders"][0];
+        assert!(first["path"].as_str().unwrap().ends_with("> local cache"), "{report:#}");
+        assert_eq!(first["entries"], 20000);
+    }
+}
