@@ -69,6 +69,15 @@ provider vm {
 	probe gc__done(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
 
 	/*
+	 * An allocation was sampled. Samples are random, and each byte has the same chance.
+	 * Arguments: file, name, line, bytes, weight_bytes, type.
+	 * Here line is the line that allocates, or that calls the native function which does.
+	 * bytes is the size of the object, or what a table or a stack grew by. weight_bytes is what the
+	 * sample stands for: sum that. type is table, string, function, userdata, thread or code.
+	 */
+	probe object__alloc(uintptr_t, uintptr_t, int64_t, uint64_t, uint64_t, uintptr_t);
+
+	/*
 	 * A coroutine was created.
 	 * Arguments: coroutine, parent, file, name, line, process.
 	 * parent is the coroutine that created it. file, name and line are those of its body.

@@ -127,6 +127,7 @@ pub fn c_header() -> String {
     let types = [
         CoroutineStatus::in_c(),
         GcKind::in_c(),
+        ObjectType::in_c(),
         PacketKind::in_c(),
         Phase::in_c(),
         ProcessState::in_c(),
@@ -148,6 +149,7 @@ pub fn c_header() -> String {
         Chunk::in_c(),
         Follower::in_c(),
         Heaps::in_c(),
+        Allocation::in_c(),
         Root::in_c(),
     ];
     header + &types.join("\n")

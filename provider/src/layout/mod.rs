@@ -22,6 +22,7 @@
 #[macro_use]
 mod describe;
 
+mod allocation;
 mod batch;
 mod clock;
 mod fork;
@@ -33,6 +34,7 @@ mod root;
 mod slot;
 mod stack;
 
+pub use allocation::{Allocation, ObjectType};
 pub use batch::{BATCH_RECORDS, Batch, Packet, PacketKind, Record, RecordKind};
 pub use clock::Clock;
 pub use describe::c_header;

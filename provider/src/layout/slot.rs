@@ -50,6 +50,10 @@ impl Slot {
     pub const LOOK_AT_END: u32 = 1 << 16;
     /// Wait in the same way before C code closes a state.
     pub const LOOK_AT_CLOSE: u32 = 1 << 17;
+    /// Send an [`Allocation`](super::Allocation) for a sample of what the VM allocates.
+    pub const SAMPLE_ALLOCATIONS: u32 = 1 << 18;
+    /// Follow each of those samples until it dies.
+    pub const FOLLOW_SAMPLES: u32 = 1 << 19;
 
     /// The room for globs.
     pub const GLOBS_SIZE: usize = 4096;

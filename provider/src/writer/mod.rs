@@ -12,12 +12,13 @@
 //! | `timeline` | The open calls of one coroutine, and their times |
 //! | `process` | One heap with its coroutines: calls, switches, pauses, turns and messages |
 //! | `events`, `stack` | Events that need no state; a ready-made call stack |
-//! | `heaps` | What a tracer needs to read the heaps of `vmlua` |
+//! | `heaps`, `allocations` | What a tracer needs to read the heaps of `vmlua`; samples of what they allocate |
 //! | `gate`, `fork`, `signal`, `lifecycle` | The OS process: its start, forks, SIGUSR1 and exit |
 
 #[macro_use]
 mod memory;
 
+pub mod allocations;
 mod clock;
 mod events;
 mod fork;
@@ -40,8 +41,6 @@ pub mod api {
     pub use super::events::{code_load, error_raise, user_event};
     pub use super::fork::follow_forks;
     pub use super::function::Function;
-    #[doc(hidden)]
-    pub use super::heaps;
     pub use super::lifecycle::{Runtime, init};
     pub use super::process::{Exit, HostCall, Process, Stamp, Status, Switch, Unscheduled, Words};
     pub use super::signal::stacks_on_signal;
@@ -49,4 +48,6 @@ pub mod api {
     pub use super::timeline::Ending;
     pub use super::tracers::{Interest, Request, enabled, generation, poll, requests};
     pub use super::worker::{Worker, set_idle};
+    #[doc(hidden)]
+    pub use super::{allocations, heaps};
 }

@@ -121,6 +121,8 @@ public_probes! {
         (file: usize, bytes: u64, compile_ns: u64);
     UserEvent user_event user__event __usdt_sema_vm_user__event
         (label: usize, text: usize, number: i64, coroutine: u64);
+    ObjectAlloc object_alloc object__alloc __usdt_sema_vm_object__alloc
+        (file: usize, name: usize, line: i64, bytes: u64, weight_bytes: u64, kind: usize);
 }
 
 impl Probe {

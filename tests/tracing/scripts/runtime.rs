@@ -4,7 +4,7 @@ use harness::{Target, Tracer};
 
 use super::{Report, attach, trace, trace_until, under_each_tracer};
 
-under_each_tracer!(vm_errors, vm_gc, vm_coroutines, vm_load, vm_stat);
+under_each_tracer!(vm_errors, vm_gc, vm_alloc, vm_coroutines, vm_load, vm_stat);
 
 fn vm_errors(tracer: Tracer) {
     let source = "local function refuse()
@@ -34,6 +34,17 @@ fn vm_gc(tracer: Tracer) {
     report.expect("pauses", "step", 0);
     report.expect_samples("@pause_ns[full]", "full, pause ns", 7);
     report.expect_between("freed_bytes", "1", 7_000_000, 8_000_000);
+}
+
+fn vm_alloc(tracer: Tracer) {
+    let source = "local function rows()
+          for _ = 1, 20000000 do local _ = {} end
+        end
+        local function pages() for _ = 1, 300 do local _ = ('x'):rep(1000000) end end
+        gate() rows() pages() gate()";
+    let report = trace(tracer, "vm_alloc", source);
+    report.expect_between("bytes", "rows, main.lua, 2, table", 800_000_000, 1_120_000_000);
+    report.expect_between("bytes", "pages, main.lua, 4, string", 220_000_000, 380_000_000);
 }
 
 fn vm_coroutines(tracer: Tracer) {

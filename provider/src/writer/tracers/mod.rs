@@ -163,6 +163,6 @@ fn start_generation() {
     }
 }
 
-fn is_attached(probes: &[Probe]) -> bool {
+pub fn is_attached(probes: &[Probe]) -> bool {
     probes.iter().any(|probe| ATTACHED.get() & probe.bit() != 0)
 }

@@ -10,9 +10,11 @@ use std::ptr::null_mut;
 
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
+use super::sampler::Resize;
 use super::{GRANULE, Heap, OutOfMemory};
 
 const MAX_PAGED: usize = 800;
+pub const BLOCK_CLASSES: usize = MAX_PAGED / GRANULE + 1;
 const FIRST_BLOCK: usize = size_of::<BlockPage>();
 
 #[repr(C)]
@@ -29,7 +31,7 @@ struct BlockPage {
 const _: () = assert!(FIRST_BLOCK % GRANULE == GRANULE / 2);
 
 /// For each size, the first of the pages that have free blocks.
-pub struct Blocks([Cell<*const BlockPage>; MAX_PAGED / GRANULE + 1]);
+pub struct Blocks([Cell<*const BlockPage>; BLOCK_CLASSES]);
 
 impl Blocks {
     pub fn new() -> Self {
@@ -149,6 +151,24 @@ impl Heap {
         Ok(block)
     }
 
+    /// As [`allocate_block`](Self::allocate_block), for a part of an object. `resize` tells a tracer
+    /// which, and is called only off the fast path.
+    #[inline(always)]
+    pub(in crate::core) fn allocate_part(
+        &self,
+        size: usize,
+        resize: impl FnOnce() -> Resize,
+    ) -> Result<*mut u8, OutOfMemory> {
+        let class = size.div_ceil(GRANULE);
+        if class < self.sampler.unsampled_classes() {
+            // SAFETY: that bound is never above this one.
+            unsafe { std::hint::assert_unchecked(class < BLOCK_CLASSES) };
+            return self.allocate_block(size);
+        }
+        std::hint::cold_path();
+        self.allocate_block(size).inspect(|_| self.offer_part(resize(), size))
+    }
+
     #[inline(never)]
     fn find_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
         if size > MAX_PAGED
@@ -186,6 +206,7 @@ impl Heap {
         block: *mut u8,
         size: usize,
         new_size: usize,
+        resize: impl FnOnce() -> Resize,
     ) -> Result<*mut u8, OutOfMemory> {
         if new_size == size {
             return Ok(block);
@@ -193,13 +214,14 @@ impl Heap {
         // SAFETY: the caller's promise.
         unsafe {
             if self.is_paged(block) || new_size <= MAX_PAGED {
-                let new = self.allocate_block(new_size)?;
+                let new = self.allocate_part(new_size, resize)?;
                 new.copy_from_nonoverlapping(block, size);
                 self.free_block(block, size);
                 return Ok(new);
             }
             let new = self.grow_memory(block, size, new_size)?;
             self.count_allocated(new_size - size);
+            self.offer_part(resize(), new_size);
             Ok(new)
         }
     }

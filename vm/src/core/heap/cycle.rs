@@ -244,6 +244,7 @@ impl Heap {
 
     fn finish_marking(&self, global: &Global) {
         Marker::new(global).finish();
+        self.report_marking(self.phase.get() == Phase::Marking);
         if *STRESS {
             self.verify(global);
         }

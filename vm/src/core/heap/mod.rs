@@ -24,6 +24,7 @@ mod pages;
 mod poison;
 mod pool;
 pub mod room;
+pub mod sampler;
 mod source;
 mod strings;
 mod sweep;
@@ -67,6 +68,7 @@ pub struct Heap {
     threshold: Cell<usize>,
     pages: pages::Pages,
     blocks: blocks::Blocks,
+    sampler: sampler::Sampler,
     /// The bit of an address that marks a block in a page, or 0 until there is such a page.
     paged_bit: Cell<usize>,
     source: source::Source,
@@ -102,6 +104,7 @@ impl Heap {
             threshold: Cell::new(0),
             pages: pages::Pages::new(),
             blocks: blocks::Blocks::new(),
+            sampler: sampler::Sampler::new(),
             paged_bit: Cell::new(0),
             source: source::Source::default(),
             interner: strings::Interner::default(),

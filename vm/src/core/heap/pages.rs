@@ -12,7 +12,7 @@ use super::pool::{self, PAGE_SIZE};
 use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
 use crate::core::object::{Gc, Header, Kind};
 
-const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
+pub const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
 
 /// The size of a page in a small heap, so that an idle process stays small.
 const SMALL_PAGE_SIZE: usize = 1024;
@@ -81,7 +81,7 @@ pub enum Space {
 
 pub struct Pages {
     /// For each size, the free cells of the page that is being filled.
-    free_list: [Cell<*mut FreeCell>; CLASSES],
+    pub free_list: [Cell<*mut FreeCell>; CLASSES],
     open: [Cell<*const Page>; CLASSES],
     pub young: RefCell<Vec<Space>>,
     pub full: RefCell<Vec<Space>>,
@@ -142,6 +142,13 @@ impl Pages {
     }
 }
 
+/// The kind of an object that is about to be allocated.
+#[inline(always)]
+fn kind_of<T>(object: &T) -> Kind {
+    // SAFETY: whatever is allocated starts with a header.
+    unsafe { (*std::ptr::from_ref(object).cast::<Header>()).kind }
+}
+
 impl Heap {
     /// Allocates a small object if its page has a free cell, with no call.
     #[inline(always)]
@@ -181,7 +188,7 @@ impl Heap {
             None => self.allocate_large(0, size, object),
             Some(free_list) => {
                 if free_list.get().is_null() {
-                    self.refill(class)?;
+                    self.refill(class, kind_of(&object))?;
                 }
                 self.try_allocate(size, || object).ok_or(OutOfMemory)
             }
@@ -198,7 +205,7 @@ impl Heap {
         object: T,
     ) -> Result<Gc<T>, OutOfMemory> {
         debug_assert!(size >= prefix + size_of::<T>() && prefix.is_multiple_of(GRANULE));
-        let memory = self.large_memory(prefix, size)?.cast::<T>();
+        let memory = self.large_memory(prefix, size, kind_of(&object))?.cast::<T>();
         // SAFETY: the memory is new, and large enough.
         unsafe {
             memory.write(object);
@@ -207,18 +214,26 @@ impl Heap {
     }
 
     #[inline(never)]
-    fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
+    fn large_memory(&self, prefix: usize, size: usize, kind: Kind) -> Result<*mut u8, OutOfMemory> {
         let mut young = self.pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;
         let memory = self.allocate_memory(size)?.wrapping_add(prefix);
         // SAFETY: the caller writes the object before anything looks at the list.
-        young.push(Space::Large(unsafe { Gc::from_raw(memory.cast()) }));
+        let object = unsafe { Gc::from_raw(memory.cast()) };
+        young.push(Space::Large(object));
         self.count_allocated(size);
+        self.offer_large(object, kind, size);
         Ok(memory)
     }
 
     #[inline(never)]
-    fn refill(&self, class: usize) -> Result<(), OutOfMemory> {
+    fn refill(&self, class: usize, kind: Kind) -> Result<(), OutOfMemory> {
+        if self.sampler.is_on() { self.refill_sampled(class, kind) } else { self.take_page(class) }
+    }
+
+    /// Makes the free cells of another page the free list of `class`.
+    #[inline(always)]
+    pub(super) fn take_page(&self, class: usize) -> Result<(), OutOfMemory> {
         let pages = &self.pages;
         let mut young = pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;

@@ -13,6 +13,7 @@ use super::site::Site;
 use super::trap::Traps;
 use super::word::{Word, lower_word};
 use super::{lower, opcodes};
+use crate::core::heap::sampler::{Part, Resize};
 use crate::core::heap::{Heap, OutOfMemory};
 use crate::core::object::{Gc, Header, Kind, Table, Value};
 use crate::core::probes::CodeTrace;
@@ -112,7 +113,10 @@ impl Code {
     }
 
     fn hold(&self, heap: &Heap, bytes: usize) {
-        self.outside_bytes.set(self.outside_bytes.get() + bytes);
+        let old_bytes = self.outside_bytes.replace(self.outside_bytes.get() + bytes);
+        // SAFETY: all code is on the heap.
+        let owner = unsafe { Gc::from_raw(self) }.erase();
+        heap.offer_part(Resize { owner, part: Part::Code, old_bytes }, old_bytes + bytes);
         heap.count_allocated(bytes);
         heap.add_debt(bytes);
     }

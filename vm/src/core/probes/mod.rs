@@ -10,6 +10,8 @@
 #[cfg(not(feature = "probes"))]
 mod absent;
 #[cfg(feature = "probes")]
+mod allocations;
+#[cfg(feature = "probes")]
 mod calls;
 #[cfg(feature = "probes")]
 mod debugger;
@@ -35,6 +37,9 @@ pub use {
     debugger::*, events::*, files::file_opened, functions::*, hosting::*, objects::*, process::*,
     vmtrace_provider::now,
 };
+
+/// Whether this build has probes.
+pub const ARE_BUILT: bool = cfg!(feature = "probes");
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

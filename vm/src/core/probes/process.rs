@@ -21,6 +21,8 @@ pub struct ProcessTrace {
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
     pub(super) debugger: LazyDebugger,
+    /// What is kept while tracers sample allocations.
+    pub(super) samples: RefCell<std::rc::Weak<super::allocations::Samples>>,
     pub(super) host: HostTrace,
     /// The parent of each coroutine that was made empty under a tracer, until it has a body.
     pub(super) unreported_coroutines: RefCell<BTreeMap<u64, u64>>,
@@ -37,6 +39,7 @@ impl ProcessTrace {
             provider,
             generation: Cell::new(0),
             debugger: LazyDebugger::default(),
+            samples: RefCell::default(),
             host: HostTrace::default(),
             unreported_coroutines: RefCell::default(),
         }
@@ -109,6 +112,7 @@ fn follow_tracers(global: &Global) {
     let is_watched = enabled(Interest::CALLS) || enabled(Interest::COROUTINES);
     global.coroutines().for_each(|coroutine| coroutine.set_traced(is_watched));
     global.heap.all_code().iter().for_each(|code| set_entry(code));
+    super::allocations::follow_tracers(global);
     global.trace.debugger.follow_tracers(global);
     global.trace.provider().tidy();
 }

@@ -14,11 +14,10 @@ impl Lua {
 
     #[inline(never)]
     fn collect_as_due(&self) -> Result<()> {
-        if self.heap().is_in_debt() {
-            self.pay_debt()?;
-            if !self.heap().is_due() {
-                return Ok(());
-            }
+        self.heap().report_samples();
+        self.check_memory_limit()?;
+        if !self.heap().is_due() {
+            return Ok(());
         }
         if self.heap().is_stopped() || !self.can_collect() {
             self.heap().postpone();

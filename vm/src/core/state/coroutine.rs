@@ -15,6 +15,7 @@ use super::stack::SPARE_SLOTS;
 use super::{
     Continuation, CoroutineStatus, Frame, Global, Lua, Result, StackPtr, Status, Unwind, Wanted,
 };
+use crate::core::heap::sampler::{Part, Resize};
 use crate::core::heap::{Heap, OutOfMemory};
 use crate::core::interpreter;
 use crate::core::object::{Gc, Header, Kind, Slot, Value};
@@ -50,6 +51,14 @@ fn start(lua: &Lua) -> Result<usize> {
 }
 
 impl Lua {
+    /// The bytes of a new coroutine's stack and frames.
+    pub(in crate::core) const FIRST_PARTS_BYTES: usize =
+        (FIRST_SLOTS + SPARE_SLOTS) * size_of::<Slot>() + FIRST_FRAMES * size_of::<Frame>();
+
+    pub(super) fn resize_of(&self, part: Part, old_bytes: usize) -> Resize {
+        Resize { owner: self.as_gc().erase(), part, old_bytes }
+    }
+
     pub(super) fn allocate(global: &Global) -> Result<Gc<Self>, OutOfMemory> {
         let heap = &global.heap;
         let stack_bytes = (FIRST_SLOTS + SPARE_SLOTS) * size_of::<Slot>();

@@ -12,6 +12,7 @@ use vmtrace_provider::layout;
 
 use super::continuation::StoredContinuation;
 use super::{Lua, Result, StackPtr, Status, Wanted};
+use crate::core::heap::sampler::Part;
 use crate::core::interpreter::{Code, Word};
 use crate::core::object::{Gc, Header, Kind, Native, Value};
 use crate::core::probes;
@@ -354,7 +355,8 @@ impl Lua {
     #[cold]
     pub(super) fn resize_frames(&self, capacity: usize) -> Result<()> {
         let (old, old_capacity, depth) = (self.frames.get(), self.frame_capacity(), self.depth());
-        let new = self.heap().allocate_block(capacity * size_of::<Frame>())?.cast::<Frame>();
+        let resize = || self.resize_of(Part::Frames, old_capacity * size_of::<Frame>());
+        let new = self.heap().allocate_part(capacity * size_of::<Frame>(), resize)?.cast::<Frame>();
         // SAFETY: both arrays hold the frames in use, and the old one is a block of that size.
         unsafe {
             new.copy_from_nonoverlapping(old, depth + 1);

@@ -6,6 +6,7 @@
 use std::ops::{Add, Deref, Sub};
 
 use super::{Flags, Frame, Lua, Result, Unwind};
+use crate::core::heap::sampler::Part;
 use crate::core::object::{Slot, Value};
 use crate::front::limits::{ERROR_STACK_SLOTS, MAX_STACK_SLOTS, NATIVE_SLOTS};
 
@@ -198,7 +199,8 @@ impl Lua {
     fn resize_stack(&self, size: usize) -> Result<()> {
         let (old, old_size) = (self.stack.get(), self.stack_size());
         let bytes = |size: usize| (size + SPARE_SLOTS) * size_of::<Slot>();
-        let new = self.heap().allocate_block(bytes(size))?.cast::<Slot>();
+        let resize = || self.resize_of(Part::Stack, bytes(old_size));
+        let new = self.heap().allocate_part(bytes(size), resize)?.cast::<Slot>();
         let kept = old_size.min(size) + SPARE_SLOTS;
         // SAFETY: both blocks have the slots that are kept, and the new one has the rest.
         unsafe {

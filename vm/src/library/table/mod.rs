@@ -63,7 +63,8 @@ fn quick_insert(lua: &Frameless, arguments: &[Value]) -> Option<Value> {
 #[inline(never)]
 fn grow_short_list(lua: &Frameless, table: Gc<Table>, end: i64, item: Value) -> Option<()> {
     const SHORT: usize = 64;
-    (table.capacity() < SHORT).then(|| table.set_integer(lua.heap(), end, item).ok())?
+    let grow = || table.set_integer(lua.heap(), end, item).ok();
+    (table.capacity() < SHORT).then(|| lua.heap().growing_frameless(grow))?
 }
 
 fn remove(lua: &Lua) -> Result<usize> {

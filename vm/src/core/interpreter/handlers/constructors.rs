@@ -78,6 +78,7 @@ pub fn set_list(m: Machine) -> Unwind {
 #[inline(always)]
 pub fn set_list_all(m: Machine) -> Unwind {
     let count = m.lua.top.get() - (m.a() + 1);
+    m.save();
     match m
         .a()
         .get()

@@ -199,7 +199,12 @@ fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
             return metamethods::new_index(m, table.into(), m.key_value(), value);
         }
         None if value.is_nil() => {}
-        None if table.insert_short(m.heap(), key, value).is_ok() => {}
+        None => {
+            m.save();
+            if table.insert_short(m.heap(), key, value).is_err() {
+                return m.generic();
+            }
+        }
         _ => return m.generic(),
     }
     m.next::<Dispatch>()

@@ -181,6 +181,7 @@ pub fn new_index(m: Machine, object: Value, key: Value, value: Value) -> Unwind 
 fn store_in_handler(m: Machine) -> Unwind {
     let [handler, _, key, value] = std::array::from_fn(|index| (stage(m) + index).get());
     let table = handler.as_table().filter(|&table| fields::takes_new_keys(table));
+    m.save();
     let is_stored = table.is_some_and(|table| table.set(m.heap(), key, value).is_ok());
     if is_stored { m.next::<Dispatch>() } else { m.generic() }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::flag::{HASHES_INTEGERS, IS_RESIZING, OWNS_ARRAY, OWNS_NODES, PRESIZED};
 use super::{Node, Table};
+use crate::core::heap::sampler::{Part, Resize};
 use crate::core::heap::{Heap, OutOfMemory};
 use crate::core::object::{Gc, Slot, Tag, Value};
 
@@ -101,6 +102,23 @@ impl Table {
         }
     }
 
+    #[inline(always)]
+    fn array_resize(&self) -> Resize {
+        self.part_resize(Part::Array, OWNS_ARRAY, array_bytes(self.array().len()))
+    }
+
+    #[inline(always)]
+    fn nodes_resize(&self) -> Resize {
+        self.part_resize(Part::Nodes, OWNS_NODES, size_of_val(self.nodes()))
+    }
+
+    #[inline(always)]
+    fn part_resize(&self, part: Part, owns: u8, bytes: usize) -> Resize {
+        // SAFETY: every table is on the heap.
+        let owner = unsafe { Gc::from_raw(self) }.erase();
+        Resize { owner, part, old_bytes: if self.has(owns) { bytes } else { 0 } }
+    }
+
     /// Grows the array part, when the hash part has no key that would then belong in it.
     #[inline(never)]
     fn extend_array(&self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
@@ -113,9 +131,13 @@ impl Table {
             let slots = if self.has(OWNS_ARRAY) && size <= FIRST_ITEMS {
                 old
             } else if self.has(OWNS_ARRAY) {
-                heap.grow_block(old.cast(), array_bytes(kept), array_bytes(size))?.cast()
+                heap.grow_block(old.cast(), array_bytes(kept), array_bytes(size), || {
+                    self.array_resize()
+                })?
+                .cast()
             } else {
-                let slots = heap.allocate_block(array_bytes(size))?.cast::<Slot>();
+                let slots =
+                    heap.allocate_part(array_bytes(size), || self.array_resize())?.cast::<Slot>();
                 if kept > 0 {
                     slots.copy_from_nonoverlapping(old, kept);
                 }
@@ -212,7 +234,12 @@ impl Gc<Table> {
         }
         let count = if hash == 0 { 0 } else { hash.next_power_of_two() };
         let bytes = count * size_of::<Node>();
-        let nodes = if count == 0 { std::ptr::null_mut() } else { heap.allocate_block(bytes)? };
+        let nodes = if count == 0 {
+            heap.offer_part(self.nodes_resize(), 0);
+            std::ptr::null_mut()
+        } else {
+            heap.allocate_part(bytes, || self.nodes_resize())?
+        };
         let (old_array, old_nodes, owned) =
             (self.borrow().array(), self.borrow().nodes(), self.owned.get());
         let shrinks = array_size < old_array.len();
@@ -270,9 +297,10 @@ impl Gc<Table> {
     /// Copies the first `size` items to a new array part, and leaves the old one to the caller.
     fn shorten_array(self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
         let slots: *mut Slot = if size == 0 {
+            heap.offer_part(self.array_resize(), 0);
             NonNull::dangling().as_ptr()
         } else {
-            heap.allocate_block(array_bytes(size))?.cast()
+            heap.allocate_part(array_bytes(size), || self.array_resize())?.cast()
         };
         // SAFETY: both arrays have at least `size` slots.
         unsafe {

@@ -1,0 +1,127 @@
+//! Samples of allocations: how far apart they are, what each stands for, and who gets them.
+//!
+//! A sample costs a probe hit. So the mean gap follows the rate of allocation, to keep the samples of
+//! the whole VM some way apart in time. Each sample carries its own weight, so no estimate is biased.
+//!
+//! This module is private to `vmlua`, and no part of the crate's stable interface.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use super::clock::now;
+use super::function::Function;
+use super::probes::{self, Probe, with_text};
+use super::tracers::{self, Interest, Request};
+use crate::layout::{Allocation, ObjectType, Slot};
+
+/// The bounds of the mean gap, in bytes.
+const LEAST_GAP: usize = 16 << 10;
+const MOST_GAP: usize = 4 << 20;
+/// The time that should pass between two samples.
+const SPACING_NS: u64 = 250_000;
+/// The mean gap is adjusted after so many samples.
+const WINDOW: u64 = 16;
+
+static MEAN_GAP: AtomicUsize = AtomicUsize::new(LEAST_GAP);
+
+/// The tracers that want samples.
+pub struct Subscribers {
+    requests: Vec<Arc<Request>>,
+    has_probe: bool,
+}
+
+impl Subscribers {
+    /// Those that the last poll found, if there are any.
+    pub fn now() -> Option<Self> {
+        let mut requests = tracers::enabled(Interest::ANYTHING).then(tracers::requests)?;
+        requests.retain(|request| request.flags & Slot::SAMPLE_ALLOCATIONS != 0);
+        let has_probe = tracers::is_attached(&[Probe::ObjectAlloc]);
+        (has_probe || !requests.is_empty()).then_some(Self { requests, has_probe })
+    }
+
+    /// Whether any is on `object-alloc`.
+    pub fn has_probe(&self) -> bool {
+        self.has_probe
+    }
+
+    /// Whether any wants each sample to have a [`Token`].
+    pub fn follows(&self) -> bool {
+        self.requests.iter().any(|request| request.flags & Slot::FOLLOW_SAMPLES != 0)
+    }
+
+    /// Sends a sample to each `vmtrace`, which walks the stack as it is now.
+    pub fn send(&self, allocation: &Allocation) {
+        self.requests.iter().for_each(|request| request.send(bytemuck::bytes_of(allocation)));
+    }
+}
+
+/// Fires `object-alloc`. `line` is the line of `function` that allocates.
+pub fn object_alloc(function: &Function, line: u32, allocation: &Allocation) {
+    let (file, name, _) = function.descriptor().probe_arguments();
+    let kind = ObjectType::from_code(allocation.object_type as u32)
+        .map(ObjectType::name)
+        .unwrap_or_default();
+    with_text(kind.as_bytes(), |kind| {
+        probes::object_alloc(
+            file,
+            name,
+            line.into(),
+            allocation.bytes,
+            allocation.weight_bytes,
+            kind,
+        )
+    });
+}
+
+/// A word that holds a sample's serial number until it is dropped. Tracers read it to learn whether
+/// the sample lives, so a death costs no probe hit.
+pub struct Token(Box<AtomicU64>);
+
+impl Token {
+    /// Fills in the sample's `serial` and `serial_at`.
+    pub fn new(allocation: &mut Allocation) -> Self {
+        // No reuse of the word is likely to put a random number back.
+        allocation.serial = random() | 1;
+        let word = Box::new(AtomicU64::new(allocation.serial));
+        allocation.serial_at = word.as_ptr().expose_provenance();
+        Self(word)
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        // SAFETY: the word is ours. A plain store before a free would be left out.
+        unsafe { self.0.as_ptr().write_volatile(0) };
+    }
+}
+
+/// SplitMix64, of a counter and the clock. It asks the kernel for nothing, and differs in a fork.
+fn random() -> u64 {
+    const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    static COUNTER: AtomicU64 = AtomicU64::new(0);
+    let bits = COUNTER.fetch_add(STEP, Relaxed).wrapping_add(now());
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+/// Draws the bytes until the next sample. Returns them with the mean of their distribution.
+pub fn draw_gap() -> (usize, usize) {
+    let uniform = ((random() >> 11) + 1) as f64 / (1u64 << 53) as f64;
+    let mean = MEAN_GAP.load(Relaxed);
+    ((-uniform.ln() * mean as f64) as usize, mean)
+}
+
+/// Counts a sample of `bytes`, and returns the bytes that it stands for: its own, over its chance.
+pub fn weigh(bytes: usize, mean_gap: usize) -> u64 {
+    static SAMPLES: AtomicU64 = AtomicU64::new(0);
+    static WINDOW_BEGAN: AtomicU64 = AtomicU64::new(0);
+    if SAMPLES.fetch_add(1, Relaxed).is_multiple_of(WINDOW) {
+        let now = now();
+        let elapsed = now.saturating_sub(WINDOW_BEGAN.swap(now, Relaxed));
+        let factor = ((WINDOW * SPACING_NS) as f64 / elapsed as f64).clamp(0.8, 8.0);
+        let mean = (MEAN_GAP.load(Relaxed) as f64 * factor) as usize;
+        MEAN_GAP.store(mean.clamp(LEAST_GAP, MOST_GAP), Relaxed);
+    }
+    (bytes as f64 / -(-(bytes as f64) / mean_gap as f64).exp_m1()).round() as u64
+}
