@@ -186,6 +186,11 @@ static __always_inline void add_record(struct row *row, struct vm_record *record
 		row->before_attach++;
 		return;
 	}
+	if (record->flags & VM_RECORD_TOTAL_ONLY) {
+		if (record->flags & VM_RECORD_OUTERMOST && clock < 2)
+			row->outermost += clock ? record->values[1] : value;
+		return;
+	}
 	if (clock && (record->kind == VM_RECORD_KIND_CALL || record->kind == VM_RECORD_KIND_RESUME))
 		value = clock == 1 ? record->values[1] : record->values[2];
 	bucket = bucket_of(value);

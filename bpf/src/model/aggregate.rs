@@ -63,6 +63,9 @@ impl Statistics {
         let has_clocks = matches!(kind, Some(RecordKind::Call | RecordKind::Resume));
         let value = record.values[if has_clocks { clock as usize } else { 0 }];
         let outermost = if record.flags & Record::OUTERMOST != 0 { value } else { 0 };
+        if record.flags & Record::TOTAL_ONLY != 0 {
+            return Self { outermost, ..Self::default() };
+        }
         let mut histogram = Histogram::default();
         histogram.add(value);
         Self { sums: record.values, outermost, peak: record.values[2], before_attach: 0, histogram }

@@ -5,6 +5,7 @@
 //! confused with another that is given the same pid.
 
 mod candidate;
+mod clock;
 mod files;
 pub mod overlay;
 mod process;
@@ -19,6 +20,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::rand::GetRandomFlags;
 
 pub use candidate::Candidate;
+pub use clock::monotonic_shift;
 pub use files::FileCache;
 pub use process::{OsProcess, Unreachable, is_gone};
 pub use spelling::{Glob, real_path};

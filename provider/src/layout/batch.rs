@@ -50,7 +50,7 @@ pub struct Record {
     pub values: [u64; 3],
     /// A [`RecordKind`].
     pub kind: u32,
-    /// [`Record::OUTERMOST`] and [`Record::BEFORE_ATTACH`].
+    /// In the low byte, the flags that this type defines. Above it, [`Record::others`].
     pub flags: u32,
 }
 
@@ -59,6 +59,30 @@ impl Record {
     pub const OUTERMOST: u32 = 1;
     /// It began before the tracer attached, so its values mean nothing.
     pub const BEFORE_ATTACH: u32 = 2;
+    /// It only counts calls that were not timed. The first value is their number, as an `i64`: it is
+    /// negative if earlier records stood for too many.
+    pub const UNTIMED: u32 = 4;
+    /// It counts no call, and only adds its time to the sum of the outermost calls.
+    pub const TOTAL_ONLY: u32 = 8;
+    /// The self time includes that of calls that were not timed.
+    pub const PARTIAL_SELF: u32 = 16;
+    /// The call ran without a frame, and its time is in the self time of its caller.
+    pub const INLINE: u32 = 32;
+
+    /// How many bits of `flags` are flags.
+    pub const FLAG_BITS: u32 = 8;
+    /// The most other calls that a record can stand for.
+    pub const MOST_OTHERS: u32 = u32::MAX >> Self::FLAG_BITS;
+
+    /// How many untimed calls the record stands for, besides its own.
+    pub const fn others(&self) -> u32 {
+        self.flags >> Self::FLAG_BITS
+    }
+
+    /// The part of `flags` that gives [`others`](Self::others) this value.
+    pub const fn standing_for(others: u32) -> u32 {
+        others << Self::FLAG_BITS
+    }
 }
 
 /// The latest records of one thread for one slot.
@@ -80,7 +104,8 @@ pub struct Batch {
 pub enum PacketKind {
     /// The address is that of a [`Batch`].
     Batch = 0,
-    /// The VM is exiting, and has handed over every batch.
+    /// The VM is exiting, and has handed over every batch. In place of an address is its last
+    /// [`Root::overhead_ns`](super::Root::overhead_ns).
     Exit = 1,
     /// The address is that of `length` bytes, whose meaning the VM and the tracer agree.
     Bytes = 2,

@@ -15,14 +15,18 @@ pub struct Clock {
 plain!(Clock { scale, base_cycles, base_ns });
 
 impl Clock {
-    /// The time now.
+    /// The time now. [`Root::now`](super::Root::now) also knows of a counter that has jumped back.
     #[inline]
     pub fn now(&self) -> u64 {
-        if self.scale == 0 {
-            return Self::monotonic();
-        }
-        let cycles = Self::cycles().wrapping_sub(self.base_cycles);
-        self.base_ns.wrapping_add(((u128::from(cycles) * u128::from(self.scale)) >> 32) as u64)
+        self.by_counter(0).unwrap_or_else(Self::monotonic)
+    }
+
+    /// The time by the cycle counter, unless that is not used, or is below `floor` or its base.
+    #[inline(always)]
+    pub(crate) fn by_counter(&self, floor: u64) -> Option<u64> {
+        let cycles = (self.scale != 0).then(Self::cycles).filter(|cycles| *cycles >= floor)?;
+        let elapsed = u128::from(cycles.checked_sub(self.base_cycles)?);
+        Some(self.base_ns.wrapping_add(((elapsed * u128::from(self.scale)) >> 32) as u64))
     }
 
     pub(crate) fn monotonic() -> u64 {

@@ -120,6 +120,9 @@ pub fn c_header() -> String {
         ("WORKER_IN_HOST", Worker::IN_HOST as usize),
         ("RECORD_OUTERMOST", Record::OUTERMOST as usize),
         ("RECORD_BEFORE_ATTACH", Record::BEFORE_ATTACH as usize),
+        ("RECORD_UNTIMED", Record::UNTIMED as usize),
+        ("RECORD_TOTAL_ONLY", Record::TOTAL_ONLY as usize),
+        ("RECORD_FLAG_BITS", Record::FLAG_BITS as usize),
     ];
     for (name, value) in constants {
         let _ = writeln!(header, "#define VM_{name} {value}");
@@ -143,6 +146,7 @@ pub fn c_header() -> String {
         Packet::in_c(),
         OpenCall::in_c(),
         Timeline::in_c(),
+        Counter::in_c(),
         Process::in_c(),
         Worker::in_c(),
         Slot::in_c(),

@@ -7,13 +7,14 @@
 //!       │                       └─ process
 //!       ├─ processes ── Process ── Coroutine ── Frame ── Code ── Function
 //!       ├─ timelines ── Timeline ── OpenCall ── Function
+//!       ├─ counters ─── Counter ── Function
 //!       ├─ functions ── Function
 //!       ├─ heaps ────── Heaps
 //!       ├─ followers ── Follower, which a tracer writes
 //!       └─ slots ────── Slot, which a tracer writes
 //! ```
 //!
-//! The four tables are lists of [`Chunk`]s that are never freed, so a reader that races with the VM
+//! The tables are lists of [`Chunk`]s that are never freed, so a reader that races with the VM
 //! finds stale entries there, and no wild ones. An entry whose id is 0 is vacant. Ids are never
 //! reused: a reader that sees the same id before and after a read has read one object.
 //!
@@ -25,6 +26,7 @@ mod describe;
 mod allocation;
 mod batch;
 mod clock;
+mod counter;
 mod fork;
 mod function;
 mod glob;
@@ -37,6 +39,7 @@ mod stack;
 pub use allocation::{Allocation, ObjectType};
 pub use batch::{BATCH_RECORDS, Batch, Packet, PacketKind, Record, RecordKind};
 pub use clock::Clock;
+pub use counter::{Counter, LONG_CALL_NS};
 pub use describe::c_header;
 pub use fork::{CHANNEL_PROVIDER, CHANNELS, Follower, channel_of, channel_token};
 pub use function::{Function, TEXT_LIMIT};

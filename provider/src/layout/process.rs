@@ -146,10 +146,16 @@ pub struct Timeline {
     pub id: u64,
     /// The id of its process.
     pub process: u64,
-    /// The address of an array of [`OpenCall`]s, outermost first. It changes when the array grows.
+    /// The address of an array of [`OpenCall`]s, outermost first and
+    /// [`Root::call_size`](super::Root::call_size) apart. It changes when the array grows.
     pub calls: usize,
     /// The number of open calls.
     pub length: usize,
+    /// The frames at this depth and deeper were counted in a [`Counter`](super::Counter), unless they
+    /// have an open call. It is 0 if no frames were.
+    pub counted_from: usize,
+    /// When the coroutine was last searched for such frames, or was paused with them.
+    pub checked_at: u64,
 }
 
 /// A traced call that has not ended.
@@ -176,11 +182,18 @@ pub struct OpenCall {
     pub outermost: u32,
 }
 
+impl OpenCall {
+    /// A flag in `audience`: the call has made a tail call, and waits for that to return.
+    pub const TAIL_CALLED: u32 = 1 << 31;
+    /// A flag in `audience`: its function has been called again in the same chain of tail calls.
+    pub const RECURS: u32 = 1 << 30;
+}
+
 codes!(WorkerState { Scheduling, Running, Idle });
 codes!(ProcessState { Runnable, Running, Gc, Receive, Join, Sleep, Exited });
 codes!(GcKind { Step, Minor, Full });
 plain!(Worker { id, thread, is_idle, process, batches, since, spent });
-plain!(Timeline { id, process, calls, length });
+plain!(Timeline { id, process, calls, length, counted_from, checked_at });
 plain!(OpenCall { function, started, run_started, self_ns, depth, link, audience, outermost });
 plain!(Process {
     id,

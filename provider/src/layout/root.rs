@@ -9,7 +9,9 @@ pub const ROOT_SECTION: &str = ".vmtrace";
 pub const MAGIC: [u8; 8] = *b"vmtrace\0";
 
 /// The version of the layout in this module. A tracer refuses a version that it does not know.
-pub const VERSION: u32 = 1;
+///
+/// Version 1 lacks only fields at the ends of types, and flags. Its root ends with `tokens`.
+pub const VERSION: u32 = 2;
 
 /// How far the VM is in its life.
 #[repr(u32)]
@@ -61,6 +63,26 @@ pub struct Root {
     pub is_hosted: u64,
     /// The address of the [`Heaps`](super::Heaps), or 0 in a VM that does not describe its objects.
     pub heaps: usize,
+    /// The address of the first chunk of [`Counter`](super::Counter)s, or 0.
+    pub counters: usize,
+    /// The distance in bytes from one [`OpenCall`](super::OpenCall) to the next.
+    pub call_size: usize,
+    /// All the time that tracing has taken from the VM's threads, by the VM's own measurements.
+    pub overhead_ns: u64,
+    /// The cycle counter is not used if it reads less than this, which means that it has jumped back.
+    pub clock_floor: u64,
+    /// What is added to the VM's monotonic clock, with wrapping, when the counter is not used.
+    pub clock_offset: u64,
+}
+
+impl Root {
+    /// The time now on the VM's clock. `shift_ns` gives how far the VM's monotonic clock is ahead of
+    /// the caller's, which is 0 unless their time namespaces differ.
+    pub fn now(&self, shift_ns: impl FnOnce() -> i64) -> u64 {
+        self.clock.by_counter(self.clock_floor).unwrap_or_else(|| {
+            Clock::monotonic().wrapping_add_signed(shift_ns()).wrapping_add(self.clock_offset)
+        })
+    }
 }
 
 /// A piece of a table.
@@ -96,5 +118,10 @@ plain!(Root {
     tokens,
     followers,
     is_hosted,
-    heaps
+    heaps,
+    counters,
+    call_size,
+    overhead_ns,
+    clock_floor,
+    clock_offset
 });

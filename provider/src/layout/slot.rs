@@ -26,7 +26,7 @@ pub struct Slot {
     pub since: u64,
     /// The [`RecordKind::bit`](super::RecordKind::bit)s of the records wanted.
     pub kinds: u32,
-    /// [`Slot::TIME_ALL`], [`Slot::TIME_STATES`] and [`Slot::LINGER`].
+    /// The flags that this type defines, such as [`Slot::TIME_ALL`].
     pub flags: u32,
     /// How many bytes of `globs` are used.
     pub globs_length: u32,
@@ -54,6 +54,8 @@ impl Slot {
     pub const SAMPLE_ALLOCATIONS: u32 = 1 << 18;
     /// Follow each of those samples until it dies.
     pub const FOLLOW_SAMPLES: u32 = 1 << 19;
+    /// Count every call, but time only as many as is cheap. It has no effect with globs.
+    pub const SAMPLE: u32 = 256;
 
     /// The room for globs.
     pub const GLOBS_SIZE: usize = 4096;

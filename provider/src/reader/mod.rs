@@ -9,6 +9,7 @@
 
 #![allow(missing_docs)]
 
+mod calls;
 mod dump;
 mod identity;
 mod memory;
@@ -26,10 +27,9 @@ use std::rc::Rc;
 
 use bytemuck::Pod;
 
-use crate::layout::{
-    self, Chunk, OpenCall, Process, ProcessState, Root, TEXT_LIMIT, Timeline, Worker,
-};
+use crate::layout::{self, Chunk, Process, ProcessState, Root, TEXT_LIMIT, Worker};
 
+pub use calls::{OpenCalls, Untimed};
 pub use identity::Identity;
 pub use memory::{Memory, ProcessMemory};
 pub use snapshot::{CoroutineView, ProcessView, Snapshot};
@@ -66,6 +66,24 @@ pub struct Function {
     pub identity: Identity,
 }
 
+/// A value from its first bytes. An older version of the layout lacks the fields at a type's end.
+fn zero_extended<T: Pod>(bytes: &[u8]) -> T {
+    let (mut value, length) = (T::zeroed(), bytes.len().min(size_of::<T>()));
+    bytemuck::bytes_of_mut(&mut value)[..length].copy_from_slice(&bytes[..length]);
+    value
+}
+
+/// Reads a root of this version of the layout, or of the first.
+pub fn read_root(memory: &impl Memory, address: usize) -> Result<Root> {
+    let mut bytes = [0; size_of::<Root>()];
+    let (common, later) = bytes.split_at_mut(offset_of!(Root, followers));
+    memory.read_into(address, common)?;
+    if zero_extended::<Root>(common).version != 1 {
+        memory.read_into(address.wrapping_add(common.len()), later)?;
+    }
+    Ok(zero_extended(&bytes))
+}
+
 /// The addresses that a walk of a linked list has passed, to find a cycle in it.
 struct Visited {
     list: &'static str,
@@ -100,7 +118,7 @@ impl<'a, M: Memory> Reader<'a, M> {
     pub fn new(memory: &'a M, root_address: usize) -> Result<Self> {
         Ok(Self {
             memory,
-            root: memory.read(root_address)?,
+            root: read_root(memory, root_address)?,
             budget: BUDGET,
             functions: HashMap::new(),
             calls: HashMap::new(),
@@ -131,15 +149,14 @@ impl<'a, M: Memory> Reader<'a, M> {
         count: usize,
         stride: usize,
     ) -> Result<Vec<T>> {
-        let length = count.saturating_mul(stride);
-        if stride < size_of::<T>() || length > LARGEST_ARRAY {
+        let length = count.saturating_mul(stride.max(size_of::<T>()));
+        if stride == 0 || length > LARGEST_ARRAY {
             return Err(Error::Corrupt(what));
         }
         self.spend(length)?;
-        let mut bytes = vec![0; length];
+        let mut bytes = vec![0; count * stride];
         self.memory.read_into(address, &mut bytes)?;
-        let value = |bytes: &[u8]| bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
-        Ok(bytes.chunks_exact(stride).map(value).collect())
+        Ok(bytes.chunks_exact(stride).map(zero_extended).collect())
     }
 
     /// Every entry of a table, vacant or not, with its address.
@@ -206,29 +223,6 @@ impl<'a, M: Memory> Reader<'a, M> {
             return Identity::named("<empty state>");
         }
         self.identity(if process.name != 0 { process.name } else { process.entry })
-    }
-
-    /// Every traced call that has not ended.
-    pub fn open_calls(&mut self) -> Result<Vec<OpenCall>> {
-        const WHAT: &str = "list of open calls";
-        let mut calls = Vec::new();
-        for (address, timeline) in self.table::<Timeline>(WHAT, self.root.timelines)? {
-            if timeline.id == 0 || timeline.length == 0 {
-                continue;
-            }
-            let found = self.array::<OpenCall>(
-                WHAT,
-                timeline.calls,
-                timeline.length,
-                size_of::<OpenCall>(),
-            );
-            // Calls that moved or ended meanwhile are no longer there to read.
-            let after: Timeline = self.read(address)?;
-            if (after.id, after.calls) == (timeline.id, timeline.calls) {
-                calls.extend(found?.into_iter().take(after.length));
-            }
-        }
-        Ok(calls)
     }
 
     /// Every function that has a descriptor: those that have run and are not long dead.

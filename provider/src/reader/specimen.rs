@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Identity, Reader, Result};
+use super::{Identity, Reader, Result, Untimed};
 use crate::layout::{
-    self, Chunk, Code, Coroutine, CoroutineStatus, Frame, OpenCall, Process, ProcessState, Root,
-    Timeline, Worker,
+    self, Chunk, Code, Coroutine, CoroutineStatus, Counter, Frame, OpenCall, Process, ProcessState,
+    Root, Timeline, Worker,
 };
 
 fn put<T: Pod>(memory: &mut Vec<u8>, value: T) -> usize {
@@ -47,10 +47,23 @@ pub fn sample() -> Vec<u8> {
     let processes =
         table(memory, Process { current_at, coroutines_at, parked_at, wait_at, entry, ..process });
     let calls = put(memory, OpenCall { function, ..Zeroable::zeroed() });
-    let timelines = table(memory, Timeline { id: 1, process: 1, calls, length: 1 });
+    let timelines = table(
+        memory,
+        Timeline { id: 1, process: 1, calls, length: 1, counted_from: 1, checked_at: 0 },
+    );
+    let counter =
+        Counter { id: 1, function, process: 1, subscribers: 1, granted: 5, ..Zeroable::zeroed() };
+    let counters = table(memory, counter);
     let workers = table(memory, Worker::zeroed());
-    let root =
-        Root { frame_size: 16, functions, processes, timelines, workers, ..Zeroable::zeroed() };
+    let root = Root {
+        frame_size: 16,
+        functions,
+        processes,
+        timelines,
+        workers,
+        counters,
+        ..Zeroable::zeroed()
+    };
     memory[..size_of::<Root>()].copy_from_slice(bytemuck::bytes_of(&root));
     std::mem::take(memory)
 }
@@ -60,7 +73,13 @@ pub fn read_everything(memory: &Vec<u8>) -> Result<Vec<Identity>> {
     let mut reader = Reader::new(memory, 0)?;
     reader.workers()?;
     let mut found = reader.identities()?;
-    for call in reader.open_calls()? {
+    let counters = reader.counters(0, 0)?;
+    let mut untimed = Untimed::of(&counters);
+    reader.find_open(&counters, &mut untimed)?;
+    for untimed in untimed.values() {
+        found.push(reader.identity(untimed.function));
+    }
+    for call in reader.open_calls()?.iter().flat_map(|open| &open.calls) {
         found.push(reader.identity(call.function));
     }
     for (_, process) in reader.processes()? {

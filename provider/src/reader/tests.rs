@@ -97,7 +97,7 @@ fn a_coroutine_that_is_suspended_is_current_only_if_every_read_says_so() {
 fn every_path_leads_to_the_function() {
     let found: Vec<_> =
         read_everything(&sample()).unwrap().iter().map(Identity::to_string).collect();
-    assert_eq!(found, ["serve app.lua:12"; 4]);
+    assert_eq!(found, ["serve app.lua:12"; 5]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The clock. It is calibrated when a tracer first attaches, so an untraced VM never pays for that.
 
 use std::sync::Once;
+use std::sync::atomic::Ordering;
 
 use super::memory::ROOT;
 use crate::layout::Clock;
@@ -8,15 +9,47 @@ use crate::layout::Clock;
 /// The length of the calibration, which gives the counter's rate to one part in ten thousand.
 const CALIBRATION_NS: u64 = 500_000;
 
-/// The time in nanoseconds, on the clock that the probes use.
-#[inline]
-pub fn now() -> u64 {
-    let clock = Clock {
+/// How far the counter runs between two moves of the floor: about a tenth of a second.
+const FLOOR_STEP_CYCLES: u64 = 1 << 28;
+/// The floor stays this far behind the counter, which may differ a little from CPU to CPU.
+const FLOOR_MARGIN_CYCLES: u64 = 1 << 22;
+
+#[inline(always)]
+fn clock() -> Clock {
+    Clock {
         scale: field!(ROOT, Root.clock.scale).get(),
         base_cycles: field!(ROOT, Root.clock.base_cycles).get(),
         base_ns: field!(ROOT, Root.clock.base_ns).get(),
-    };
-    clock.now()
+    }
+}
+
+/// The time in nanoseconds, on the clock that the probes use.
+#[inline]
+pub fn now() -> u64 {
+    clock().by_counter(field!(ROOT, Root.clock_floor).get()).unwrap_or_else(without_counter)
+}
+
+/// The time on the monotonic clock. If the counter was in use, it has jumped back, as some do when
+/// the machine is suspended. It is then never used again, and the time goes on from where it was.
+#[inline(never)]
+fn without_counter() -> u64 {
+    let floor = field!(ROOT, Root.clock_floor);
+    if floor.get() != u64::MAX && clock().scale != 0 && clock().by_counter(floor.get()).is_none() {
+        floor.set(u64::MAX);
+    }
+    Clock::monotonic().wrapping_add(field!(ROOT, Root.clock_offset).get())
+}
+
+/// Moves the floor up behind the counter, so that a jump back is noticed. Call it now and then.
+#[inline]
+pub fn note_progress() {
+    let (clock, floor) = (clock(), field!(ROOT, Root.clock_floor));
+    if let Some(now) = clock.by_counter(floor.get().saturating_add(FLOOR_STEP_CYCLES)) {
+        field!(ROOT, Root.clock_offset).set(now.wrapping_sub(Clock::monotonic()));
+        floor
+            .atomic()
+            .fetch_max(Clock::cycles().saturating_sub(FLOOR_MARGIN_CYCLES), Ordering::Release);
+    }
 }
 
 /// Moves the clock to the cycle counter, if that is sound. The time does not jump.

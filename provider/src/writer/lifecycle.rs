@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use super::memory::ROOT;
-use super::{fork, gate, heaps, probes, records, tracers};
+use super::{fork, gate, heaps, probes, records, sampling, timeline, tracers};
 use crate::layout::{Frame, PacketKind, Phase, Slot};
 
 /// What a tracer must know of an interpreter.
@@ -46,6 +46,7 @@ pub fn init(runtime: Runtime<'_>) {
         field!(ROOT, Root.frame_size).set(runtime.frame_size as u32);
         field!(ROOT, Root.instruction_size).set(runtime.instruction_size as u32);
         field!(ROOT, Root.is_hosted).set(runtime.is_hosted.into());
+        field!(ROOT, Root.call_size).set(timeline::CALL_SIZE);
         field!(ROOT, Root.slots).set(tracers::SHARED_SLOTS.address());
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.
@@ -61,10 +62,11 @@ extern "C" fn at_exit() {
     fork::withdraw_inherited_requests();
     heaps::before_end();
     tracers::poll();
-    let requests = tracers::requests();
+    sampling::flush_counters();
+    let (requests, overhead_ns) = (tracers::requests(), field!(ROOT, Root.overhead_ns).get());
     for request in &requests {
         records::flush_all(request.slot, request.token);
-        probes::send(request.slot, request.token, PacketKind::Exit, 0, 0);
+        probes::send(request.slot, request.token, PacketKind::Exit, overhead_ns as usize, 0);
     }
     field!(ROOT, Root.phase).set(Phase::Exiting as u32);
     fork::announce_exit();

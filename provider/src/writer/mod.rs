@@ -1,14 +1,16 @@
 //! The VM's side: fires the probes, and writes the memory that [`layout`](crate::layout) defines.
 //!
-//! Each module uses only those above it in this table.
+//! The table goes from the lowest layer to the highest.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `memory` | The root, atomic access to shared words, and tables that never move |
 //! | `probes`, `clock` | The probe sites with their semaphores; the time |
 //! | `tracers` | Which tracers are attached, and what each wants |
+//! | `overhead` | The time that tracing takes |
 //! | `worker`, `records` | Each thread's entry; its batches of records |
 //! | `function` | The names and places of functions |
+//! | `sampling` | Counters of calls, and the choice of which to time |
 //! | `timeline` | The open calls of one coroutine, and their times |
 //! | `process` | One heap with its coroutines: calls, switches, pauses, turns and messages |
 //! | `events`, `stack` | Events that need no state; a ready-made call stack |
@@ -26,9 +28,11 @@ mod function;
 mod gate;
 pub mod heaps;
 mod lifecycle;
+mod overhead;
 mod probes;
 mod process;
 mod records;
+mod sampling;
 mod signal;
 mod stack;
 mod timeline;
@@ -42,10 +46,15 @@ pub mod api {
     pub use super::fork::follow_forks;
     pub use super::function::Function;
     pub use super::lifecycle::{Runtime, init};
-    pub use super::process::{Exit, HostCall, Process, Stamp, Status, Switch, Unscheduled, Words};
+    pub use super::overhead::overhead;
+    pub use super::process::{
+        CHECKPOINT_INTERVAL_NS, Exit, HostCall, InlineStart, Process, Stamp, Status, Switch,
+        Unscheduled, Words,
+    };
+    pub use super::sampling::{CallCounter, Countdown, Frames};
     pub use super::signal::stacks_on_signal;
     pub use super::stack::Stack;
-    pub use super::timeline::Ending;
+    pub use super::timeline::{Chain, Ending};
     pub use super::tracers::{Interest, Request, enabled, generation, poll, requests};
     pub use super::worker::{Worker, set_idle};
     #[doc(hidden)]

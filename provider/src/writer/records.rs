@@ -3,9 +3,9 @@
 //! Only the thread that holds a worker's entry writes its batches, so adding a record needs no lock.
 
 use super::memory::Shared;
-use super::probes;
 use super::tracers::{self, Request};
 use super::worker::{self, Entry};
+use super::{overhead, probes};
 use crate::layout::{BATCH_RECORDS, Batch, PacketKind, Record, RecordKind};
 
 /// What a record is about: the values of [`Record::function`] and [`Record::id`].
@@ -32,9 +32,9 @@ fn batch_of(worker: &Entry, slot: usize) -> Option<&'static Shared<Batch>> {
     unsafe { std::ptr::with_exposed_provenance::<Shared<Batch>>(address).as_ref() }
 }
 
-/// Adds a record to this thread's batch for a slot.
+/// Adds a record to this thread's batch for a slot. If that fills it, returns how long it took to send.
 #[inline(always)]
-pub fn record(slot: usize, record: Record) {
+pub fn record(slot: usize, record: Record) -> Option<u64> {
     let (worker, token) = (worker::current(), tracers::token(slot));
     let batch = match batch_of(worker, slot) {
         Some(batch) if field!(batch, Batch.token).get() == token => batch,
@@ -45,9 +45,8 @@ pub fn record(slot: usize, record: Record) {
     // SAFETY: in this OS process, only the thread that holds the worker touches the records.
     unsafe { place.pointer().write(record) };
     field!(batch, Batch.written).set(written + 1);
-    if (written as usize + 1).is_multiple_of(BATCH_RECORDS) {
-        probes::send(slot, token, PacketKind::Batch, batch.address(), 0);
-    }
+    let send = || probes::send(slot, token, PacketKind::Batch, batch.address(), 0);
+    (written as usize + 1).is_multiple_of(BATCH_RECORDS).then(|| overhead::measure_send(send))
 }
 
 /// Makes or empties the batch, for a request that this thread has not yet answered.

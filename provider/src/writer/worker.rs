@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::clock::now;
 use super::memory::{ROOT, Shared, Table, lock};
+use super::overhead::Hook;
 use super::tracers::{self, Interest, enabled};
 use crate::layout::{self, WorkerState};
 
@@ -120,7 +121,7 @@ pub fn run(process: usize) {
 #[inline(always)]
 pub fn change_state_of(worker: &Entry, process: usize, is_idle: u32) {
     if enabled(Interest::PROCESSES) {
-        time_state(worker);
+        Hook::Turn.run(|| time_state(worker));
     }
     field!(worker, Worker.process).set(process);
     field!(worker, Worker.is_idle).set(is_idle);

@@ -252,7 +252,7 @@ impl StateTimes {
 
     fn advance(&mut self, vm: &Vm) -> Result<()> {
         let root = vm.reader()?.root;
-        let (now, instant) = (root.clock.now(), Instant::now());
+        let (now, instant) = (vm.now(&root), Instant::now());
         let elapsed = (instant - *self.began.get_or_insert(instant)).as_nanos() as u64;
         let mut at = Moment { elapsed, now, states_since: root.states_since, ..self.latest };
         match (self.latest.states_since, root.states_since) {

@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 
+use vmtrace_provider::layout::OpenCall;
+
 use super::Of;
 use super::report::Open;
 use crate::model::Identity;
 use crate::os::{ReadError, ReadResult};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Vm};
+
+/// No chain of tail calls in a sound VM has more open calls than this.
+const MOST_TURNS_SEARCHED: usize = 128;
 
 pub fn find(lease: &Lease, of: Of) -> ReadResult<Vec<Open>> {
     match of {
@@ -20,11 +25,10 @@ pub fn find(lease: &Lease, of: Of) -> ReadResult<Vec<Open>> {
 fn calls(lease: &Lease) -> ReadResult<Vec<Open>> {
     let Some(since) = lease.accepted_at()? else { return Ok(Vec::new()) };
     let mut reader = lease.vm.reader()?;
-    let calls = reader.open_calls()?;
-    let now = reader.root.clock.now();
-    let ours =
-        calls.iter().filter(|call| call.audience & 1 << lease.slot != 0 && call.started >= since);
-    let open = ours.map(|call| {
+    let (timelines, now) = (reader.open_calls()?, lease.vm.now(&reader.root));
+    let chains = timelines.iter().flat_map(|open| open.calls.chunk_by(|a, b| a.depth == b.depth));
+    let is_ours = |call: &&OpenCall| call.audience & 1 << lease.slot != 0 && call.started >= since;
+    let open = chains.flat_map(without_past_turns).filter(is_ours).map(|call| {
         let age = now.saturating_sub(call.started);
         Open {
             wall_ns: Some(age),
@@ -33,6 +37,17 @@ fn calls(lease: &Lease) -> ReadResult<Vec<Open>> {
         }
     });
     Ok(Open::grouped(open))
+}
+
+/// The calls of a chain of tail calls that are still at work. One whose function has been called
+/// again is a past turn of a loop: it waits for the loop to end, and is no hang.
+fn without_past_turns(chain: &[OpenCall]) -> impl Iterator<Item = &OpenCall> {
+    // The first release's provider does not flag such a call, so later ones are searched too.
+    let recurs = |(index, call): &(usize, &OpenCall)| {
+        let mut later = chain[index + 1..].iter().take(MOST_TURNS_SEARCHED);
+        call.audience & OpenCall::RECURS != 0 || later.any(|later| later.function == call.function)
+    };
+    chain.iter().enumerate().filter(move |entry| !recurs(entry)).map(|(_, call)| call)
 }
 
 fn messages(vm: &Vm) -> ReadResult<Vec<Open>> {

@@ -8,13 +8,14 @@ mod last_look;
 mod lease;
 mod objects;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::mem::offset_of;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use procfs::process::MMPermissions;
 use vmtrace_provider::layout::{MAGIC, Phase, Process, ProcessState, Root, SLOTS, VERSION};
+use vmtrace_provider::reader::read_root;
 
 pub use forks::{Event, Forks};
 pub use image::{Image, Probe};
@@ -71,31 +72,39 @@ pub struct Vm {
     root_address: usize,
     /// Whether it is a followed fork, whose leases go through its image's channel.
     is_followed_fork: Cell<bool>,
+    /// How far its monotonic clock is ahead of ours, once that is needed.
+    clock_shift: OnceCell<i64>,
 }
 
 impl Vm {
     /// Returns `None` if the VM has not filled in its root yet.
     fn open(process: OsProcess, image: Rc<Image>, root_address: usize) -> Result<Option<Self>> {
         let pid = process.pid;
-        let root: Root =
-            process.memory.read(root_address).with_context(|| format!("cannot read pid {pid}"))?;
+        let root = read_root(&process.memory, root_address)
+            .with_context(|| format!("cannot read pid {pid}"))?;
         if root.magic != MAGIC || root.phase == Phase::Starting as u32 {
             return Ok(None);
         }
         let (name, version) = (Text::until_nul(&root.runtime), root.version);
         ensure!(
-            version == VERSION,
+            (1..=VERSION).contains(&version),
             Unsupported(format!(
                 "pid {pid} ({name}) has layout version {version}, and this vmtrace knows only \
-                 version {VERSION}: use the vmtrace that was released with that VM"
+                 versions 1 to {VERSION}: use the vmtrace that was released with that VM"
             ))
         );
-        Ok(Some(Self { process, image, name, root_address, is_followed_fork: Cell::new(false) }))
+        let (is_followed_fork, clock_shift) = (Cell::new(false), OnceCell::new());
+        Ok(Some(Self { process, image, name, root_address, is_followed_fork, clock_shift }))
     }
 
     /// Makes a reader for one pass over the VM's memory.
     pub fn reader(&self) -> ReadResult<Reader<'_>> {
         Reader::new(&self.process.memory, self.root_address)
+    }
+
+    /// The time now on the VM's clock. `root` has just been read.
+    pub fn now(&self, root: &Root) -> u64 {
+        root.now(|| *self.clock_shift.get_or_init(|| crate::os::monotonic_shift(self.pid())))
     }
 
     /// The note for a report that lacks the VM's last events, because of `error`.

@@ -12,6 +12,7 @@ use registry::REGISTRY;
 
 use super::memory::{Shared, lock};
 use super::records::Subject;
+use super::sampling::policy::Share;
 use super::tracers::{self, subscribers};
 use crate::layout;
 
@@ -28,6 +29,8 @@ pub struct Descriptor {
     shared: Shared<layout::Function>,
     /// A generation in the high half, and the subscribers in that generation in the low half.
     cached_selection: Shared<u64>,
+    /// Its share of the allowance for timing calls.
+    pub share: Share,
     /// How many [`Function`]s refer to it. The count reaches and leaves 0 only under the registry's
     /// lock.
     handles: AtomicUsize,
@@ -85,6 +88,13 @@ impl Function {
     #[inline]
     pub fn is_traced(&self) -> bool {
         self.subscribers() != 0
+    }
+
+    /// Whether the tracers that want its calls are content to have them all counted, and a sample of
+    /// them timed. The VM may then use a [`CallCounter`](crate::CallCounter).
+    #[inline]
+    pub fn is_sampled(&self) -> bool {
+        self.subscribers() & subscribers::SAMPLED != 0
     }
 
     /// The [`subscribers`] of this function's calls.

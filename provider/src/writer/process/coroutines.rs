@@ -3,6 +3,7 @@
 use super::Process;
 use crate::layout::{Record, RecordKind};
 use crate::writer::function::Function;
+use crate::writer::overhead::Hook;
 use crate::writer::records::{self, Subject};
 use crate::writer::timeline::{Ending, Moment};
 use crate::writer::{probes, tracers};
@@ -39,19 +40,24 @@ impl Process {
     ///
     /// `body` names the one that is resumed or returns to its resumer, if that is still known.
     pub fn coroutine_switch(&mut self, from: u64, to: u64, why: Switch, body: Option<&Function>) {
+        self.metered(Hook::Switch, |process| process.time_switch(from, to, why, body));
+    }
+
+    #[inline(always)]
+    fn time_switch(&mut self, from: u64, to: u64, why: Switch, body: Option<&Function>) {
         probes::coroutine_switch(from, to, (why as u64).min(Switch::Close as u64));
-        let now = self.clocks.now();
-        let left = self.timeline(from);
+        let now = self.clocks.read();
+        let (left, _) = self.timeline(from);
         left.pause(now);
         let returns = !matches!(why, Switch::Resume | Switch::Close);
         let uncharged_ns = if returns { left.take_uncharged() } else { 0 };
         if matches!(why, Switch::Yield | Switch::Finished | Switch::Error) {
-            left.yielded_at = Some(now);
+            left.has_yielded = true;
             let began = left.resumed_at.take().unwrap_or_default();
-            let values =
-                [now.wall.saturating_sub(began.wall), now.run.saturating_sub(began.run), 0];
-            let subject = Function::subject(left.body.as_ref().or(body));
             if tracers::subscribers_of(RecordKind::Resume) != 0 {
+                let values =
+                    [now.net.saturating_sub(began.net), now.run.saturating_sub(began.run), 0];
+                let subject = Function::subject(left.body.as_ref().or(body));
                 let flags = if self.runs_within(to, subject) { 0 } else { Record::OUTERMOST };
                 records::publish_flagged(RecordKind::Resume, subject, began.wall, values, flags);
             }
@@ -61,7 +67,7 @@ impl Process {
             self.end_timeline(from, how);
         }
 
-        let entered = self.timeline(to);
+        let (entered, _) = self.timeline(to);
         entered.add_self_time(uncharged_ns);
         let yielded_at = entered.resume(now);
         if why == Switch::Resume {
@@ -69,7 +75,9 @@ impl Process {
             if entered.body.is_none() {
                 entered.body = body.cloned();
             }
-            if let Some(Moment { wall, .. }) = yielded_at {
+            if let Some(Moment { wall, .. }) = yielded_at
+                && tracers::subscribers_of(RecordKind::Suspension) != 0
+            {
                 let subject = Function::subject(entered.body.as_ref());
                 let values = [now.wall.saturating_sub(wall), 0, 0];
                 records::publish(RecordKind::Suspension, subject, wall, values);
@@ -82,19 +90,16 @@ impl Process {
     ///
     /// Needed while [`Interest::COROUTINES`](crate::Interest::COROUTINES) is enabled.
     pub fn coroutine_call(&mut self, from: u64, to: u64) {
-        let now = self.clocks.now();
-        self.timeline(from).pause(now);
-        self.timeline(to).charge_from(now);
+        let now = self.clocks.read();
+        self.timeline(from).0.pause(now);
+        self.timeline(to).0.charge_from(now);
     }
 
     /// Whether `coroutine`, or one that waits for it, is in a timed resume of this body.
     fn runs_within(&self, coroutine: u64, body: Subject) -> bool {
-        let resumed =
-            |id| self.other_timelines.get(&id).filter(|timeline| timeline.resumed_at.is_some());
+        let resumed = |id| self.timelines.get(id).filter(|timeline| timeline.resumed_at.is_some());
         let chain = std::iter::successors(resumed(coroutine), |inner| resumed(inner.resumer));
         // Switches that were missed between two tracers can leave a cycle.
-        chain
-            .take(self.other_timelines.len())
-            .any(|outer| Function::subject(outer.body.as_ref()) == body)
+        chain.take(self.timelines.len()).any(|outer| Function::subject(outer.body.as_ref()) == body)
     }
 }

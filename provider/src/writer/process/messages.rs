@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{Process, Status};
 use crate::layout::RecordKind;
 use crate::writer::clock::now;
-use crate::writer::tracers::{Interest, enabled};
+use crate::writer::overhead::Hook;
+use crate::writer::probes::Probe;
+use crate::writer::tracers::{Interest, enabled, subscribers};
 use crate::writer::{probes, records};
 
 /// What travels with a message, from [`Status::message_send`] to
@@ -35,7 +37,7 @@ impl Status {
         if !enabled(Interest::MESSAGES) {
             return Stamp(None);
         }
-        self.stamp(from, bytes as u64, queue_length as u64)
+        Hook::Message.run(|| self.stamp(from, bytes as u64, queue_length as u64))
     }
 
     #[cold]
@@ -52,7 +54,7 @@ impl Process {
     #[inline]
     pub fn message_receive(&self, stamp: Stamp, from: u64, bytes: usize) {
         if enabled(Interest::MESSAGES) {
-            self.time_receive(stamp, from, bytes as u64);
+            Hook::Message.run(|| self.time_receive(stamp, from, bytes as u64));
         }
     }
 
@@ -72,6 +74,9 @@ impl Process {
             sent.at,
             [latency, sched, sent.queue_length],
         );
-        probes::message_receive(sent.id, from, to, bytes, latency as i64, sched as i64);
+        let is_known =
+            sent.at >= subscribers::attached_since(&[Probe::MessageSend, Probe::MessageReceive]);
+        let (latency, sched) = if is_known { (latency as i64, sched as i64) } else { (-1, -1) };
+        probes::message_receive(sent.id, from, to, bytes, latency, sched);
     }
 }

@@ -7,19 +7,22 @@ mod coroutines;
 mod gc;
 mod hosting;
 mod messages;
+mod sampling;
 mod scheduling;
 mod status;
-
-use std::collections::BTreeMap;
+mod timelines;
 
 pub use coroutines::Switch;
 pub use hosting::HostCall;
 pub use messages::Stamp;
+pub use sampling::{CHECKPOINT_INTERVAL_NS, InlineStart};
 pub use scheduling::{Exit, Unscheduled};
 pub use status::{Status, Words};
+use timelines::Timelines;
 
-use super::clock::now;
-use super::timeline::{Moment, Timeline};
+use super::overhead::Hook;
+use super::sampling::policy::Spending;
+use super::timeline::{Clocks, Moment};
 
 /// One heap with its coroutines. An interpreter without processes has one for each thread.
 ///
@@ -28,30 +31,14 @@ use super::timeline::{Moment, Timeline};
 pub struct Process {
     status: Status,
     clocks: Clocks,
-    /// The timeline that was used last. Only coroutines that were seen while tracing have one.
-    last_timeline: Option<Box<Timeline>>,
-    /// The other timelines, by the id of the coroutine.
-    other_timelines: BTreeMap<u64, Box<Timeline>>,
-    /// When the process left its worker, if it is on none and that was timed.
+    timelines: Timelines,
+    spending: Spending,
+    /// The wall clock at the last checkpoint.
+    checked_at: u64,
+    /// The net clock when the process left its worker, if it is on none and that was timed.
     unscheduled_at: Option<u64>,
     /// When the collector's pause began, and the size of the heap then.
-    pause: Option<(u64, usize)>,
-}
-
-/// The run clock and the self clock of a process, as the time for which each has stood still.
-#[derive(Clone, Copy, Default)]
-struct Clocks {
-    unscheduled_ns: u64,
-    gc_ns: u64,
-}
-
-impl Clocks {
-    #[inline(always)]
-    fn now(self) -> Moment {
-        let wall = now();
-        let run = wall.wrapping_sub(self.unscheduled_ns);
-        Moment { wall, run, own: run.wrapping_sub(self.gc_ns) }
-    }
+    pause: Option<(Moment, usize)>,
 }
 
 impl Process {
@@ -60,8 +47,9 @@ impl Process {
         Self {
             status: Status::new(id),
             clocks: Clocks::default(),
-            last_timeline: None,
-            other_timelines: BTreeMap::new(),
+            timelines: Timelines::default(),
+            spending: Spending::default(),
+            checked_at: 0,
             unscheduled_at: None,
             pause: None,
         }
@@ -82,6 +70,14 @@ impl Process {
     #[inline]
     pub fn status(&self) -> &Status {
         &self.status
+    }
+
+    /// Runs a hook, and takes its cost out of the process's clocks.
+    #[inline(always)]
+    fn metered<T>(&mut self, hook: Hook, work: impl FnOnce(&mut Self) -> T) -> T {
+        let result = hook.run(|| work(self));
+        self.clocks.owe(hook.cost());
+        result
     }
 }
 

@@ -4,6 +4,8 @@ use super::{Process, Status};
 use crate::layout::{ProcessState, RecordKind};
 use crate::writer::clock::now;
 use crate::writer::function::Function;
+use crate::writer::overhead::Hook;
+use crate::writer::timeline::Moment;
 use crate::writer::tracers::{self, Interest, enabled};
 use crate::writer::worker::{self, Worker};
 use crate::writer::{probes, records};
@@ -54,7 +56,7 @@ impl Process {
     #[inline]
     pub fn schedule(&mut self, coroutine: u64) {
         if enabled(Interest::PROCESSES) {
-            self.time_schedule(coroutine);
+            self.metered(Hook::Turn, |process| process.time_schedule(coroutine));
         }
         self.status.set_state(ProcessState::Running);
         worker::run(self.status.shared.address());
@@ -62,11 +64,11 @@ impl Process {
 
     #[cold]
     fn time_schedule(&mut self, coroutine: u64) {
-        let now = now();
+        let Moment { wall: now, net, .. } = self.clocks.read();
         let waited = self.status.time_in_state(now);
         let since = self.status.change_state(ProcessState::Runnable, ProcessState::Running, now);
         self.clocks.unscheduled_ns +=
-            self.unscheduled_at.take().map_or(0, |at| now.saturating_sub(at));
+            self.unscheduled_at.take().map_or(0, |at| net.saturating_sub(at));
         if tracers::subscribers_of(RecordKind::Schedule) != 0 {
             records::publish(RecordKind::Schedule, self.status.subject(), since, [waited, 0, 0]);
         }
@@ -87,15 +89,15 @@ impl Process {
         // that it names, which must not overlap the time of the next state.
         worker::run(0);
         if enabled(Interest::PROCESSES) {
-            self.time_unschedule(why, state);
+            self.metered(Hook::Turn, |process| process.time_unschedule(why, state));
         }
         self.status.set_state(state);
     }
 
     #[cold]
     fn time_unschedule(&mut self, why: Unscheduled, state: ProcessState) {
-        let now = now();
-        self.unscheduled_at = Some(now);
+        let Moment { wall: now, net, .. } = self.clocks.read();
+        self.unscheduled_at = Some(net);
         self.status.change_state(ProcessState::Running, state, now);
         probes::process_unscheduled(self.status.id(), why as u64);
     }

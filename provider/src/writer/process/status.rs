@@ -6,6 +6,7 @@ use crate::layout::{self, PacketKind, ProcessState};
 use crate::writer::clock::now;
 use crate::writer::function::Function;
 use crate::writer::memory::{ROOT, Shared, Table, lock};
+use crate::writer::overhead::Hook;
 use crate::writer::probes;
 use crate::writer::records::Subject;
 use crate::writer::tracers::{self, Interest, enabled};
@@ -133,7 +134,7 @@ impl Status {
     #[inline]
     pub fn wake(&self, waiting: ProcessState) {
         if enabled(Interest::PROCESSES) {
-            self.change_state(waiting, ProcessState::Runnable, now());
+            Hook::Turn.run(|| self.change_state(waiting, ProcessState::Runnable, now()));
         } else {
             self.set_state(ProcessState::Runnable);
         }

@@ -1,22 +1,28 @@
-//! The traced calls of one coroutine, on a stack beside the VM's own.
+//! The timed calls of one coroutine, on a stack beside the VM's own.
 //!
 //! Each call keeps its own start, so recursion, errors and coroutines need no pairing in a tracer.
-//! Three clocks run at once. The wall clock never stops. The run clock stops while the process is
-//! off its worker or the coroutine has yielded. The self clock also stops for the collector, and
-//! whatever it advances by between two events is charged to the innermost open call.
+//! A coroutine's clocks are those of its process, except that its run clock stops while it has
+//! yielded. Whatever the self clock advances by between two events goes to the innermost open call.
+
+mod adoption;
+mod call;
+mod clocks;
+mod tail_calls;
 
 use std::sync::Mutex;
 
+use call::{Call, Instant, flag};
+pub use clocks::{Clocks, Moment};
+pub use tail_calls::Chain;
+
 use super::function::{Descriptor, Function};
 use super::memory::{ROOT, Shared, Table, lock};
+use super::probes;
 use super::tracers::{self, subscribers};
-use super::{probes, records};
-use crate::layout::{self, OpenCall, Record, RecordKind};
+use crate::layout::{self, OpenCall};
 
-/// How many calls may wait for the end of one chain of tail calls. A server loop is such a chain.
-const LONGEST_CHAIN: usize = 32;
-/// A flag among the subscribers: the call has made a tail call, and has an entry in `tail_callers`.
-const TAIL_CALLED: u32 = 1 << 31;
+/// The distance in bytes from one open call to the next.
+pub const CALL_SIZE: usize = size_of::<Call>();
 const BUCKETS: usize = 32;
 
 static TIMELINES: Mutex<Table<Shared<layout::Timeline>>> = Mutex::new(Table::new());
@@ -32,28 +38,18 @@ pub enum Ending {
     Closed = 3,
 }
 
-const ENDED_IN_TAIL_CALL: u64 = 2;
-
-/// One moment, on the three clocks of a process.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Moment {
-    pub wall: u64,
-    pub run: u64,
-    pub own: u64,
-}
-
 pub struct Timeline {
     pub coroutine: u64,
     process: u64,
     shared: &'static Shared<layout::Timeline>,
-    calls: Vec<OpenCall>,
+    calls: Vec<Call>,
     /// A hash table of the outermost calls, chained through `OpenCall::link`. Links count from 1.
     /// It answers "is this function further up?" in constant time at any depth.
     buckets: [u32; BUCKETS],
-    /// Keeps the names of calls that have no frame any more.
-    tail_callers: Vec<Option<Function>>,
     /// The generation for which the subscribers were last checked.
     generation: u32,
+    /// A copy of [`layout::Timeline::counted_from`].
+    counted_from: u32,
     /// The self clock at the last event, or `None` while another coroutine runs.
     charged_until: Option<u64>,
     /// Self time that passed while no call was open, since the last resume.
@@ -62,7 +58,16 @@ pub struct Timeline {
     saw_outermost_call: bool,
     /// How far this coroutine's run clock is behind that of its process.
     yielded_ns: u64,
-    pub yielded_at: Option<Moment>,
+    /// How far its net clock is ahead of that of its process. A wait for something outside the VM
+    /// is no shorter for the time that tracing took from other coroutines meanwhile.
+    others_overhead_ns: u64,
+    /// What the last pause added to those two offsets.
+    last_yield: Instant,
+    /// The wall clock when untimed frames were last looked for.
+    checked_at: u64,
+    /// When another coroutine last took over from it.
+    pub paused_at: Moment,
+    pub has_yielded: bool,
     pub resumed_at: Option<Moment>,
     /// The coroutine that last resumed it.
     pub resumer: u64,
@@ -71,19 +76,14 @@ pub struct Timeline {
 
 #[inline(always)]
 fn bucket(function: usize) -> usize {
-    function / size_of::<Descriptor>() % BUCKETS
-}
-
-#[inline(always)]
-fn descriptor(call: &OpenCall) -> &'static Descriptor {
-    // SAFETY: every open call in this module was made by `enter`, from a function's address.
-    unsafe { Descriptor::from_address(call.function) }
+    (function as u32).wrapping_mul(0x9e37_79b9) as usize >> (u32::BITS - BUCKETS.ilog2())
 }
 
 impl Timeline {
     pub fn new(coroutine: u64, process: u64) -> Self {
         let shared = lock(&TIMELINES).take(field!(ROOT, Root.timelines));
         field!(shared, Timeline.process).set(process);
+        field!(shared, Timeline.counted_from).set(0);
         field!(shared, Timeline.id).set(coroutine);
         Self {
             coroutine,
@@ -91,13 +91,17 @@ impl Timeline {
             shared,
             calls: Vec::new(),
             buckets: [0; BUCKETS],
-            tail_callers: Vec::new(),
             generation: tracers::generation(),
+            counted_from: 0,
             charged_until: None,
             uncharged_ns: 0,
             saw_outermost_call: false,
             yielded_ns: 0,
-            yielded_at: None,
+            others_overhead_ns: 0,
+            last_yield: Instant::default(),
+            checked_at: 0,
+            paused_at: Moment::default(),
+            has_yielded: false,
             resumed_at: None,
             resumer: 0,
             body: None,
@@ -109,22 +113,29 @@ impl Timeline {
     }
 
     /// Stops the self clock, because another coroutine runs.
+    #[inline]
     pub fn pause(&mut self, now: Moment) {
         self.charge(now);
-        self.charged_until = None;
+        (self.charged_until, self.paused_at) = (None, now);
+        field!(self.shared, Timeline.checked_at).set(now.wall);
     }
 
     /// Starts the self clock again.
+    #[inline]
     pub fn charge_from(&mut self, now: Moment) {
-        self.charged_until = Some(now.own);
+        (self.charged_until, self.last_yield) = (Some(now.own), Instant::default());
     }
 
     /// Starts the clocks again. Returns the moment of the yield that this ends, if it saw one.
+    #[inline]
     pub fn resume(&mut self, now: Moment) -> Option<Moment> {
         self.charge_from(now);
-        let yielded_at = self.yielded_at.take()?;
-        self.yielded_ns += now.run.saturating_sub(yielded_at.run);
-        Some(yielded_at)
+        let then = std::mem::take(&mut self.has_yielded).then_some(self.paused_at)?;
+        let net = (now.wall - now.net).saturating_sub(then.wall - then.net);
+        self.last_yield = Instant { net, run: now.run.saturating_sub(then.run) };
+        self.yielded_ns += self.last_yield.run;
+        self.others_overhead_ns += net;
+        Some(then)
     }
 
     #[inline(always)]
@@ -136,7 +147,7 @@ impl Timeline {
 
     #[inline(always)]
     pub fn add_self_time(&mut self, ns: u64) {
-        *self.calls.last_mut().map_or(&mut self.uncharged_ns, |call| &mut call.self_ns) += ns;
+        *self.calls.last_mut().map_or(&mut self.uncharged_ns, |call| &mut call.open.self_ns) += ns;
     }
 
     /// The time that it took to start and end the coroutine, which is its resumer's.
@@ -146,52 +157,86 @@ impl Timeline {
     }
 
     #[inline(always)]
+    fn instant(&self, moment: Moment) -> Instant {
+        let net = moment.net.wrapping_add(self.others_overhead_ns);
+        Instant { net, run: moment.run.wrapping_sub(self.yielded_ns) }
+    }
+
+    /// A call begins. Returns its entry, for a sample to add to.
+    #[inline(always)]
     pub fn enter(
         &mut self,
         function: &Function,
         subscribers: u32,
         depth: u32,
-        now: impl Fn() -> Moment,
-    ) {
+        clocks: &mut Clocks,
+    ) -> &mut Call {
         self.check_generation();
         if subscribers & subscribers::PAIR_PROBES != 0 {
-            let (file, name, line) = function.descriptor().probe_arguments();
-            probes::function_entry(file, name, line, self.coroutine, depth.into(), self.process);
+            self.fire_entry(function, depth);
         }
+        let is_in_chain = self.calls.last().is_some_and(|call| call.open.depth == depth);
+        let tail =
+            if is_in_chain { self.join_chain(function, subscribers, depth, clocks) } else { None };
         let function = function.address();
-        let link = self.buckets[bucket(function)];
-        let mut outermost = subscribers;
-        let mut next = link;
-        while let Some(outer) = self.calls.get((next as usize).wrapping_sub(1)) {
-            if outer.function == function {
-                outermost &= !outer.audience;
-            }
-            next = outer.link;
-        }
-        if outermost != 0 {
-            self.buckets[bucket(function)] = self.calls.len() as u32 + 1;
-        }
+        let (link, outermost) = self.link(function, subscribers);
+        self.saw_outermost_call |= depth == 1;
+        // The clock is read last here and first in `leave`, to keep this work out of the call.
+        let now = clocks.read();
+        self.charge(now);
+        let Instant { net: net_started, run: run_started } = self.instant(now);
+        let (started, audience) = (now.wall, subscribers);
+        self.push(Call {
+            open: OpenCall {
+                function,
+                started,
+                run_started,
+                self_ns: 0,
+                depth,
+                link,
+                audience,
+                outermost,
+            },
+            net_started,
+            untimed_before: clocks.untimed_calls,
+            others: 0,
+            counter: None,
+            tail,
+        })
+    }
+
+    #[cold]
+    fn fire_entry(&self, function: &Function, depth: u32) {
+        let (file, name, line) = function.descriptor().probe_arguments();
+        probes::function_entry(file, name, line, self.coroutine, depth.into(), self.process);
+    }
+
+    /// Makes room for the next call, and puts it in the hash table. Returns its link, and which of the
+    /// subscribers see no outermost call of its function yet.
+    #[inline(always)]
+    fn link(&mut self, function: usize, subscribers: u32) -> (u32, u32) {
         if self.calls.len() == self.calls.capacity() {
             self.grow();
         }
-        // The clock is read last here and first in `leave`, to keep this work out of the call.
-        let mut moment = Moment::default();
-        if subscribers & subscribers::TIMED != 0 {
-            moment = now();
-            self.charge(moment);
+        let link = self.buckets[bucket(function)];
+        let outermost = subscribers & !self.outermost_of(function);
+        if outermost != 0 {
+            self.buckets[bucket(function)] = self.calls.len() as u32 + 1;
         }
-        self.saw_outermost_call |= depth == 1;
-        self.calls.push(OpenCall {
-            function,
-            started: moment.wall,
-            run_started: moment.run.wrapping_sub(self.yielded_ns),
-            self_ns: 0,
-            depth,
-            link,
-            audience: subscribers,
-            outermost,
-        });
-        field!(self.shared, Timeline.length).set(self.calls.len());
+        (link, outermost)
+    }
+
+    /// The subscribers for which an outermost call of a function is open.
+    #[inline(always)]
+    pub fn outermost_of(&self, function: usize) -> u32 {
+        let (mut next, mut subscribers) = (self.buckets[bucket(function)], 0);
+        while let Some(outer) = self.calls.get((next as usize).wrapping_sub(1)) {
+            if outer.open.function == function {
+                subscribers |= outer.open.outermost;
+            }
+            next = outer.open.link;
+        }
+        subscribers
     }
 
     #[cold]
@@ -200,90 +245,105 @@ impl Timeline {
         field!(self.shared, Timeline.calls).set(self.calls.as_ptr().expose_provenance());
     }
 
-    /// The frame at `depth` passes to another function. Returns whether calls still wait on it.
-    pub fn tail_call(&mut self, depth: u32, now: impl Fn() -> Moment) -> bool {
-        let chain = self.calls.iter().rev().take_while(|call| call.depth == depth).count();
-        let Some(call) = self.calls.last_mut().filter(|_| chain > 0) else { return false };
-        if call.audience & TAIL_CALLED != 0 {
-            return true;
-        }
-        if chain > LONGEST_CHAIN || call.audience & subscribers::TIMED == 0 {
-            self.end(
-                |call| call.audience & TAIL_CALLED == 0 && call.depth == depth,
-                ENDED_IN_TAIL_CALL,
-                now,
-            );
-            return chain > 1;
-        }
-        call.audience |= TAIL_CALLED;
-        self.tail_callers.push(descriptor(call).upgrade());
-        let call = *call;
-        self.fire_return(&call, ENDED_IN_TAIL_CALL);
-        true
+    /// Adds a call that has been [linked](Self::link).
+    #[inline(always)]
+    fn push(&mut self, call: Call) -> &mut Call {
+        let index = self.calls.len();
+        self.calls.push(call);
+        field!(self.shared, Timeline.length).set(index + 1);
+        &mut self.calls[index]
     }
 
-    /// Ends the calls at `depth` and deeper.
-    #[inline(always)]
-    pub fn leave(&mut self, depth: u32, how: Ending, now: impl Fn() -> Moment) {
-        self.end(|call| call.depth >= depth, how as u64, now);
+    /// Puts back a call that was popped, perhaps above other calls than before.
+    fn push_again(&mut self, mut call: Call) {
+        let mut eligible = call.open.audience & subscribers::TIMED;
+        if call.has(flag::RECURS | flag::NESTED) {
+            eligible &= !subscribers::ALL_SLOTS;
+        }
+        (call.open.link, call.open.outermost) = self.link(call.open.function, eligible);
+        self.push(call);
     }
 
     #[inline(always)]
-    fn end(&mut self, is_over: impl Fn(&OpenCall) -> bool, how: u64, now: impl Fn() -> Moment) {
+    fn pop_if(&mut self, is_wanted: impl FnOnce(&Call) -> bool) -> Option<Call> {
+        let call = self.calls.pop_if(|call| is_wanted(call))?;
+        field!(self.shared, Timeline.length).set(self.calls.len());
+        self.buckets[bucket(call.open.function)] = call.open.link;
+        Some(call)
+    }
+
+    /// Pops the calls from the top for as long as they are wanted, and returns them outermost first.
+    fn pop_while(&mut self, is_wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
+        let mut calls = Vec::from_iter(std::iter::from_fn(|| self.pop_if(&is_wanted)));
+        calls.reverse();
+        calls
+    }
+
+    /// Ends the calls at `depth` and deeper. `on_sample` hears of each outermost sample and its run
+    /// time.
+    #[inline(always)]
+    pub fn leave(
+        &mut self,
+        depth: u32,
+        how: Ending,
+        clocks: &mut Clocks,
+        on_sample: impl FnMut(&Descriptor, u64),
+    ) {
+        let now = clocks.read();
+        self.uncount(depth);
+        let is_usual = self.generation == tracers::generation()
+            && !self.has_yielded
+            && matches!(&self.calls[..], [.., outer, call] if outer.open.depth < depth
+                && call.open.depth == depth
+                && call.tail.is_none()
+                && call.counter.is_none()
+                && !call.has(subscribers::PAIR_PROBES));
+        if !is_usual {
+            return self.leave_any(depth, how, clocks, on_sample);
+        }
+        self.charge(now);
+        if let Some(call) = self.pop_if(|_| true) {
+            call.report(call.times(self.instant(now)), self.coroutine, self.process, clocks);
+            // It owns nothing, and this saves testing that again.
+            std::mem::forget(call);
+        }
+    }
+
+    /// Every case of [`leave`](Self::leave), at the last reading of the clocks.
+    #[inline(never)]
+    fn leave_any(
+        &mut self,
+        depth: u32,
+        how: Ending,
+        clocks: &mut Clocks,
+        mut on_sample: impl FnMut(&Descriptor, u64),
+    ) {
         self.check_generation();
-        let mut moment = None;
-        while let Some(call) = self.calls.last().filter(|call| is_over(call)) {
-            if moment.is_none() && call.audience & subscribers::TIMED != 0 {
-                let now = *moment.insert(now());
-                self.resume_if_yielded(now);
-                self.charge(now);
-            }
-            let Some(call) = self.calls.pop() else { break };
-            field!(self.shared, Timeline.length).set(self.calls.len());
-            self.buckets[bucket(call.function)] = call.link;
-            if call.audience & TAIL_CALLED == 0 {
-                self.fire_return(&call, how);
-            }
-            if let Some(now) = moment {
-                self.report(&call, now);
-            }
-            if call.audience & TAIL_CALLED != 0 {
-                self.tail_callers.pop();
-            }
+        if self.calls.last().is_none_or(|call| call.open.depth < depth) {
+            return;
         }
-    }
-
-    /// The calls of a coroutine that is closed or collected end while it is still suspended.
-    #[inline(always)]
-    fn resume_if_yielded(&mut self, now: Moment) {
-        if self.yielded_at.is_some() {
+        let now = clocks.last();
+        // The calls of a coroutine that is closed or collected end while it is still suspended.
+        if self.has_yielded {
             self.resume(now);
         }
-    }
-
-    #[inline(always)]
-    fn fire_return(&self, call: &OpenCall, how: u64) {
-        if call.audience & subscribers::PAIR_PROBES != 0 {
-            let (file, name, line) = descriptor(call).probe_arguments();
-            probes::function_return(file, name, line, self.coroutine, call.depth.into(), how);
-        }
-    }
-
-    #[inline(always)]
-    fn report(&self, call: &OpenCall, now: Moment) {
-        let wall = now.wall.saturating_sub(call.started);
-        let run = now.run.wrapping_sub(self.yielded_ns).wrapping_sub(call.run_started).min(wall);
-        let values = [wall, run, call.self_ns.min(run)];
-        for slot in tracers::slots_in(call.audience) {
-            let flags = if call.outermost & 1 << slot != 0 { Record::OUTERMOST } else { 0 };
-            let (id, kind) = (descriptor(call).id(), RecordKind::Call as u32);
-            records::record(slot, Record { function: call.function, id, values, kind, flags });
-        }
-        if call.audience & subscribers::TIME_PROBES != 0 {
-            let (file, name, line) = descriptor(call).probe_arguments();
-            let outermost = u64::from(call.outermost & subscribers::TIME_PROBES != 0);
-            probes::function_context(self.coroutine, self.process, call.depth.into(), outermost);
-            probes::function_time(file, name, line, values[0], values[1], values[2]);
+        self.charge(now);
+        let mut pruned_depth = u32::MAX;
+        while let Some(top) = self.calls.last().filter(|call| call.open.depth >= depth) {
+            if top.tail.is_some() && top.open.depth < pruned_depth {
+                pruned_depth = top.open.depth;
+                self.end_loop_turns(clocks);
+                continue;
+            }
+            let Some(call) = self.pop_if(|_| true) else { break };
+            if !call.has(flag::TAIL_CALLED) {
+                call.fire_return(self.coroutine, how as u64);
+            }
+            let times = call.times(self.instant(now));
+            call.report(times, self.coroutine, self.process, clocks);
+            if call.counter.is_some() && call.open.outermost != 0 && !call.has(flag::ADOPTED) {
+                on_sample(call.descriptor(), times[1]);
+            }
         }
     }
 
@@ -299,8 +359,10 @@ impl Timeline {
     fn drop_stale_subscribers(&mut self) {
         self.generation = tracers::generation();
         self.saw_outermost_call &= !self.calls.is_empty();
-        for call in &mut self.calls {
-            call.audience &= !subscribers::newer_than(call.started, call.audience);
+        for Call { open, .. } in &mut self.calls {
+            let stale = subscribers::newer_than(open.started, open.audience);
+            open.audience &= !stale;
+            open.outermost &= !stale;
         }
     }
 }

@@ -1,6 +1,10 @@
 //! The groups of reports that can be turned on, and which tracers need each.
 
-use super::{ATTACHED, TIMING_PROBES, is_attached, state_subscribers, subscribers_of};
+use std::sync::Arc;
+
+use super::{
+    ATTACHED, Request, TIMING_PROBES, is_attached, state_subscribers, subscribers, subscribers_of,
+};
 use crate::layout::RecordKind;
 use crate::writer::probes::Probe;
 
@@ -27,10 +31,12 @@ impl Interest {
     pub const PROCESSES: Self = Self(128);
     /// Any tracer at all.
     pub const ANYTHING: Self = Self(256);
+    /// Checkpoints, for the functions that are [sampled](crate::Function::is_sampled).
+    pub const SAMPLING: Self = Self(512);
 }
 
 /// The bits of the interests that the attached probes and the subscribed slots need.
-pub(super) fn enabled_bits(has_requests: bool) -> u32 {
+pub(super) fn enabled_bits(accepted: &[Option<Arc<Request>>]) -> u32 {
     use {Probe::*, RecordKind as Kind};
     let on = |probes: &[Probe], kinds: &[Kind]| {
         is_attached(probes) || kinds.iter().any(|kind| subscribers_of(*kind) != 0)
@@ -51,7 +57,8 @@ pub(super) fn enabled_bits(has_requests: bool) -> u32 {
         (Interest::USER_EVENTS, on(&[UserEvent], &[])),
         (Interest::MESSAGES, messages),
         (Interest::PROCESSES, processes),
-        (Interest::ANYTHING, ATTACHED.get() != 0 || has_requests),
+        (Interest::ANYTHING, ATTACHED.get() != 0 || accepted.iter().any(Option::is_some)),
+        (Interest::SAMPLING, subscribers::can_sample(accepted)),
     ];
     interests.iter().filter(|(_, on)| *on).fold(0, |bits, (interest, _)| bits | interest.0)
 }

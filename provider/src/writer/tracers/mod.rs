@@ -15,9 +15,10 @@ pub use interest::Interest;
 pub use request::{Request, SHARED_SLOTS};
 pub use subscribers::slots_in;
 
-use super::clock;
 use super::memory::{ROOT, Shared, lock};
 use super::probes::{self, Probe};
+use super::sampling::policy;
+use super::{clock, overhead};
 use crate::layout::{RecordKind, SLOTS, Slot};
 
 const TIMING_PROBES: &[Probe] = &[Probe::FunctionTime, Probe::FunctionContext];
@@ -29,8 +30,6 @@ static GENERATION: Shared<u32> = Shared::zeroed();
 static INTERESTS: Shared<u32> = Shared::zeroed();
 /// The [`Probe::bit`] of every public probe that has a tracer.
 static ATTACHED: Shared<u32> = Shared::zeroed();
-/// When the [`TIMING_PROBES`] last went on or off.
-static TIMING_PROBES_SINCE: Shared<u64> = Shared::zeroed();
 /// A bit for each slot that has [`Slot::TIME_STATES`].
 static STATE_SUBSCRIBERS: Shared<u32> = Shared::zeroed();
 /// The token of each request in force, or 0.
@@ -117,6 +116,7 @@ pub fn leased_token(slot: usize) -> u64 {
 #[cold]
 #[inline(never)]
 fn check_for_changes() {
+    clock::note_progress();
     if probes::attached() != ATTACHED.get()
         || (0..SLOTS).any(|slot| leased_token(slot) != token(slot))
     {
@@ -143,13 +143,11 @@ fn start_generation() {
         subscribers.set(slots_where(&|request| request.wants(*kind)));
     }
     STATE_SUBSCRIBERS.set(slots_where(&|request| request.flags & Slot::TIME_STATES != 0));
-    let was_timing = is_attached(TIMING_PROBES);
-    ATTACHED.set(probes::attached());
-    if is_attached(TIMING_PROBES) != was_timing {
-        TIMING_PROBES_SINCE.set(clock::now());
-    }
+    subscribers::set_attached(probes::attached(), clock::now());
+    overhead::reset();
+    policy::reset();
 
-    let interests = interest::enabled_bits(accepted.iter().any(Option::is_some));
+    let interests = interest::enabled_bits(&*accepted);
     let states_since = field!(ROOT, Root.states_since);
     if interests & Interest::PROCESSES.0 == 0 {
         states_since.set(0);

@@ -2,7 +2,7 @@
 
 use crate::layout::{PacketKind, RecordKind, SLOTS, Slot, glob_selects_with_path};
 use crate::writer::memory::Shared;
-use crate::writer::probes;
+use crate::writer::{overhead, probes};
 
 /// The slots, which tracers write.
 pub static SHARED_SLOTS: Shared<[Slot; SLOTS]> = Shared::zeroed();
@@ -43,6 +43,11 @@ impl Request {
         self.kinds & kind.bit() != 0
     }
 
+    /// Whether the tracer is content with a sample of the calls' times.
+    pub(super) fn samples(&self) -> bool {
+        self.wants(RecordKind::Call) && self.flags & Slot::SAMPLE != 0 && self.globs.is_empty()
+    }
+
     /// Whether the request's globs select this function. No globs select every function.
     pub(super) fn selects(&self, name: &[u8], file: &[u8], path: &[u8], line: u32) -> bool {
         self.globs.is_empty()
@@ -62,6 +67,8 @@ impl Request {
     /// Sends bytes to the tracer at once, for the price of a probe hit.
     pub fn send(&self, bytes: &[u8]) {
         let (address, length) = (bytes.as_ptr().expose_provenance(), bytes.len() as u32);
-        probes::send(self.slot, self.token, PacketKind::Bytes, address, length);
+        overhead::measure_send(|| {
+            probes::send(self.slot, self.token, PacketKind::Bytes, address, length)
+        });
     }
 }

@@ -148,6 +148,16 @@ impl Code {
         }
     }
 
+    /// Makes the prologue of lowered code count calls down at this address, and send to
+    /// `probes::enter` only those that find 0 there. With `None`, it sends them all.
+    #[cfg(feature = "probes")]
+    pub(in crate::core) fn set_counted(&self, countdown: Option<usize>) {
+        if let Some(prologue) = self.lowered.get().and_then(|lowered| lowered.words.first()) {
+            prologue.k.set(countdown.unwrap_or(0) as u64);
+            prologue.op.set(countdown.map_or(opcodes::Op::Enter, |_| opcodes::Op::Count));
+        }
+    }
+
     /// The word of the instruction at `position`.
     #[inline(always)]
     pub(in crate::core) fn word(&self, position: usize) -> *const Word {

@@ -396,7 +396,7 @@ impl<'a> Activation<'a> {
         let frame = lua.frame();
         lua.close_upvalues(frame.base.get());
         if frame.has(Flags::TRACED) {
-            probes::tail_call(lua);
+            probes::tail_call(lua, &code);
         }
         let base = frame.reuse(code, lua.top.get() - arguments - 1, arguments);
         (base + arguments).clear_to(base + code.parameters());

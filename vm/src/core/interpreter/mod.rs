@@ -27,7 +27,7 @@ pub use handlers::metamethods::complete as complete_metamethod;
 pub use opcodes::{HOOKED, Handlers, PLAIN, SANDBOXED, TRACED};
 pub use stopped::Stopped;
 pub use trap::TrapHandler;
-pub use word::{Word, continue_word, invoke_word, recover_word};
+pub use word::{Word, continue_word, invoke_word, lower_word, recover_word};
 
 use crate::core::state::{Lua, Result, Unwind};
 use crate::core::{foreign, probes};

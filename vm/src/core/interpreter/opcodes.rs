@@ -120,6 +120,7 @@ opcodes! {
         // These stand for no instruction, and so hooks do not see them. `Generic` must follow them.
         Lower = prologue::lower;
         Enter = prologue::enter;
+        Count = prologue::count;
         PrepareVarargs = prologue::prepare_varargs;
         Invoke = natives::invoke::<false>;
         Continue = natives::resume::<false>;
@@ -457,6 +458,7 @@ pub static SANDBOXED: Handlers = {
     handlers[Op::Trap as usize] = as_handler!(sandboxed::step);
     handlers[Op::Invoke as usize] = as_handler!(sandboxed::invoke);
     handlers[Op::Enter as usize] = as_handler!(sandboxed::enter);
+    handlers[Op::Count as usize] = as_handler!(sandboxed::enter);
     Handlers(handlers, handlers)
 };
 

@@ -9,6 +9,7 @@ use super::machine::Machine;
 use super::opcodes::{self, Op};
 use super::{Code, Stopped, Word};
 use crate::core::object::{Gc, Header};
+use crate::core::probes;
 use crate::core::state::{Flags, Global, Lua, Result, Unwind};
 
 /// What a debugger does at the traps of one function. A site is an index into the positions that it
@@ -145,10 +146,15 @@ fn hit(lua: &Lua) -> Result<Op> {
     Ok(site.displaced)
 }
 
+#[inline(never)]
+fn metered_hit(lua: &Lua) -> Result<Op> {
+    probes::overhead(|| hit(lua))
+}
+
 #[inline(always)]
 pub fn trap(m: Machine) -> Unwind {
     m.save();
-    let op = match hit(m.lua) {
+    let op = match metered_hit(m.lua) {
         Ok(op) => op,
         Err(unwind) => return unwind,
     };

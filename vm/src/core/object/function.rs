@@ -186,6 +186,9 @@ pub struct Native {
     pub name: &'static str,
     /// The C function that `function` calls, if it is one.
     pub(in crate::core) foreign: Option<CFunction>,
+    /// Its place among each process's counters of calls, or 0 until a tracer first samples it.
+    #[cfg_attr(not(feature = "probes"), expect(dead_code))]
+    pub(in crate::core) counter_index: AtomicUsize,
     /// Without this, the sandbox refuses the native.
     pub(in crate::core) cost: Option<CostFn>,
     /// Whether its last result is a new object, which code in the sandbox may change.
@@ -207,6 +210,7 @@ impl Native {
             quick_loop: None,
             name,
             foreign: None,
+            counter_index: AtomicUsize::new(0),
             cost: None,
             gives_new_object: false,
         }

@@ -40,21 +40,48 @@ pub fn closing_state(_global: &Global) {}
 
 pub fn poll(_lua: &Lua) {}
 
+pub fn poll_after_blocking(_lua: &Lua) {}
+
 pub fn describe_code(_lua: &Lua, _code: &Code) {}
 
 pub fn describe_native(_native: &'static Native) {}
 
 pub fn rename_native(_native: &Native, _name: &[u8]) {}
 
-pub fn wants_native(_lua: &Lua, _native: &Native) -> bool {
+/// # Safety
+///
+/// No code is counted, so nothing calls this.
+pub unsafe fn pass_code(_lua: &Lua, _countdown: usize) -> bool {
+    true
+}
+
+pub fn pass_native(_lua: &Lua, _native: &Native) -> bool {
+    true
+}
+
+pub fn unpass_native(_lua: &Lua, _native: &Native) {}
+
+pub fn time_inline<T>(_lua: &Lua, _native: &Native, _run: impl FnOnce() -> Option<T>) -> Option<T> {
+    None
+}
+
+pub fn is_check_due(_lua: &Lua) -> bool {
     false
+}
+
+pub fn before_native(_lua: &Lua) {}
+
+pub fn after_wait(_lua: &Lua) {}
+
+pub fn overhead<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 pub fn enter(_lua: &Lua) {}
 
 pub fn leave(_lua: &Lua, _ending: Ending) {}
 
-pub fn tail_call(_lua: &Lua) {}
+pub fn tail_call(_lua: &Lua, _callee: &Code) {}
 
 pub fn abandon(_lua: &Lua, _ending: Ending) {}
 

@@ -1,10 +1,13 @@
 //! Calls, and switches between coroutines.
 
-use vmtrace_provider::{self as provider, Function, Interest, Switch, enabled};
+use std::ptr::NonNull;
 
-use super::Ending;
-use super::functions::{function_of, with_frame, with_native};
-use crate::core::object::{Native, Value};
+use vmtrace_provider::{self as provider, Chain, Function, Interest, Switch, enabled};
+
+use super::functions::{code_function, function_of, with_frame};
+use super::{Ending, sampling};
+use crate::core::interpreter::Code;
+use crate::core::object::Value;
 use crate::core::state::{CoroutineStatus, Flags, Lua, Status};
 
 impl From<Ending> for provider::Ending {
@@ -18,33 +21,44 @@ impl From<Ending> for provider::Ending {
     }
 }
 
-/// In a traced coroutine: whether a call of `native` must have a frame, and go to [`enter`].
-#[inline(always)]
-pub fn wants_native(_lua: &Lua, native: &Native) -> bool {
-    enabled(Interest::CALLS) && with_native(native, Function::is_traced)
-}
-
-/// The innermost frame has just been pushed, for traced code or a wanted native.
+/// The innermost frame has just been pushed, for traced code or a native that has not passed.
 #[inline(never)]
 pub fn enter(lua: &Lua) {
-    let (frame, depth) = (lua.frame(), lua.depth() as u32);
-    let report = |function: &Function| lua.global().trace.provider().enter(lua.id, depth, function);
+    let (trace, frame) = (&lua.global().trace, lua.frame());
+    let report = |function: &Function| {
+        if trace.sampling.is_on() && function.is_sampled() {
+            sampling::enter_sample(lua, function);
+            return true;
+        }
+        trace.reporter().enter(lua.id, lua.depth() as u32, function)
+    };
     if with_frame(frame, report) == Some(true) {
         frame.set(Flags::TRACED);
+        trace.settled_frame.take();
     }
 }
 
 /// The innermost frame, which has [`Flags::TRACED`], is about to be popped.
 #[inline(never)]
 pub fn leave(lua: &Lua, ending: Ending) {
-    lua.global().trace.provider().leave(lua.id, lua.depth() as u32, ending.into());
+    lua.global().trace.reporter().leave(lua.id, lua.depth() as u32, ending.into());
 }
 
-/// The innermost frame, which has [`Flags::TRACED`], is about to be taken over by a tail call.
+/// The innermost frame, which has [`Flags::TRACED`], is about to be taken over by `callee`.
+#[inline(always)]
+pub fn tail_call(lua: &Lua, callee: &Code) {
+    if lua.global().trace.settled_frame.get() != Some(NonNull::from(lua.frame())) {
+        report_tail_call(lua, callee);
+    }
+}
+
 #[inline(never)]
-pub fn tail_call(lua: &Lua) {
-    if !lua.global().trace.provider().tail_call(lua.id, lua.depth() as u32) {
-        lua.frame().clear(Flags::TRACED);
+fn report_tail_call(lua: &Lua, callee: &Code) {
+    let (trace, depth) = (&lua.global().trace, lua.depth() as u32);
+    match trace.reporter().tail_call_to(lua.id, depth, code_function(callee)) {
+        Chain::Ended => lua.frame().clear(Flags::TRACED),
+        Chain::Open => {}
+        Chain::Settled => trace.settled_frame.set(Some(lua.frame().into())),
     }
 }
 
@@ -114,7 +128,7 @@ fn report_switch(from: &Lua, to: &Lua) {
     };
     let report = |body: Option<&Function>| {
         body.inspect(|body| report_late_creation(resumed, body));
-        from.global().trace.provider().coroutine_switch(from.id, to.id, why, body);
+        from.global().trace.reporter().coroutine_switch(from.id, to.id, why, body);
     };
     match resumed.frames().get(1) {
         Some(frame) => _ = with_frame(frame, |body| report(Some(body))),
@@ -124,13 +138,15 @@ fn report_switch(from: &Lua, to: &Lua) {
         }
         None => report(None),
     }
+    sampling::after_switch(to);
 }
 
 /// Control passes between coroutines with no resume, as C code calls a function on another.
 pub fn called_on(from: &Lua, to: &Lua) {
     if enabled(Interest::COROUTINES) {
         to.frames().get(1).map(|frame| with_frame(frame, |body| report_late_creation(to, body)));
-        from.global().trace.provider().coroutine_call(from.id, to.id);
+        from.global().trace.reporter().coroutine_call(from.id, to.id);
+        sampling::after_switch(to);
     }
 }
 
@@ -140,6 +156,7 @@ pub fn closing(from: &Lua, to: &Lua) {
     if enabled(Interest::COROUTINES) {
         let why =
             if from.raw_status() == CoroutineStatus::Dead { Switch::Closed } else { Switch::Close };
-        from.global().trace.provider().coroutine_switch(from.id, to.id, why, None);
+        from.global().trace.reporter().coroutine_switch(from.id, to.id, why, None);
+        sampling::after_switch(to);
     }
 }

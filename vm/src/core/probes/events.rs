@@ -54,7 +54,10 @@ pub fn collecting(lua: &Lua, pause: Pause, collect: impl FnOnce()) {
         Pause::Full => GcKind::Full,
     };
     let trace = &lua.global().trace;
-    trace.provider().gc_start(kind, lua.heap().size());
+    if trace.sampling.is_on() {
+        super::sampling::checkpoint(lua.global());
+    }
+    trace.reporter().gc_start(kind, lua.heap().size());
     collect();
     trace.provider().gc_done(kind, lua.heap().size());
 }

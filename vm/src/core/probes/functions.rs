@@ -2,10 +2,10 @@
 //!
 //! Code gets one when it first runs, and keeps it until it is collected. Natives keep theirs.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::atomic::Ordering;
 
-use vmtrace_provider::{Function, Interest, enabled};
+use vmtrace_provider::{CallCounter, Function, Interest, enabled};
 
 use crate::core::interpreter::Code;
 use crate::core::object::{Native, Value, View};
@@ -14,12 +14,16 @@ use crate::front::bytecode::{self, Prototype};
 
 /// What tracing keeps for each copy of a function's code.
 #[derive(Default)]
-pub struct CodeTrace(OnceCell<Function>);
+pub struct CodeTrace {
+    function: OnceCell<Function>,
+    /// Set from its first call while it is sampled.
+    pub(super) counter: RefCell<Option<CallCounter>>,
+}
 
 /// Sends the calls of lowered code through its prologue if a tracer wants them, and else past it.
 pub(super) fn set_entry(code: &Code) {
     code.set_traced(
-        enabled(Interest::CALLS) && code.trace.0.get().is_some_and(Function::is_traced),
+        enabled(Interest::CALLS) && code.trace.function.get().is_some_and(Function::is_traced),
     );
 }
 
@@ -32,8 +36,9 @@ pub fn describe_code(lua: &Lua, code: &Code) {
     }
 }
 
-fn code_function(code: &Code) -> &Function {
-    code.trace.0.get_or_init(|| {
+#[inline(always)]
+pub(super) fn code_function(code: &Code) -> &Function {
+    code.trace.function.get_or_init(|| {
         let function = define(&code.prototype);
         code.descriptor.set(function.address());
         function
@@ -70,6 +75,7 @@ pub fn describe_native(native: &'static Native) {
 pub fn rename_native(native: &Native, name: &[u8]) {
     let function = Function::native(name);
     native.descriptor.store(function.address(), Ordering::Release);
+    native.counter_index.store(0, Ordering::Relaxed);
     std::mem::forget(function);
 }
 

@@ -27,15 +27,28 @@ mod hosting;
 mod objects;
 #[cfg(feature = "probes")]
 mod process;
+#[cfg(feature = "probes")]
+mod sampling;
 
 #[cfg(not(feature = "probes"))]
 pub use absent::*;
 #[cfg(feature = "probes")]
-pub(super) use calls::*;
+pub(super) use {
+    calls::*,
+    sampling::{
+        after_wait, before_native, is_check_due, pass_code, pass_native, time_inline, unpass_native,
+    },
+};
 #[cfg(feature = "probes")]
 pub use {
-    debugger::*, events::*, files::file_opened, functions::*, hosting::*, objects::*, process::*,
-    vmtrace_provider::now,
+    debugger::*,
+    events::*,
+    files::file_opened,
+    functions::*,
+    hosting::*,
+    objects::*,
+    process::*,
+    vmtrace_provider::{now, overhead},
 };
 
 /// Whether this build has probes.

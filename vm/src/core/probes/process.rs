@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell, RefMut};
 
 use std::collections::BTreeMap;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unscheduled, enabled};
@@ -10,16 +11,26 @@ use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unschedule
 use super::debugger::LazyDebugger;
 use super::functions::set_entry;
 use super::hosting::HostTrace;
+use super::sampling::{self, Sampling};
 use crate::core::interpreter::Word;
 use crate::core::state::{Frame, Global, Lua, MAIN_PROCESS};
 
 pub(super) const RUNTIME: Runtime<'_> = Runtime::new(concat!("vmlua ", env!("CARGO_PKG_VERSION")))
     .with_sizes(size_of::<Frame>(), size_of::<Word>());
 
+/// Sampling needs a tracer, and the generation is never 0 again once there has been one.
+const NO_GENERATION: u32 = 0;
+
 pub struct ProcessTrace {
     provider: RefCell<provider::Process>,
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
+    /// The same, or [`NO_GENERATION`] while calls are sampled. A poll has nothing to do while it is
+    /// the provider's, so one test serves for both.
+    quiet_generation: Cell<u32>,
+    pub(super) sampling: Sampling,
+    /// A traced frame whose further tail calls need no report.
+    pub(super) settled_frame: Cell<Option<NonNull<Frame>>>,
     pub(super) debugger: LazyDebugger,
     /// What is kept while tracers sample allocations.
     pub(super) samples: RefCell<std::rc::Weak<super::allocations::Samples>>,
@@ -38,6 +49,9 @@ impl ProcessTrace {
         Self {
             provider,
             generation: Cell::new(0),
+            quiet_generation: Cell::new(0),
+            sampling: Sampling::default(),
+            settled_frame: Cell::new(None),
             debugger: LazyDebugger::default(),
             samples: RefCell::default(),
             host: HostTrace::default(),
@@ -49,6 +63,14 @@ impl ProcessTrace {
     #[inline(always)]
     pub fn provider(&self) -> RefMut<'_, provider::Process> {
         self.provider.borrow_mut()
+    }
+
+    /// The provider, for a report that reads its clocks. It is first told of the untimed calls.
+    #[inline(always)]
+    pub(super) fn reporter(&self) -> RefMut<'_, provider::Process> {
+        let mut process = self.provider();
+        process.count_untimed(self.sampling.untimed.take());
+        process
     }
 }
 
@@ -85,16 +107,36 @@ pub fn process_ended(global: &Global) {
     }
 }
 
-/// Looks for tracers that came or went.
+/// Looks for tracers that came or went, as the budget has just been renewed.
 #[inline]
 pub fn poll(lua: &Lua) {
+    if lua.global().trace.quiet_generation.get() != provider::poll() {
+        attend(lua.global(), sampling::at_poll);
+    }
+}
+
+/// Looks for tracers that came or went, as the thread may have been blocked.
+#[inline]
+pub fn poll_after_blocking(lua: &Lua) {
     provider::poll();
     catch_up(lua.global());
 }
 
-/// Follows what the last poll, on any thread, has found. A process needs this before it runs again.
+/// Follows what the last poll, on any thread, has found. A process needs this after any wait.
 #[inline]
 pub fn catch_up(global: &Global) {
+    if global.trace.quiet_generation.get() != provider::generation() {
+        attend(global, sampling::after_wait);
+    }
+}
+
+/// Makes a checkpoint if calls are sampled, and then follows the tracers if they have changed.
+#[cold]
+#[inline(never)]
+fn attend(global: &Global, checkpoint: fn(&Lua)) {
+    if global.trace.sampling.is_on() {
+        checkpoint(&global.current());
+    }
     if global.trace.generation.get() != provider::generation() {
         follow_tracers(global);
     }
@@ -114,5 +156,12 @@ fn follow_tracers(global: &Global) {
     global.heap.all_code().iter().for_each(|code| set_entry(code));
     super::allocations::follow_tracers(global);
     global.trace.debugger.follow_tracers(global);
+    sampling::follow_tracers(global);
+    let is_sampling = global.trace.sampling.is_on();
+    global.trace.quiet_generation.set(if is_sampling {
+        NO_GENERATION
+    } else {
+        global.trace.generation.get()
+    });
     global.trace.provider().tidy();
 }

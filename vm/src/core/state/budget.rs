@@ -72,7 +72,7 @@ impl Lua {
     /// Catches up with tracers, interrupts and the scheduler. It must follow anything that may have
     /// blocked or taken long.
     pub fn after_blocking(&self) {
-        probes::poll(self);
+        probes::poll_after_blocking(self);
         if INTERRUPT.load(Ordering::Relaxed) {
             self.budget.set(0);
         }

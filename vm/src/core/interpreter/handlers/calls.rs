@@ -8,6 +8,7 @@ use crate::core::interpreter::Code;
 use crate::core::interpreter::machine::Machine;
 use crate::core::interpreter::opcodes::Op;
 use crate::core::object::Gc;
+use crate::core::probes;
 use crate::core::state::{Flags, Shape, StackPtr, Unwind};
 
 /// `ALL` says that the arguments reach to the top.
@@ -53,7 +54,7 @@ pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
         return if m.a().get().is_function() { call_native::<ALL>(m) } else { m.generic() };
     };
     let (lua, code, frame) = (m.lua, closure.code, m.lua.frame());
-    if m.base.add_bytes(code.frame_bytes()) > lua.stack_end.get() || frame.has(Flags::TRACED) {
+    if m.base.add_bytes(code.frame_bytes()) > lua.stack_end.get() {
         return m.generic();
     }
     if lua.has_upvalues_from(m.base) {
@@ -62,8 +63,21 @@ pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
             m.run_as(if ALL { Op::TailCallAll } else { Op::TailCall })
         });
     }
+    if frame.has(Flags::TRACED) {
+        return m.cold(|m| {
+            // SAFETY: it was found to be a closure above.
+            let code = unsafe { m.a().get().as_closure().unwrap_unchecked() }.code;
+            probes::tail_call(m.lua, &code);
+            reuse_frame::<ALL>(m, code)
+        });
+    }
+    reuse_frame::<ALL>(m, code)
+}
+
+#[inline(always)]
+fn reuse_frame<const ALL: bool>(m: Machine, code: Gc<Code>) -> Unwind {
     let arguments = shape::<ALL>(m).arguments();
-    let base = frame.reuse(code, m.a(), arguments);
+    let base = m.lua.frame().reuse(code, m.a(), arguments);
     start(predicted(m, &code), &code, base, arguments)
 }
 

@@ -4,11 +4,13 @@
 //! state, the control value and the closing value. The last is nil in an inline loop, and its
 //! payload keeps the position in the table, which saves looking the key up again.
 
+use std::hint::black_box;
+
 use super::calls;
 use super::indexing::inherits_nothing;
 use crate::core::interpreter::machine::{Dispatch, Machine};
 use crate::core::object::{Native, Tag, Value};
-use crate::core::state::{Lua, Result, Unwind};
+use crate::core::state::{Lua, Result, StackPtr, Unwind};
 use crate::core::{probes, sandbox};
 
 pub static NEXT: Native = Native::new("next", next).costs(next_cost).quick(|_, arguments| {
@@ -67,25 +69,67 @@ pub fn prepare(m: Machine) -> Unwind {
 pub fn iterate<const OBSERVED: bool>(m: Machine) -> Unwind {
     let (function, control) = ((m.a() - 4).get(), (m.a() - 2).get());
     let is = |native: &'static Native| {
-        function.bits() == Value::from(native).bits()
-            && function.tag() == Tag::Native
-            && !(OBSERVED && probes::wants_native(m.lua, native))
+        function.bits() == Value::from(native).bits() && function.tag() == Tag::Native
     };
     let Some(table) = (m.a() - 3).get().as_table() else { return m.outlined(call) };
     if is(&IPAIRS_STEP)
         && let Some(index) = control.as_integer().map(|index| index.wrapping_add(1))
     {
+        if OBSERVED && !probes::pass_native(m.lua, &IPAIRS_STEP) {
+            return m.outlined(iterate_timed);
+        }
         return match table.array_slot(index).filter(|slot| !slot.is_nil()) {
             Some(slot) => enter_body(m, index.into(), slot.get()),
-            None => m.outlined(leave_array),
+            None => m.outlined(leave_array::<OBSERVED>),
         };
     }
-    if is(&NEXT) && (m.a() - 1).is_nil() { m.outlined(traverse) } else { m.outlined(call) }
+    if !(is(&NEXT) && (m.a() - 1).is_nil()) {
+        return m.outlined(call);
+    }
+    if OBSERVED && !probes::pass_native(m.lua, &NEXT) {
+        return m.outlined(iterate_timed);
+    }
+    m.outlined(traverse::<OBSERVED>)
+}
+
+/// A step of `next` or `ipairs` that a tracer wants timed.
+#[inline(always)]
+fn iterate_timed(m: Machine) -> Unwind {
+    if time_step(m.lua, m.a()) { m.outlined(iterate::<false>) } else { m.outlined(call) }
+}
+
+/// Times the search of a sampled step, without taking the step. Tells whether it can run inline.
+#[inline(never)]
+fn time_step(lua: &Lua, first: StackPtr) -> bool {
+    let (control, position) = ((first - 2).get(), (first - 1).get().bits() as usize);
+    let Some(table) = (first - 3).get().as_table() else { return false };
+    let timed = if (first - 4).get().bits() == Value::from(&NEXT).bits() {
+        probes::time_inline(lua, &NEXT, || {
+            table
+                .is_position_after(position, control)
+                .then(|| _ = black_box(table.entry_from(position)))
+        })
+    } else {
+        probes::time_inline(lua, &IPAIRS_STEP, || {
+            let slot = table.array_slot(control.as_integer()?.wrapping_add(1))?;
+            (!slot.is_nil()).then_some(())
+        })
+    };
+    timed.is_some()
+}
+
+/// Calls a native that was to run inline, and that an observed coroutine has counted already.
+#[inline(always)]
+fn call_after_all<const OBSERVED: bool>(m: Machine, native: &Native) -> Unwind {
+    if OBSERVED {
+        probes::unpass_native(m.lua, native);
+    }
+    m.outlined(call)
 }
 
 /// `ipairs` has come to an index that the array part lacks, which is usually the end.
 #[inline(always)]
-fn leave_array(m: Machine) -> Unwind {
+fn leave_array<const OBSERVED: bool>(m: Machine) -> Unwind {
     let Some(table) = (m.a() - 3).get().as_table() else { return m.generic() };
     let index = ((m.a() - 2).get().bits() as i64).wrapping_add(1);
     let value = table.get_integer(index);
@@ -94,17 +138,17 @@ fn leave_array(m: Machine) -> Unwind {
     } else if inherits_nothing(table) {
         m.advanced(2).dispatch()
     } else {
-        m.outlined(call)
+        call_after_all::<OBSERVED>(m, &IPAIRS_STEP)
     }
 }
 
 #[inline(always)]
-fn traverse(m: Machine) -> Unwind {
+fn traverse<const OBSERVED: bool>(m: Machine) -> Unwind {
     // SAFETY: `iterate` has just seen that it is one.
     let table = unsafe { (m.a() - 3).get().as_table().unwrap_unchecked() };
     let position = (m.a() - 1).get().bits() as usize;
     if !table.is_position_after(position, (m.a() - 2).get()) {
-        return m.outlined(call);
+        return call_after_all::<OBSERVED>(m, &NEXT);
     }
     let Some((key, value, position)) = table.entry_from(position) else {
         return m.advanced(2).dispatch();

@@ -4,7 +4,7 @@
 
 use super::{calls, metamethods, returns};
 use crate::core::interpreter::machine::{self, Dispatch, Machine};
-use crate::core::object::Native;
+use crate::core::object::{Native, Value};
 use crate::core::state::{Flags, Lua, Result, Shape, StackPtr, Unwind, Wanted};
 use crate::core::{interpreter, probes};
 use crate::front::limits::NATIVE_SLOTS;
@@ -37,8 +37,8 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
     let Some(native) = m.a().get().native() else {
         return m.cold(|m| metamethods::call_object(m, calls::shape::<ALL>(m)));
     };
-    if OBSERVED && probes::wants_native(m.lua, native) {
-        return m.generic();
+    if OBSERVED && !probes::pass_native(m.lua, native) {
+        return m.outlined(call_timed::<ALL>);
     }
     let shape = calls::shape::<ALL>(m);
     if shape.has(Flags::EXACT) {
@@ -58,6 +58,11 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
     let Some(result) = native.quick.and_then(|quick| quick(m.lua.frameless(), arguments)) else {
         return call_framed::<OBSERVED, ALL>(m, native);
     };
+    finish_quick(m, native, result)
+}
+
+#[inline(always)]
+fn finish_quick(m: Machine, native: &Native, result: Value) -> Unwind {
     m.a().set(result);
     m.lua.top.set(m.a() + native.quick_results);
     if m.heap().is_due() {
@@ -75,10 +80,42 @@ fn call_framed<const OBSERVED: bool, const ALL: bool>(
 ) -> Unwind {
     let (lua, shape, base) = (m.lua, calls::shape::<ALL>(m), m.a() + 1);
     if !has_room(lua, base + shape.arguments()) {
+        if OBSERVED {
+            probes::unpass_native(lua, native);
+        }
         return m.generic();
     }
     push_frame(m, native, base, shape);
+    if OBSERVED && probes::is_check_due(lua) {
+        probes::before_native(lua);
+    }
     finish::<OBSERVED>(lua, (native.function)(lua))
+}
+
+/// A call of a native that a tracer wants timed.
+#[inline(always)]
+fn call_timed<const ALL: bool>(m: Machine) -> Unwind {
+    // SAFETY: `call` has just found it.
+    let native = unsafe { m.a().get().native().unwrap_unchecked() };
+    let (lua, shape, base) = (m.lua, calls::shape::<ALL>(m), m.a() + 1);
+    if native.quick.is_some() && !shape.has(Flags::EXACT) && time_quick(lua, native, base, shape) {
+        return finish_quick(m, native, m.a().get());
+    }
+    if !has_room(lua, base + shape.arguments()) {
+        return m.generic();
+    }
+    push_frame(m, native, base, shape);
+    probes::enter(lua);
+    finish::<true>(lua, (native.function)(lua))
+}
+
+/// Times the frameless form of a sampled native. Tells whether its result has replaced it.
+#[inline(never)]
+fn time_quick(lua: &Lua, native: &Native, base: StackPtr, shape: Shape) -> bool {
+    // SAFETY: a `Frameless` gives no way to store into a stack.
+    let arguments = unsafe { base.values(shape.arguments()) };
+    let result = probes::time_inline(lua, native, || native.quick?(lua.frameless(), arguments));
+    result.inspect(|result| (base - 1).set(*result)).is_some()
 }
 
 /// Goes on after a native, or its continuation, has run in the innermost frame of `lua`.
@@ -89,6 +126,9 @@ fn finish<const OBSERVED: bool>(lua: &Lua, outcome: Result<usize>) -> Unwind {
         !outcome.is_ok_and(|count| count > lua.count() + 1),
         "a native gave too many results"
     );
+    if OBSERVED && outcome.is_ok() && probes::is_check_due(lua) {
+        probes::after_wait(lua);
+    }
     match outcome {
         Ok(count) if lua.heap().is_due() || OBSERVED && lua.is_hooked() => {
             finish_slowly(lua, count)
@@ -127,8 +167,10 @@ pub fn invoke<const OBSERVED: bool>(m: Machine) -> Unwind {
 /// a local of the handler, whose last call would then not be a jump.
 #[inline(never)]
 fn announce(lua: &Lua, native: &Native) -> Result<()> {
-    if lua.is_traced() && probes::wants_native(lua, native) {
+    if lua.is_traced() && !probes::pass_native(lua, native) {
         probes::enter(lua);
+    } else if probes::is_check_due(lua) {
+        probes::before_native(lua);
     }
     lua.run_call_hook()
 }

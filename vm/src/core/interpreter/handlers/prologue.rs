@@ -27,6 +27,17 @@ pub fn enter(m: Machine) -> Unwind {
     m.next::<Dispatch>()
 }
 
+/// The entry of a function whose calls are sampled. `k` is the address of its countdown.
+#[inline(always)]
+pub fn count(m: Machine) -> Unwind {
+    // SAFETY: a word gets this opcode and that address together.
+    if unsafe { probes::pass_code(m.lua, m.k() as usize) } {
+        m.next::<Dispatch>()
+    } else {
+        m.cold(enter)
+    }
+}
+
 /// Copies the function and its parameters above the extra arguments, which stay below the frame.
 #[inline(always)]
 pub fn prepare_varargs(m: Machine) -> Unwind {
