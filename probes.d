@@ -35,8 +35,8 @@ provider vm {
 	 * Arguments: file, name, line, wall_ns, run_ns, self_ns.
 	 * wall_ns is entry to exit. run_ns leaves out the time for which the coroutine had yielded or
 	 * the process was unscheduled. self_ns is run_ns less callees, resumed coroutines and GC pauses.
-	 * A function that ends in a tail call is timed until the callee returns. Past 32 chained tail
-	 * calls, timing ends at the tail call.
+	 * A function that ends in a tail call is timed until the callee returns. In a loop of tail
+	 * calls, a turn that 32 more follow is timed only to its own tail call.
 	 */
 	probe function__time(uintptr_t, uintptr_t, int64_t, uint64_t, uint64_t, uint64_t);
 

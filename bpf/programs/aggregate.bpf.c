@@ -24,11 +24,11 @@
 /* A scratch buffer for one batch. It cannot be per CPU, as a uprobe's program can be preempted. */
 struct scratch {
 	__u64 is_taken;
+	__s64 kept;
 	struct row_key key;
 	__u32 clock;
 	__u32 first;
 	__u32 end;
-	__u32 kept;
 	__u32 chains;
 	/* The record to add next. */
 	__u32 current;
@@ -178,35 +178,56 @@ static long chain_records(__u32 step, struct work *work)
 	return 0;
 }
 
-static __always_inline void add_record(struct row *row, struct vm_record *record, __u32 clock)
+/* Adds a record that stands for `weight` events. `value` is its time on the chosen clock. */
+static __always_inline void add_events(struct row *row, struct vm_record *record, __u64 value,
+				       __u64 weight)
 {
-	__u64 value = record->values[0], bucket;
+	__u64 bucket = bucket_of(value), outermost = record->flags & VM_RECORD_OUTERMOST;
 
-	if (record->flags & VM_RECORD_BEFORE_ATTACH) {
-		row->before_attach++;
-		return;
-	}
-	if (record->flags & VM_RECORD_TOTAL_ONLY) {
-		if (record->flags & VM_RECORD_OUTERMOST && clock < 2)
-			row->outermost += clock ? record->values[1] : value;
-		return;
-	}
-	if (clock && (record->kind == VM_RECORD_KIND_CALL || record->kind == VM_RECORD_KIND_RESUME))
-		value = clock == 1 ? record->values[1] : record->values[2];
-	bucket = bucket_of(value);
 	barrier_var(bucket);
 	if (bucket >= BUCKETS)
 		bucket = BUCKETS - 1;
-	row->buckets[bucket]++;
-	row->sums[0] += record->values[0];
-	row->sums[1] += record->values[1];
-	row->sums[2] += record->values[2];
-	if (record->flags & VM_RECORD_OUTERMOST)
-		row->outermost += value;
+	row->buckets[bucket] += weight;
+	row->sums[0] += record->values[0] * weight;
+	row->sums[1] += record->values[1] * weight;
+	row->sums[2] += record->values[2] * weight;
+	outermost *= value * weight;
+	row->outermost += outermost;
 	if (value > row->max)
 		row->max = value;
 	if (record->values[2] > row->peak)
 		row->peak = record->values[2];
+	if (record->values[0] < FIRM_NS)
+		return;
+	if (record->values[2] >= FIRM_NS && !(record->flags & VM_RECORD_PARTIAL_SELF))
+		row->firm_self_ns += record->values[2] * weight;
+	if (value >= SHORT_NS) {
+		row->long_sums[0] += record->values[0] * weight;
+		row->long_sums[1] += record->values[1] * weight;
+		row->long_sums[2] += record->values[2] * weight;
+		row->long_outermost += outermost;
+	}
+}
+
+/* The same function as Statistics::of in src/model/aggregate.rs. */
+static __always_inline void add_record(struct row *row, struct vm_record *record, __u32 clock)
+{
+	__u64 value = record->values[0], flags = record->flags;
+	__u64 others = flags >> VM_RECORD_FLAG_BITS;
+
+	if (clock && (record->kind == VM_RECORD_KIND_CALL || record->kind == VM_RECORD_KIND_RESUME))
+		value = clock == 1 ? record->values[1] : record->values[2];
+	if (flags & VM_RECORD_BEFORE_ATTACH) {
+		row->before_attach++;
+	} else if (flags & VM_RECORD_UNTIMED) {
+		row->untimed += record->values[0];
+	} else if (flags & VM_RECORD_TOTAL_ONLY) {
+		row->outermost += (flags & VM_RECORD_OUTERMOST) * value * (others + 1);
+	} else {
+		row->others += others;
+		row->flags |= flags;
+		add_events(row, record, value, others + 1);
+	}
 }
 
 static long add_records(__u32 step, struct work *work)
@@ -225,6 +246,22 @@ static long add_records(__u32 step, struct work *work)
 	return 0;
 }
 
+/* Takes one record of a chain that has no row. Each counts as lost once, and may stand for more. */
+static long lose_record(__u32 step, struct work *work)
+{
+	struct scratch *scratch = work->scratch;
+	struct vm_record *record = &scratch->records[(__u8)scratch->current];
+
+	if (record->flags & VM_RECORD_UNTIMED)
+		scratch->kept -= record->values[0] - 1;
+	else if (record->flags & VM_RECORD_TOTAL_ONLY)
+		scratch->kept++;
+	else
+		scratch->kept -= record->flags >> VM_RECORD_FLAG_BITS;
+	scratch->current = scratch->next[(__u8)scratch->current];
+	return !scratch->current;
+}
+
 static long add_chain(__u32 chain, struct work *outer)
 {
 	struct scratch *scratch = outer->scratch;
@@ -238,6 +275,8 @@ static long add_chain(__u32 chain, struct work *outer)
 	work.row = find_row(&scratch->key, record->function);
 	if (work.row)
 		bpf_loop(VM_BATCH_RECORDS / RECORDS_PER_CALLBACK, add_records, &work, 0);
+	else
+		bpf_loop(VM_BATCH_RECORDS, lose_record, &work, 0);
 	return 0;
 }
 
@@ -284,7 +323,7 @@ int on_packet(void *registers)
 {
 	volatile struct settings *chosen = single(&settings);
 	struct counters *totals = single(&counters);
-	__u64 started = bpf_ktime_get_ns(), header[2], *busy;
+	__u64 header[2], *busy;
 	struct vm_packet packet;
 	struct scratch *scratch;
 	__u32 vm, epoch;
@@ -295,7 +334,7 @@ int on_packet(void *registers)
 		__u64 *has_exited = find_vm(vm);
 
 		if (has_exited)
-			*has_exited = 1;
+			*has_exited = packet.address + 1;
 	}
 	if (packet.kind == VM_PACKET_KIND_BYTES)
 		forward(&packet, vm);
@@ -319,7 +358,6 @@ int on_packet(void *registers)
 	scratch->clock = chosen->clock;
 	if (find_vm(vm))
 		__sync_fetch_and_add(&totals->lost, add_batch(scratch, packet.address, header[1]));
-	__sync_fetch_and_add(&totals->spent_ns, bpf_ktime_get_ns() - started);
 	__sync_fetch_and_add(busy, -1);
 	__sync_lock_test_and_set(&scratch->is_taken, 0);
 	return 0;

@@ -274,7 +274,8 @@ fn a_glob_that_matches_nothing_is_an_error() {
 
 #[test]
 fn usage_errors_have_status_two() {
-    let mistakes: [&[&str]; 7] = [
+    let mistakes: [&[&str]; 8] = [
+        &["-f", "x", "--sort", "self", "--", "true"],
         &[],
         &["-p", "0"],
         &["-p", "1", "--", "true"],

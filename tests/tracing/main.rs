@@ -3,6 +3,7 @@
 mod account;
 mod c_functions;
 mod c_states;
+mod clocks;
 mod forks;
 mod heap;
 mod hosts;
@@ -18,6 +19,8 @@ mod profile;
 mod profile_formats;
 mod public_probes;
 mod right_answers;
+mod root_memory;
+mod sampled_calls;
 mod sampling;
 mod scripts;
 mod serve;

@@ -78,7 +78,7 @@ fn self_times_and_gc_pauses_sum_to_the_outer_call() {
         end
         collectgarbage() gate() outer() os.exit(0)"
     ));
-    let calls = Vmtrace::attach(&["latency", "--format", "json"], target.pid());
+    let calls = Vmtrace::attach(&["latency", "--exact", "--format", "json"], target.pid());
     let pauses = Vmtrace::attach(&["latency", "--of", "gc", "--format", "json"], target.pid());
     target.succeed();
     let (calls, pauses) = (calls.finish().json(), pauses.finish().json());

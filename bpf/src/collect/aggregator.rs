@@ -12,13 +12,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bytemuck::{Zeroable, bytes_of};
 use libbpf_rs::{MapCore, MapFlags};
-use vmtrace_provider::layout::{BATCH_RECORDS, Batch, GcKind, Record, RecordKind};
+use vmtrace_provider::layout::{BATCH_RECORDS, Batch, GcKind, Record, RecordKind, Slot};
 use vmtrace_provider::reader::{ProcessMemory, Reader};
 
 use super::messages::{self, Messages};
+use super::untimed::{Counted, Ledger};
 use crate::kernel::{Loaded, decode};
 use crate::model::histogram::Histogram;
-use crate::model::{Aggregates, Clock, Identity, Key, Statistics};
+use crate::model::{Aggregates, Clock, Identity, Key, Sampling, Statistics};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
 use crate::wire::aggregate::{Counters, CursorKey, Row, RowKey, SPARE_SCRATCH, Settings};
@@ -35,6 +36,8 @@ pub struct Aggregator {
     leases: HashMap<u32, Lease>,
     /// The pid of each VM, by its number, for as long as the kernel may have rows of that VM.
     pids: HashMap<u32, i32>,
+    /// Each VM's total of the time that tracing has taken, as far as it has been reported.
+    overheads: HashMap<u32, u64>,
     loaded: Loaded,
     request: Request,
     clock: Clock,
@@ -44,6 +47,7 @@ pub struct Aggregator {
     counted: Counters,
     drained_at: Instant,
     pending: Aggregates,
+    ledger: Ledger,
 }
 
 impl Aggregator {
@@ -59,6 +63,7 @@ impl Aggregator {
         let aggregator = Self {
             leases: HashMap::new(),
             pids: HashMap::new(),
+            overheads: HashMap::new(),
             loaded,
             request,
             clock,
@@ -67,17 +72,20 @@ impl Aggregator {
             counted: Counters::zeroed(),
             drained_at: Instant::now(),
             pending: Aggregates::default(),
+            ledger: Ledger::default(),
         };
         aggregator.write_settings()?;
         Ok(aggregator)
     }
 
     pub fn attach(&mut self, vm: &Rc<Vm>) -> Result<&Lease> {
+        let overhead_ns = vm.reader()?.root.overhead_ns;
         let (cursors, key) = (self.loaded.map("cursors")?, state_key(vm));
         cursors.update(bytes_of(&key), &[0; 8], MapFlags::ANY)?;
         let lease = Lease::take(vm, &self.loaded.program("on_packet")?, &self.request)
             .inspect_err(|_| _ = cursors.delete(bytes_of(&key)))?;
         self.pids.insert(vm.number(), vm.pid());
+        self.overheads.insert(vm.number(), overhead_ns);
         Ok(self.leases.entry(vm.number()).or_insert(lease))
     }
 
@@ -96,17 +104,22 @@ impl Aggregator {
             Ok(()) => None,
             Err(error) => Some(error.downcast()?),
         };
+        let Counted { ended, mut open } = self.read_counters(self.leases.get(&vm.number()));
         self.leases.remove(&vm.number());
+        self.pending.open.append(&mut open);
         let state = self.loaded.map("cursors")?.lookup_and_delete(bytes_of(&state_key(vm)))?;
-        let has_exited = state.is_some_and(|state| state != [0; 8]);
+        let at_exit = state.and_then(|state| decode::<u64>(&state)?.checked_sub(1));
+        at_exit.inspect(|total_ns| self.note_overhead(vm.number(), *total_ns));
+        self.overheads.remove(&vm.number());
         // A VM that runs on may be in the program now, and needs its cursors until it has left.
         self.move_rows()?;
+        self.keep_untimed(ended);
         let cursors = self.loaded.map("cursors")?;
         let prefix = u64::from(vm.number()).to_ne_bytes();
         for key in cursors.keys().filter(|key| key.starts_with(&prefix)).collect::<Vec<_>>() {
             cursors.delete(&key)?;
         }
-        Ok(unread.filter(|_| !has_exited).map(|error| vm.missing_tail(error)))
+        Ok(unread.filter(|_| at_exit.is_none()).map(|error| vm.missing_tail(error)))
     }
 
     /// Reads partial batches and makes room in the kernel. Call it every few milliseconds.
@@ -130,7 +143,33 @@ impl Aggregator {
     pub fn collect(&mut self) -> Result<Aggregates> {
         self.drain_all();
         self.move_rows()?;
+        let Counted { ended, mut open } = self.read_counters(self.leases.values());
+        self.pending.open.append(&mut open);
+        let new_calls = self.ledger.take(&ended);
+        self.keep_untimed(new_calls);
+        self.ledger.fill_in(&mut self.pending.rows, &ended);
         Ok(std::mem::take(&mut self.pending))
+    }
+
+    fn read_counters<'a>(&self, leases: impl IntoIterator<Item = &'a Lease>) -> Counted {
+        let mut counted = Counted::default();
+        if self.request.flags & Slot::SAMPLE != 0 {
+            // The calls stay where they are, and `detach` tells if a VM can never be read.
+            leases.into_iter().for_each(|lease| _ = counted.read(lease));
+        }
+        counted
+    }
+
+    fn keep_untimed(&mut self, calls: impl IntoIterator<Item = (Key, i64)>) {
+        let calls = calls.into_iter().filter(|(_, calls)| *calls != 0);
+        calls.for_each(|(key, calls)| self.keep(key, &Statistics::untimed(calls)));
+    }
+
+    fn note_overhead(&mut self, vm: u32, total_ns: u64) {
+        let Some(reported) = self.overheads.get_mut(&vm) else { return };
+        let new_ns = total_ns.saturating_sub(*reported);
+        self.pending.overhead_ns = self.pending.overhead_ns.saturating_add(new_ns);
+        *reported += new_ns;
     }
 
     fn drain_all(&mut self) {
@@ -146,6 +185,7 @@ impl Aggregator {
         let Some(Lease { vm, slot, token, .. }) = self.leases.get(&number) else { return Ok(()) };
         let (vm, slot, token) = (vm.clone(), *slot, *token);
         let mut reader = vm.reader()?;
+        self.note_overhead(number, reader.root.overhead_ns);
         for (_, worker) in reader.workers()? {
             let batch = worker.batches[slot];
             if batch == 0 {
@@ -162,14 +202,8 @@ impl Aggregator {
             let claimed = self.claim(number, batch, written)?;
             self.pending.lost += claimed.saturating_sub(held) as u64;
             for record in &records[held.saturating_sub(claimed)..] {
-                let identity = name_of(&mut reader, record);
-                self.keep(
-                    vm.pid(),
-                    record.kind,
-                    record.id,
-                    identity,
-                    &Statistics::of(record, self.clock),
-                );
+                let key = key_of(vm.pid(), record.kind, record.id, name_of(&mut reader, record));
+                self.keep(key, &Statistics::of(record, self.clock));
             }
         }
         Ok(())
@@ -191,8 +225,7 @@ impl Aggregator {
             std::thread::sleep(Duration::from_micros(100));
         }
         let counters = self.counters()?;
-        self.pending.lost += counters.lost - self.counted.lost;
-        self.pending.kernel_ns += counters.spent_ns - self.counted.spent_ns;
+        self.lose(counters.lost.wrapping_sub(self.counted.lost) as i64);
         self.counted = counters;
 
         let keys: Vec<RowKey> =
@@ -204,33 +237,26 @@ impl Aggregator {
             let row: Row = bytemuck::pod_read_unaligned(&row);
             let identity = super::identity(row.is_named, &row.name, &row.file, &row.path, row.line);
             let pid = self.pids.get(&key.vm).copied().unwrap_or(0);
-            self.keep(pid, key.kind, key.id, identity, &Statistics::from(&row));
+            self.keep(key_of(pid, key.kind, key.id, identity), &Statistics::from(&row));
         }
         self.pids.retain(|number, _| self.leases.contains_key(number));
         Ok(())
     }
 
     /// Merges statistics into their pending row, or counts them as lost if there is no room.
-    fn keep(
-        &mut self,
-        os_pid: i32,
-        kind: u32,
-        id: u64,
-        identity: Option<Identity>,
-        new: &Statistics,
-    ) {
-        let identity = identity.unwrap_or_else(|| match RecordKind::from_code(kind) {
-            Some(RecordKind::Gc) => GcKind::from_code(id as u32)
-                .map_or_else(Identity::unknown, |kind| Identity::named(&kind.name())),
-            Some(RecordKind::Custom) => Identity::named(&id.to_string()),
-            _ => Identity::unknown(),
-        });
-        let (key, rows) = (Key { os_pid, kind, identity }, &mut self.pending.rows);
+    fn keep(&mut self, key: Key, new: &Statistics) {
+        let rows = &mut self.pending.rows;
         if rows.len() < self.most_rows || rows.contains_key(&key) {
             rows.entry(key).or_default().merge(new);
         } else {
-            self.pending.lost += new.histogram.count() + new.before_attach;
+            self.lose(new.sampling.untimed.saturating_add_unsigned(new.histogram.count()));
+            self.lose(new.before_attach as i64);
         }
+    }
+
+    /// Counts events as lost. Their number is negative if earlier records stood for too many.
+    fn lose(&mut self, events: i64) {
+        self.pending.lost = self.pending.lost.saturating_add_signed(events);
     }
 
     fn write_settings(&self) -> Result<()> {
@@ -247,6 +273,17 @@ fn state_key(vm: &Vm) -> CursorKey {
     CursorKey { vm: vm.number().into(), batch: 0 }
 }
 
+/// The key of a subject. `identity` is there if the subject is a function that could be named.
+fn key_of(os_pid: i32, kind: u32, id: u64, identity: Option<Identity>) -> Key {
+    let identity = identity.unwrap_or_else(|| match RecordKind::from_code(kind) {
+        Some(RecordKind::Gc) => GcKind::from_code(id as u32)
+            .map_or_else(Identity::unknown, |kind| Identity::named(&kind.name())),
+        Some(RecordKind::Custom) => Identity::named(&id.to_string()),
+        _ => Identity::unknown(),
+    });
+    Key { os_pid, kind, identity }
+}
+
 fn name_of(reader: &mut Reader<'_, ProcessMemory>, record: &Record) -> Option<Identity> {
     let function = (record.function != 0).then(|| reader.function(record.function))?.ok()?;
     (function.descriptor.id == record.id).then_some(function.identity)
@@ -256,6 +293,9 @@ impl From<&Row> for Statistics {
     fn from(row: &Row) -> Self {
         let Row { sums, outermost, peak, before_attach, .. } = *row;
         let histogram = Histogram::from_counts(&row.buckets, row.max);
-        Self { sums, outermost, peak, before_attach, histogram }
+        let Row { others, untimed, long_sums, long_outermost, firm_self_ns, .. } = *row;
+        let flags = row.flags as u32;
+        let sampling = Sampling { others, untimed, long_sums, long_outermost, firm_self_ns, flags };
+        Self { sums, outermost, peak, before_attach, histogram, sampling }
     }
 }

@@ -6,6 +6,7 @@ mod messages;
 mod observer;
 pub mod sampler;
 mod states;
+mod untimed;
 
 pub use aggregator::Aggregator;
 pub use messages::Messages;

@@ -31,8 +31,8 @@ const MAX_KERNEL_HZ: u32 = 1000;
 /// The timers run until this is dropped.
 pub struct Timers {
     _links: Vec<Link>,
-    /// Dropping it ends the thread that changes the period.
-    _stop: mpsc::Sender<()>,
+    /// Gives a new mean to the thread that changes the period. Dropping it ends that thread.
+    means: mpsc::Sender<Duration>,
 }
 
 impl Timers {
@@ -48,9 +48,14 @@ impl Timers {
             timers.push(timer);
         }
         ensure!(!links.is_empty(), "no CPU takes a sampling timer; use a kernel with perf events");
-        let (stop, stopped) = mpsc::channel();
-        std::thread::Builder::new().spawn(move || vary(&timers, period, &stopped))?;
-        Ok(Self { _links: links, _stop: stop })
+        let (means, new_means) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || vary(&timers, period, &new_means))?;
+        Ok(Self { _links: links, means })
+    }
+
+    pub fn set_period(&self, mean: Duration) {
+        // The thread ends only when `self` does.
+        let _ = self.means.send(mean);
     }
 }
 
@@ -77,8 +82,8 @@ fn explain_refusal(error: io::Error) -> anyhow::Error {
     anyhow!("cannot start a sampling timer: {error}. {cure}")
 }
 
-/// Changes the period of the timers after each round, until `stopped` is disconnected.
-fn vary(timers: &[OwnedFd], mean: Duration, stopped: &mpsc::Receiver<()>) {
+/// Changes the period of the timers after each round, until `new_means` is disconnected.
+fn vary(timers: &[OwnedFd], mean: Duration, new_means: &mpsc::Receiver<Duration>) {
     const PERF_EVENT_IOC_PERIOD: libc::Ioctl = libc::_IOW::<u64>(b'$' as u32, 4);
     let mut schedule = Schedule::new(mean);
     loop {
@@ -90,10 +95,11 @@ fn vary(timers: &[OwnedFd], mean: Duration, stopped: &mpsc::Receiver<()>) {
             unsafe { libc::ioctl(timer.as_raw_fd(), PERF_EVENT_IOC_PERIOD, &nanoseconds) };
         }
         let pause = (period * schedule.ticks + ROUND_SLACK).saturating_sub(began.elapsed());
-        if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
-            return;
+        match new_means.recv_timeout(pause) {
+            Ok(mean) => schedule = Schedule::new(mean),
+            Err(RecvTimeoutError::Timeout) => schedule.end_round(period, began.elapsed()),
+            Err(RecvTimeoutError::Disconnected) => return,
         }
-        schedule.end_round(period, began.elapsed());
     }
 }
 

@@ -39,9 +39,46 @@ impl Histogram {
         Self { counts: (0..).zip(*counts).filter(|(_, count)| *count != 0).collect(), max }
     }
 
+    #[cfg(test)]
     pub fn add(&mut self, value: u64) {
-        *self.counts.entry(bucket_of(value)).or_default() += 1;
+        self.add_many(value, 1);
+    }
+
+    pub fn add_many(&mut self, value: u64, count: u64) {
+        *self.counts.entry(bucket_of(value)).or_default() += count;
         self.max = self.max.max(value);
+    }
+
+    /// Takes out values that are in it. The maximum stays.
+    pub fn remove(&mut self, other: &Self) {
+        for (bucket, count) in &mut self.counts {
+            *count = count.saturating_sub(other.counts.get(bucket).copied().unwrap_or(0));
+        }
+        self.counts.retain(|_, count| *count != 0);
+    }
+
+    /// The buckets that end at or before `bound`.
+    pub fn below(&self, bound: u64) -> Self {
+        let counts = self.counts.range(..bucket_of(bound)).map(|(bucket, count)| (*bucket, *count));
+        self.with_counts(counts.collect())
+    }
+
+    /// A histogram of the same shape with `count` values. It is empty if this one is.
+    pub fn resized(&self, count: u64) -> Self {
+        let (whole, mut seen, mut given) = (u128::from(self.count()), 0, 0);
+        let counts = self.counts.iter().filter_map(|(bucket, more)| {
+            seen += u128::from(*more);
+            let due = (seen * u128::from(count) + whole / 2).checked_div(whole)? as u64;
+            let share = due - std::mem::replace(&mut given, due);
+            (share > 0).then_some((*bucket, share))
+        });
+        self.with_counts(counts.collect())
+    }
+
+    /// A histogram of some of this one's buckets, whose maximum is in the last of them.
+    fn with_counts(&self, counts: BTreeMap<u16, u64>) -> Self {
+        let top = counts.keys().next_back().map_or(0, |last| lower_bound(last + 1) - 1);
+        Self { counts, max: self.max.min(top) }
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -12,7 +12,7 @@ mod sample;
 mod times;
 pub mod units;
 
-pub use aggregate::{Aggregates, Clock, Key, Statistics};
+pub use aggregate::{Aggregates, Clock, Key, OpenUntimed, Sampling, Statistics};
 pub use labels::Labels;
 pub use sample::{
     Activity, Location, MAX_DEPTH, Sample, Stack, ThreadStack, pseudo_frame, stack_of,

@@ -105,6 +105,14 @@ impl OsProcess {
         (is_read && self.is_alive())
             .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     }
+
+    /// For how long its present threads have run, and have waited for a CPU. Both are 0 if unknown.
+    pub fn run_and_wait_ns(&self) -> [u64; 2] {
+        let threads = procfs::process::Process::new(self.pid).and_then(|process| process.tasks());
+        let threads = threads.into_iter().flatten().flatten();
+        let times = threads.filter_map(|thread| thread.schedstat().ok());
+        times.fold([0; 2], |[ran, waited], it| [ran + it.sum_exec_runtime, waited + it.run_delay])
+    }
 }
 
 pub(super) fn open_at(

@@ -9,7 +9,7 @@ mod table;
 mod text;
 
 pub use bars::{bars, histogram};
-pub use notes::notes;
+pub use notes::{cost, notes};
 pub use output::Output;
 pub use table::table;
 pub use text::{fit, fit_apart};

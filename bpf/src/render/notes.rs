@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use super::{count, wrapped};
+use super::{count, duration, percent, wrapped};
 
 /// How many further pids a merged note lists.
 const LISTED_PIDS: usize = 3;
@@ -12,6 +12,12 @@ const LISTED_PIDS: usize = 3;
 /// Writes each note as a paragraph.
 pub fn notes(output: &mut dyn Write, notes: &[String]) -> io::Result<()> {
     merged(notes).iter().try_for_each(|note| write!(output, "{}", wrapped(note, "")))
+}
+
+/// The sentence on what a trace took from its VMs, if they have measured anything.
+pub fn cost(overhead_ns: u64, duration_ns: u64) -> Option<String> {
+    let (cost, share) = (duration(overhead_ns), percent(overhead_ns, duration_ns));
+    (overhead_ns > 0).then(|| format!("Tracing cost about {cost} ({share} of the time)."))
 }
 
 /// The number after the first `pid ` or `Pid ` of a note.

@@ -8,6 +8,12 @@ wire! {
     /// How many scratch buffers there are besides one for each CPU.
     const SPARE_SCRATCH: u32 = 64;
 
+    /// Values below this are short, and a sample of them stands for the calls that were not timed. It
+    /// is the last bound of a bucket before `LONG_CALL_NS`.
+    const SHORT_NS: u64 = 98_304;
+    /// A self time of at least this is firm: the error of timing it is below 1%.
+    const FIRM_NS: u64 = 1024;
+
     struct RowKey {
         id: u64,
         vm: u32,
@@ -23,6 +29,13 @@ wire! {
         max: u64,
         peak: u64,
         before_attach: u64,
+        /// These six fields are those of `model::Sampling`.
+        others: u64,
+        untimed: i64,
+        long_sums: [u64; 3],
+        long_outermost: u64,
+        firm_self_ns: u64,
+        flags: u64,
         line: u32,
         is_named: u32,
         buckets: [u64; BUCKETS],
@@ -34,7 +47,8 @@ wire! {
     /// The key of a batch's cursor, which is the number of its records that have been claimed.
     ///
     /// The cursor for batch 0 stands for the VM itself. The loader adds it on attach and removes it
-    /// on detach, and the program sets it to 1 when the VM has handed over its last record.
+    /// on detach, and when the VM has handed over its last record, the program sets it to 1 more
+    /// than the VM's last `overhead_ns`.
     struct CursorKey {
         vm: u64,
         batch: u64,
@@ -51,6 +65,5 @@ wire! {
         busy: [u64; 2],
         lost: u64,
         rows_created: u64,
-        spent_ns: u64,
     }
 }

@@ -3,7 +3,8 @@
 /// Every call that takes this long is timed, even if its function is sampled.
 pub const LONG_CALL_NS: u64 = 100_000;
 
-/// The calls of one function in one process that are in no record yet.
+/// The calls of one function in one process that are in no record yet. It fills a cache line, as
+/// its neighbours may belong to other threads.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Counter {
@@ -22,8 +23,8 @@ pub struct Counter {
     pub granted: u64,
     /// How many more calls may pass untimed.
     pub countdown: u64,
-    /// Fills a cache line, as neighbours may belong to other threads.
-    pub unused: u64,
+    /// It is 0 for as long as every call has been timed.
+    pub has_sampled: u64,
 }
 
 impl Counter {
@@ -33,4 +34,4 @@ impl Counter {
     }
 }
 
-plain!(Counter { id, function, process, subscribers, since, granted, countdown, unused });
+plain!(Counter { id, function, process, subscribers, since, granted, countdown, has_sampled });

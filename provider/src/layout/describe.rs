@@ -122,6 +122,7 @@ pub fn c_header() -> String {
         ("RECORD_BEFORE_ATTACH", Record::BEFORE_ATTACH as usize),
         ("RECORD_UNTIMED", Record::UNTIMED as usize),
         ("RECORD_TOTAL_ONLY", Record::TOTAL_ONLY as usize),
+        ("RECORD_PARTIAL_SELF", Record::PARTIAL_SELF as usize),
         ("RECORD_FLAG_BITS", Record::FLAG_BITS as usize),
     ];
     for (name, value) in constants {

@@ -1,18 +1,17 @@
 //! The target is untrusted: its memory may hold anything, and its names may say anything.
 
-use std::fs::{self, File};
 use std::mem::offset_of;
-use std::os::unix::fs::FileExt;
 
 use harness::{Need, Output, Run, Target, Vmtrace, require, vmtrace};
-use vmtrace_provider::layout::{Chunk, Function, MAGIC, Process, Root, VERSION, Worker};
+use vmtrace_provider::layout::{Chunk, Function, Process, Root, Worker};
 
 use super::{COUNTED, items};
+use crate::root_memory::RootMemory;
 
 /// The memory of a VM that is blocked, and so never meets what is done to it.
 struct Patient {
     target: Target,
-    memory: File,
+    memory: RootMemory,
     root: usize,
 }
 
@@ -23,26 +22,12 @@ impl Patient {
         let tracer = Vmtrace::attach(&["latency"], target.pid());
         target.advance();
         tracer.interrupt();
-        let pid = target.pid();
-        let memory =
-            File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).unwrap();
-        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-        let head = [&MAGIC[..], &VERSION.to_ne_bytes()].concat();
-        let mut data = maps.lines().filter(|line| line.contains(" rw") && line.ends_with("vmlua"));
-        let root = data.find_map(|line| {
-            let (start, end) = line.split(' ').next()?.split_once('-')?;
-            let [start, end] = [start, end].map(|text| usize::from_str_radix(text, 16).unwrap());
-            let mut bytes = vec![0; end - start];
-            memory.read_exact_at(&mut bytes, start as u64).ok()?;
-            Some(start + bytes.windows(head.len()).position(|window| window == head)?)
-        });
-        Self { target, memory, root: root.expect("a root") }
+        let memory = RootMemory::of(target.pid());
+        Self { target, root: memory.address, memory }
     }
 
     fn word(&self, address: usize) -> usize {
-        let mut bytes = [0; 8];
-        self.memory.read_exact_at(&mut bytes, address as u64).unwrap();
-        usize::from_ne_bytes(bytes)
+        self.memory.word(address)
     }
 
     /// The address of the first chunk of a table, and of its first entry.
@@ -53,9 +38,7 @@ impl Patient {
 
     /// Runs commands, all at once, while some words have other values. None may crash.
     fn examine(&self, damage: &[(usize, usize)], commands: &[&[&str]]) -> Vec<Output> {
-        let write = |address: usize, word: usize| {
-            self.memory.write_all_at(&word.to_ne_bytes(), address as u64).unwrap();
-        };
+        let write = |address, word| self.memory.set_word(address, word);
         let saved =
             Vec::from_iter(damage.iter().map(|(address, _)| (*address, self.word(*address))));
         damage.iter().for_each(|(address, word)| write(*address, *word));

@@ -43,6 +43,19 @@ fn every_kind_of_event_is_counted_exactly() {
 }
 
 #[test]
+fn sampled_calls_are_all_counted_at_each_scrape() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local function f() end for _, n in ipairs { 300007, 5, 70001 } do gate() for _ = 1, n do f() end end gate()",
+    );
+    let server = Server::start(&["-p", &target.pid().to_string()]);
+    for total in [300_007, 300_012, 370_013] {
+        target.advance();
+        server.scrape().expect(CALLS_OF_F, total);
+    }
+}
+
+#[test]
 fn a_service_that_loads_for_ever_grows_neither_the_page_nor_the_server() {
     require!(Need::Bpf);
     const ROUND: u64 = 3000;

@@ -163,6 +163,14 @@ impl Sampler {
         Ok(())
     }
 
+    /// Goes on at another rate. What has been counted so far is [collected](Self::collect).
+    pub fn set_period(&mut self, period: Duration) -> Result<()> {
+        self.collect()?;
+        self.programs.iter().for_each(|program| program.timers.set_period(period));
+        self.settings.period = period;
+        Ok(())
+    }
+
     fn sample(&self, key: &Key, amount: u64) -> Sample {
         let activity = Activity::from_code(key.activity).unwrap_or(Activity::Cpu);
         let unit =

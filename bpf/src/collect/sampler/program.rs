@@ -22,7 +22,8 @@ const MOST_KERNEL_COUNTS: u32 = 16384;
 
 pub struct Program {
     /// The timers and the scheduler's hooks come first, so that they are dropped before `loaded`.
-    _attached: (Timers, Vec<Link>),
+    pub timers: Timers,
+    _hooks: Vec<Link>,
     ring: Ring,
     cold_pages: ColdPages,
     loaded: Loaded,
@@ -53,7 +54,8 @@ impl Program {
             }
         }
         Ok(Self {
-            _attached: (timers, links),
+            timers,
+            _hooks: links,
             ring,
             cold_pages: ColdPages::default(),
             loaded,

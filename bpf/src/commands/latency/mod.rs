@@ -2,6 +2,7 @@
 
 mod open;
 mod report;
+mod self_time;
 mod text;
 
 use std::io::Write;
@@ -14,13 +15,14 @@ use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
 
 use crate::collect::Aggregator;
-use crate::model::{Clock, Identity, Text};
+use crate::model::{Aggregates, Clock, Identity, Text};
 use crate::os::Glob;
 use crate::render::{self, Format};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
 use crate::session::{self, Period, TraceOptions, Tracer, usage_error};
 use report::{CountedEarly, Open, Report};
+use self_time::SelfTimer;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -36,6 +38,14 @@ pub struct Options {
     /// Which time the histograms and percentiles show
     #[arg(long, value_enum, default_value_t = Clock::Wall)]
     clock: Clock,
+
+    /// Time every call, and not only a sample of the calls of hot, short functions
+    #[arg(long)]
+    exact: bool,
+
+    /// The order of the rows [default: self, or total where there is no self time]
+    #[arg(long, value_enum)]
+    sort: Option<Sort>,
 
     /// Report and start afresh at this interval
     #[arg(short, long, value_name = "SECONDS", value_parser = session::seconds)]
@@ -72,8 +82,28 @@ enum Of {
     Sched,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Sort {
+    /// Time in the function itself
+    #[value(name = "self")]
+    Own,
+    /// Time with callees, on the chosen clock
+    Total,
+    /// The number of calls or events
+    Calls,
+    /// The 99th percentile
+    P99,
+    /// The longest
+    Max,
+}
+
 impl Options {
-    /// Whether rows have self time. It needs every call timed, which `-f` asks to avoid.
+    /// Whether only a sample of the calls is timed. A call's own self time needs all its callees'.
+    fn samples(&self) -> bool {
+        self.of == Of::Calls && self.globs.is_empty() && !self.exact && self.clock != Clock::Own
+    }
+
+    /// Whether rows have self time. It needs every function traced, which `-f` asks to avoid.
     fn has_self_time(&self) -> bool {
         self.of == Of::Calls && (self.globs.is_empty() || self.clock == Clock::Own)
     }
@@ -86,7 +116,9 @@ impl Options {
             Of::Messages => vec![RecordKind::Message, RecordKind::Undelivered],
             Of::Sched => vec![RecordKind::Schedule],
         };
-        let flags = Slot::LINGER | if self.has_self_time() { Slot::TIME_ALL } else { 0 };
+        let flags = Slot::LINGER
+            | if self.has_self_time() { Slot::TIME_ALL } else { 0 }
+            | if self.samples() { Slot::SAMPLE } else { 0 };
         Request { kinds, flags, globs: self.globs.clone(), ..Request::default() }
     }
 }
@@ -102,6 +134,11 @@ pub fn run(options: &Options) -> ExitCode {
             "only calls have every clock, and coroutines --clock run; leave --clock out",
         ),
     }
+    if options.sort == Some(Sort::Own) && !options.has_self_time() {
+        usage_error(
+            "only calls have self time, and with -f only under --clock self; try --sort total",
+        );
+    }
     if options.format == Format::Json {
         options.trace.require_own_output();
     }
@@ -109,6 +146,7 @@ pub fn run(options: &Options) -> ExitCode {
         Ok(Latency {
             options,
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
+            self_timer: options.samples().then(|| SelfTimer::new(options.max_rows)),
             unmatched: options.globs.clone(),
             near_miss: None,
             counted_early: CountedEarly::default(),
@@ -122,6 +160,8 @@ pub fn run(options: &Options) -> ExitCode {
 struct Latency<'a> {
     options: &'a Options,
     aggregator: Aggregator,
+    /// It is there if calls are sampled, or else the reason why it cannot run is.
+    self_timer: Option<Result<SelfTimer>>,
     /// The globs that are not yet known to match any function.
     unmatched: Vec<Glob>,
     /// The shortest known name that contains an unmatched glob.
@@ -144,6 +184,23 @@ impl Latency<'_> {
                     .push(format!("What is open in pid {} is unknown: {error}.", lease.vm.pid())),
             }
         }
+    }
+
+    /// Returns whether the rows then have self time.
+    fn correct_self_times(&mut self, aggregates: &mut Aggregates) -> Result<bool> {
+        match &mut self.self_timer {
+            Some(Ok(timer)) => timer.correct(aggregates, self.options.clock)?,
+            Some(Err(error)) if aggregates.rows.values().any(self_time::is_estimate) => {
+                let cause = format!("{error:#}");
+                self.notes.push(format!(
+                    "There is no self time, which needs --exact or a timer: {}.",
+                    cause.trim_end().trim_end_matches('.')
+                ));
+                return Ok(false);
+            }
+            _ => {}
+        }
+        Ok(self.options.has_self_time())
     }
 
     fn note_match(&mut self, identity: &Identity) {
@@ -213,14 +270,29 @@ impl Tracer for Latency<'_> {
         if !is_starting {
             lease.await_acceptance();
         }
+        if !vm.measures_overhead()? {
+            self.notes.push(format!(
+                "Pid {} is of the first release, so it times every call, and its times include the \
+                 cost of that: restart it with a newer VM, or use -f NAME.",
+                vm.pid()
+            ));
+        }
+        if let Some(Ok(timer)) = &mut self.self_timer
+            && let Err(error) = timer.attach(vm.clone(), is_starting)
+            && vm.is_running()
+        {
+            self.self_timer = Some(Err(error));
+        }
         Ok(())
     }
 
     fn tick(&mut self) -> Result<()> {
+        self.self_timer.iter_mut().flatten().try_for_each(SelfTimer::tick)?;
         self.aggregator.tick()
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
+        self.self_timer.iter_mut().flatten().try_for_each(|timer| timer.detach(vm))?;
         self.read_open(|lease| lease.vm.number() == vm.number());
         self.match_known_functions(vm);
         let is_asleep =
@@ -234,11 +306,13 @@ impl Tracer for Latency<'_> {
 
     fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
         // In this order, a call that ends meanwhile is not reported as both ended and open.
-        let aggregates = self.aggregator.collect()?;
+        let mut aggregates = self.aggregator.collect()?;
         self.read_open(|_| true);
+        let has_self_time = self.correct_self_times(&mut aggregates)?;
         let mut report = Report::new(
             self.options,
             aggregates,
+            has_self_time,
             period,
             std::mem::take(&mut self.open),
             &mut self.counted_early,

@@ -2,15 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::hint::black_box;
-use std::time::Instant;
 
 use serde::{Serialize, Serializer};
-use vmtrace_provider::layout::{self, RecordKind};
+use vmtrace_provider::layout::{Record, RecordKind};
 
-use super::{Of, Options};
+use super::{Of, Options, Sort, self_time};
 use crate::model::histogram::Histogram;
-use crate::model::{Aggregates, Clock, Identity, Key, Statistics};
+use crate::model::{Aggregates, Clock, Identity, Key, OpenUntimed, Statistics};
 use crate::render::SCHEMA;
 use crate::session::Period;
 
@@ -22,7 +20,7 @@ pub struct Report {
     pub duration_ns: u64,
     pub lost: u64,
     pub before_attach: u64,
-    /// An estimate of the time that tracing took from the VMs.
+    /// The time that tracing took from the VMs.
     pub overhead_ns: u64,
     pub notes: Vec<String>,
     pub open: Vec<Open>,
@@ -73,9 +71,15 @@ pub struct Row {
     #[serde(flatten)]
     pub identity: Identity,
     pub count: u64,
+    /// How many of those were timed. If not all, the times are estimates.
+    pub timed: u64,
     pub wall_ns: u64,
     run_ns: Option<u64>,
     pub self_ns: Option<u64>,
+    pub self_is_estimate: bool,
+    /// Whether it is a builtin that ran without a frame, in the self time of its caller.
+    #[serde(skip)]
+    pub is_frameless: bool,
     /// The sum on the chosen clock, without calls inside another call of the same function.
     pub total_ns: u64,
     /// The sum on the chosen clock, with the nested calls.
@@ -110,6 +114,7 @@ impl Report {
     pub fn new(
         options: &Options,
         aggregates: Aggregates,
+        has_self_time: bool,
         period: &Period,
         mut open: Vec<Open>,
         counted_early: &mut CountedEarly,
@@ -121,17 +126,21 @@ impl Report {
                 let Key { os_pid, identity, .. } = key;
                 open.push(Open::new(os_pid, identity, statistics.sums[0]));
             } else if statistics.histogram.count() > 0 {
-                rows.push(Row::new(options, key, statistics));
+                rows.push(Row::new(options.clock, has_self_time, key, statistics));
             }
         }
+        open.extend(aggregates.open.into_iter().map(|OpenUntimed { key, count, age_ns }| Open {
+            wall_ns: Some(age_ns),
+            ..Open::new(key.os_pid, key.identity, count)
+        }));
         let open = Open::grouped(open);
         if options.of == Of::Calls {
             counted_early.correct(&mut rows, &open);
         }
+        let sort = options.sort.unwrap_or(Sort::Own);
         rows.sort_by_cached_key(|row| {
-            (Reverse(row.self_ns.unwrap_or(row.total_ns)), row.os_pid, row.identity.clone())
+            (Reverse((row.rank(sort), row.total_ns)), row.os_pid, row.identity.clone())
         });
-        let events = rows.iter().map(|row| row.count).sum::<u64>() + aggregates.lost;
         Self {
             schema: SCHEMA,
             of: options.of,
@@ -139,7 +148,7 @@ impl Report {
             duration_ns: period.duration.as_nanos() as u64,
             lost: aggregates.lost,
             before_attach,
-            overhead_ns: aggregates.kernel_ns + events.saturating_mul(event_cost_ns()),
+            overhead_ns: aggregates.overhead_ns,
             notes: period.notes.clone(),
             open,
             rows,
@@ -147,22 +156,21 @@ impl Report {
     }
 }
 
-/// Estimates what an event costs inside the VM: two readings of the clock, and bookkeeping that takes about
-/// as long as three more. The clock is measured here, so the estimate follows the machine's speed.
-fn event_cost_ns() -> u64 {
-    const READINGS: u32 = 200;
-    let clock =
-        layout::Clock { scale: cfg!(target_arch = "x86_64").into(), ..layout::Clock::default() };
-    let round = |_| {
-        let started = Instant::now();
-        (0..READINGS).for_each(|_| _ = black_box(clock.now()));
-        started.elapsed()
-    };
-    ((0..5).map(round).min().unwrap_or_default() * 5 / READINGS).as_nanos() as u64
-}
-
 impl Row {
-    fn new(options: &Options, key: Key, statistics: Statistics) -> Self {
+    fn rank(&self, sort: Sort) -> u64 {
+        match sort {
+            Sort::Own => self.self_ns.unwrap_or(self.total_ns),
+            Sort::Total => self.total_ns,
+            Sort::Calls => self.count,
+            Sort::P99 => self.p99_ns,
+            Sort::Max => self.max_ns,
+        }
+    }
+
+    fn new(clock: Clock, has_self_time: bool, key: Key, statistics: Statistics) -> Self {
+        let (timed, is_frameless) =
+            (statistics.timed(), statistics.sampling.flags & Record::INLINE != 0);
+        let self_is_estimate = has_self_time && self_time::is_estimate(&statistics);
         let Statistics { sums: [wall_ns, second, third], outermost, peak, histogram, .. } =
             statistics;
         let (run_ns, detail) = match RecordKind::from_code(key.kind) {
@@ -175,7 +183,7 @@ impl Row {
             }
             _ => (None, Detail::None {}),
         };
-        let sum = match options.clock {
+        let sum = match clock {
             Clock::Wall => wall_ns,
             Clock::Run => run_ns.unwrap_or(wall_ns),
             Clock::Own => third,
@@ -184,11 +192,14 @@ impl Row {
             os_pid: key.os_pid,
             identity: key.identity,
             count: histogram.count(),
+            timed,
             wall_ns,
             run_ns,
-            self_ns: options.has_self_time().then_some(third),
+            self_ns: has_self_time.then_some(third),
+            self_is_estimate,
+            is_frameless,
             // Self times never overlap, so recursion does not inflate their sum.
-            total_ns: if options.clock == Clock::Own { sum } else { outermost },
+            total_ns: if clock == Clock::Own { sum } else { outermost },
             sum_ns: sum,
             detail,
             mean_ns: sum / histogram.count(),

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use vmtrace_provider::layout::LONG_CALL_NS;
+
 use super::report::{Detail, Report, Row};
-use super::{Of, Options};
+use super::{Of, Options, Sort};
 use crate::model::{Clock, Identity, Labels};
 use crate::render::{self, count, duration, size, table};
 
@@ -38,6 +40,8 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
     };
 
     let shown = &report.rows[..report.rows.len().min(options.top as usize)];
+    let shows_self =
+        options.sort != Some(Sort::Total) && shown.iter().any(|row| row.self_ns.is_some());
     if shown.is_empty() {
         let selected = if options.globs.is_empty() { "" } else { " of the selected functions" };
         let happened = match options.of {
@@ -48,8 +52,9 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         writeln!(output, "\nNo {subject}{selected} {happened} in {span}.")?;
     } else {
         writeln!(output, "\nLatency of {subject} over {span}, in {clock} time\n")?;
-        let lines = shown.iter().map(|row| (label(row.os_pid, &row.identity), cells(row)));
-        table(output, headings(options), lines)?;
+        let lines =
+            shown.iter().map(|row| (label(row.os_pid, &row.identity), cells(row, shows_self)));
+        table(output, headings(options.of, shows_self), lines)?;
     }
     if let more @ 1.. = report.rows.len() - shown.len() {
         writeln!(output, "({} more; --top N or --format json shows them)", count(more as u64))?;
@@ -61,6 +66,9 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         let mut title = label(row.os_pid, &row.identity);
         if let Detail::Coroutine { state } = row.detail {
             title = format!("{title}, {state}");
+        }
+        if row.timed < row.count {
+            title = format!("{title}, from {} timed calls", count(row.timed));
         }
         writeln!(output, "\n{}", render::fit(&title, render::COLUMNS).trim_end())?;
         render::histogram(output, &row.histogram)?;
@@ -82,14 +90,12 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         }
     }
     writeln!(output)?;
-    render::notes(output, &footnotes(report, options))
+    render::notes(output, &footnotes(report, options, shown, shows_self))
 }
 
-fn headings(options: &Options) -> &'static [&'static str] {
-    match options.of {
-        Of::Calls if options.has_self_time() => {
-            &["FUNCTION", "CALLS", "SELF", "MEAN", "P50", "P99", "MAX"]
-        }
+fn headings(of: Of, shows_self: bool) -> &'static [&'static str] {
+    match of {
+        Of::Calls if shows_self => &["FUNCTION", "CALLS", "SELF", "MEAN", "P50", "P99", "MAX"],
         Of::Calls => &["FUNCTION", "CALLS", "TOTAL", "MEAN", "P50", "P99", "MAX"],
         Of::Gc => &["KIND", "PAUSES", "FREED", "TOTAL", "MEAN", "P50", "P99", "MAX"],
         Of::Coroutines => &["BODY", "COUNT", "STATE", "TOTAL", "MEAN", "P50", "P99", "MAX"],
@@ -98,8 +104,19 @@ fn headings(options: &Options) -> &'static [&'static str] {
     }
 }
 
-fn cells(row: &Row) -> Vec<String> {
-    let (total, mean) = (duration(row.self_ns.unwrap_or(row.total_ns)), duration(row.mean_ns));
+/// A time, with a mark if it is an estimate.
+fn marked(ns: u64, is_estimate: bool) -> String {
+    format!("{}{}", if is_estimate { "~" } else { "" }, duration(ns))
+}
+
+fn cells(row: &Row, shows_self: bool) -> Vec<String> {
+    let is_sampled = row.timed < row.count;
+    let total = match row.self_ns.filter(|_| shows_self) {
+        Some(0) if row.is_frameless => "-".into(),
+        Some(self_ns) => marked(self_ns, row.self_is_estimate),
+        None => marked(row.total_ns, is_sampled),
+    };
+    let mean = marked(row.mean_ns, is_sampled);
     let middle = match row.detail {
         Detail::None {} => vec![total, mean],
         Detail::Gc { freed_bytes } => vec![size(freed_bytes), total, mean],
@@ -109,12 +126,23 @@ fn cells(row: &Row) -> Vec<String> {
             vec![count(max_queue), duration(sched_ns / row.count), duration(mailbox_ns / row.count)]
         }
     };
-    let percentiles = [row.p50_ns, row.p99_ns, row.max_ns].map(duration);
-    [count(row.count)].into_iter().chain(middle).chain(percentiles).collect()
+    let percentiles = [row.p50_ns, row.p99_ns].map(|ns| marked(ns, is_sampled));
+    let max = marked(row.max_ns, is_sampled && row.max_ns < LONG_CALL_NS);
+    [count(row.count)].into_iter().chain(middle).chain(percentiles).chain([max]).collect()
 }
 
-fn footnotes(report: &Report, options: &Options) -> Vec<String> {
+fn footnotes(report: &Report, options: &Options, shown: &[Row], shows_self: bool) -> Vec<String> {
     let mut notes = report.notes.clone();
+    if shown.iter().any(|row| row.timed < row.count || shows_self && row.self_is_estimate) {
+        notes.push(format!(
+            "~ marks an estimate from a sample. Every call is counted, and every call of {} or more \
+             is timed; --exact or -f NAME times the others too.",
+            duration(LONG_CALL_NS)
+        ));
+    }
+    if shows_self && shown.iter().any(|row| row.is_frameless && row.self_ns == Some(0)) {
+        notes.push("- marks a builtin that has no frame. Its time is in its caller's SELF.".into());
+    }
     if options.of == Of::Messages && !report.rows.is_empty() {
         notes.push(
             "QUEUE is the longest queue. SCHED is the mean wait for a worker, and MAILBOX the mean \
@@ -133,20 +161,9 @@ fn footnotes(report: &Report, options: &Options) -> Vec<String> {
         notes
             .push(format!("Lost for want of room: {lost}. Raise --max-rows, or narrow the trace."));
     }
-    let events = report.rows.iter().map(|row| row.count).sum::<u64>() + report.lost;
-    if let Some(each) = report.overhead_ns.checked_div(events) {
-        let percent = report.overhead_ns as f64 * 100.0 / report.duration_ns.max(1) as f64;
-        let (all, each) = (duration(report.overhead_ns), duration(each));
-        let advice = match (options.globs.is_empty(), options.has_self_time()) {
-            (false, true) => " The other calls were timed too, at a similar cost each.",
-            (true, true) if percent >= 5.0 => {
-                " The times above include it; -f NAME avoids most of it."
-            }
-            _ => "",
-        };
-        notes.push(format!(
-            "Tracing cost about {all} ({each} an event, {percent:.1}% of the time).{advice}"
-        ));
+    if let Some(cost) = render::cost(report.overhead_ns, report.duration_ns) {
+        let is_left_out = options.of == Of::Calls && !shown.is_empty();
+        notes.push(if is_left_out { cost + " The times above leave that out." } else { cost });
     }
     notes
 }

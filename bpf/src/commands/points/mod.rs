@@ -64,12 +64,16 @@ struct Heading {
     schema: u32,
     duration_ns: u64,
     lost: u64,
+    /// The time that the hits took from the VMs. Coverage does not have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overhead_ns: Option<u64>,
     notes: Vec<String>,
 }
 
 impl Heading {
     fn write_notes(&self, output: &mut dyn Write) -> io::Result<()> {
-        render::notes(output, &self.notes)
+        let cost = self.overhead_ns.and_then(|ns| render::cost(ns, self.duration_ns));
+        render::notes(output, &Vec::from_iter(self.notes.iter().cloned().chain(cost)))
     }
 }
 
@@ -356,7 +360,8 @@ impl<R: Reporter> Tracer for Points<R> {
         notes.extend(self.problems().iter().map(|problem| format!("Not set: {problem}.")));
         notes.extend(self.searches.iter().filter_map(Search::mixture));
         let duration_ns = self.duration.as_nanos() as u64;
-        let heading = Heading { schema: SCHEMA, duration_ns, lost, notes };
+        let overhead_ns = (!self.searches.is_empty()).then_some(aggregates.overhead_ns);
+        let heading = Heading { schema: SCHEMA, duration_ns, lost, overhead_ns, notes };
         let (searches, error) = (&self.searches, self.error.take());
         let known_files = &self.known_files;
         self.reporter.report(output, Results { heading, searches, tallies, error, known_files })

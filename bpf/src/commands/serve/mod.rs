@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use vmtrace_provider::layout::RecordKind;
+use vmtrace_provider::layout::{RecordKind, Slot};
 
 use crate::collect::Aggregator;
 use crate::model::Clock;
@@ -54,6 +54,10 @@ pub struct Options {
     #[arg(short = 'f', long = "function", value_name = "GLOB")]
     #[arg(value_parser = Glob::parser())]
     globs: Vec<Glob>,
+
+    /// Time every call, and not only a sample of the calls of hot, short functions
+    #[arg(long)]
+    exact: bool,
 
     /// How many functions or processes each histogram names; the rest share the series "other"
     #[arg(long, value_name = "N", default_value_t = 200)]
@@ -114,11 +118,12 @@ impl Options {
     fn request(&self) -> Request {
         let mut kinds: Vec<_> = self.of.iter().map(|of| of.kind()).collect();
         kinds.extend(self.of.contains(&Of::Messages).then_some(RecordKind::Undelivered));
-        Request { kinds, globs: self.globs.clone(), ..Request::default() }
+        let flags = if self.exact { 0 } else { Slot::SAMPLE };
+        Request { kinds, flags, globs: self.globs.clone(), ..Request::default() }
     }
 
     fn announce(&self, address: SocketAddr) {
-        if self.of.contains(&Of::Calls) && self.globs.is_empty() {
+        if self.exact && self.of.contains(&Of::Calls) && self.globs.is_empty() {
             say!("Every call is timed, which slows small functions; -f GLOB avoids that.");
         }
         if !address.ip().is_loopback() {

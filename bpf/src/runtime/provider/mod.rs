@@ -102,6 +102,11 @@ impl Vm {
         Reader::new(&self.process.memory, self.root_address)
     }
 
+    /// Whether it measures what tracing costs, and can sample calls. The first layout has neither.
+    pub fn measures_overhead(&self) -> ReadResult<bool> {
+        Ok(self.reader()?.root.version > 1)
+    }
+
     /// The time now on the VM's clock. `root` has just been read.
     pub fn now(&self, root: &Root) -> u64 {
         root.now(|| *self.clock_shift.get_or_init(|| crate::os::monotonic_shift(self.pid())))

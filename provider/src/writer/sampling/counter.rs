@@ -66,6 +66,7 @@ impl CallCounter {
         field!(entry, Counter.since).set(now());
         field!(entry, Counter.granted).set(0);
         field!(entry, Counter.countdown).set(0);
+        field!(entry, Counter.has_sampled).set(0);
         field!(entry, Counter.id).set(function.descriptor().id());
         let owner = Owner { entry, function: function.clone(), reserved: AtomicI64::new(0) };
         Self { entry, owner: Arc::new(owner) }
@@ -103,6 +104,9 @@ impl CallCounter {
         let countdown = field!(self.entry, Counter.countdown);
         countdown.set(countdown.get() + gap);
         self.add_pending(gap as i64);
+        if gap != 0 {
+            field!(self.entry, Counter.has_sampled).set(1);
+        }
         others as u32
     }
 

@@ -164,8 +164,7 @@ impl Timeline {
         self.push_again(Call {
             open,
             net_started: net.wrapping_sub(lead),
-            // Its self time before the adoption is unknown.
-            untimed_before: clocks.untimed_calls.wrapping_sub(1),
+            untimed_before: clocks.untimed_calls,
             others: 0,
             counter: Some(counter),
             tail: self.next_in_chain(depth),
