@@ -31,6 +31,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+#[cfg(fuzzing)]
+pub use runtime::stock::specimen;
+
 /// Runs the command line. The crate has no stable interface but that.
 pub fn main() -> ExitCode {
     let command = commands::Arguments::parse().command;

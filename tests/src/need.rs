@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::{env, fs, io, thread};
 
-use crate::{Run, Tracer, lua_command, paths};
+use crate::{Run, Stock, Tracer, lua_command, paths};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
@@ -14,12 +14,14 @@ pub enum Need {
     Tracer(Tracer),
     /// The `prometheus` and `promtool` of `tools/unpack-prometheus`.
     Prometheus,
-    /// Debian 13's HAProxy and lighttpd, from `tools/unpack-servers`.
+    /// Debian 13's servers and its Neovim, from `tools/unpack-servers`.
     Servers,
     /// The launcher of `tools/unpack-prosody`.
     Prosody,
     /// PUC Lua 5.4.
     ReferenceLua,
+    /// One of Debian's interpreters.
+    Stock(Stock),
     /// A module that PUC Lua can `require`, such as `dkjson`.
     LuaModule(&'static str),
     /// A program on the `PATH`.
@@ -59,6 +61,7 @@ impl Need {
             Need::Prosody => (!paths::unpacked("prosody").is_file())
                 .then(|| "Prosody is not unpacked; run `tools/setup bench`".into()),
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
+            Need::Stock(lua) => missing_program(&lua.path()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
             Need::Program(name) => missing_program(Path::new(name)),
             Need::Build(build) => (!build.path().is_file()).then(|| {

@@ -27,6 +27,19 @@ impl Server {
         Self::start(library, "lighttpd", &["-D", "-f", "lighttpd.conf"], settings)
     }
 
+    /// nginx with its Lua module and two workers, on OpenResty's LuaJIT.
+    #[track_caller]
+    pub fn nginx() -> Self {
+        Self::start(Library::Stock, "nginx", &["-p", ".", "-c", "nginx.conf"], "")
+    }
+
+    /// Redis, which has Lua 5.1 linked in.
+    #[track_caller]
+    pub fn redis() -> Self {
+        let arguments = ["--port", "0", "--unixsocket", "socket", "--save", ""];
+        Self::start(Library::Stock, "redis-server", &arguments, "")
+    }
+
     #[track_caller]
     fn start(library: Library, name: &str, arguments: &[&str], settings: &str) -> Self {
         let scratch = Scratch::new();
@@ -53,9 +66,14 @@ impl Server {
 
     /// Sends a request, and leaves its answer unread.
     pub fn send(&self, path: &str) -> UnixStream {
+        self.send_text(&format!("GET {path} HTTP/1.0\r\n\r\n"))
+    }
+
+    /// The same, in any protocol.
+    pub fn send_text(&self, request: &str) -> UnixStream {
         let mut stream = UnixStream::connect(self.socket()).unwrap();
         stream.set_read_timeout(Some(*TIMEOUT)).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
         stream
     }
 

@@ -27,5 +27,6 @@ mod serve;
 mod signals;
 mod small_stack;
 mod stacks;
+mod stock;
 mod tampering;
 mod top;

@@ -132,15 +132,14 @@ pub fn is_possible(calls: &[&str]) -> bool {
     })
 }
 
-#[test]
-fn coroutines_that_switch_fast_never_give_an_impossible_stack() {
-    require!(Need::Bpf);
-    let report =
-        profile(&["profile", "--hz", "9973"], &format!("{SWITCHING} repeating(1, switch)"));
+/// Every stack in a profile of [`SWITCHING`] is possible, and both call trees were sampled.
+pub fn assert_only_possible_stacks(report: &Value) {
     let mut seen = HashSet::new();
-    for (stack, _) in stacks(&report) {
-        let calls: Vec<_> =
-            stack.split(';').filter(|name| !["[first call]", "[gc]"].contains(name)).collect();
+    for (stack, _) in stacks(report) {
+        let calls: Vec<_> = stack
+            .split(';')
+            .filter(|name| !["[first call]", "[gc]", "[compiler]"].contains(name))
+            .collect();
         match calls.iter().position(|name| *name == "switch") {
             Some(place) => assert!(is_possible(&calls[place + 1..]), "{stack}"),
             None => assert!(!calls.iter().any(|name| name.len() == 2), "{stack}"),
@@ -148,6 +147,14 @@ fn coroutines_that_switch_fast_never_give_an_impossible_stack() {
         seen.extend(calls.last().map(|name| name.to_string()));
     }
     assert!(["a1", "a2", "b1", "b2"].iter().all(|name| seen.contains(*name)), "{seen:?}");
+}
+
+#[test]
+fn coroutines_that_switch_fast_never_give_an_impossible_stack() {
+    require!(Need::Bpf);
+    let report =
+        profile(&["profile", "--hz", "9973"], &format!("{SWITCHING} repeating(1, switch)"));
+    assert_only_possible_stacks(&report);
     assert_nothing_vanished(&report);
 }
 

@@ -12,7 +12,7 @@ use crate::model::Text;
 use crate::os::{Unreachable, all_pids, is_gone};
 use crate::render::{self, Format, SCHEMA, fit};
 use crate::runtime::provider::{Probe, Vm};
-use crate::runtime::{Finder, Runtime};
+use crate::runtime::{Finder, NoVm, Runtime, Unsupported};
 use crate::session::Targets;
 
 #[derive(clap::Args)]
@@ -76,6 +76,9 @@ fn survey() -> Report {
             Err(error) if matches!(error.downcast_ref(), Some(Unreachable::Forbidden(_))) => {
                 hidden += 1
             }
+            Err(error) if error.is::<NoVm>() || error.is::<Unsupported>() => {
+                notes.push(format!("Not listed: {error}."))
+            }
             Err(error) => notes.push(format!("Not listed: pid {pid}: {error:#}.")),
         }
     }
@@ -117,22 +120,26 @@ fn probes(vm: &Vm) -> (Vec<ProbeEntry>, usize) {
 }
 
 fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io::Result<()> {
+    let widths = report.vms.iter().map(|entry| entry.runtime.as_bytes().len());
+    let width = widths.max().unwrap_or(0).clamp(14, 22);
     if report.vms.is_empty() {
-        writeln!(output, "No VM with probes is running.")?;
+        writeln!(output, "No VM is running.")?;
     } else {
-        writeln!(output, "{:>7}  {:<14} PROCESSES TRACERS PROBES ON  COMMAND", "PID", "VM")?;
+        writeln!(output, "{:>7}  {:<width$} PROCESSES TRACERS PROBES ON  COMMAND", "PID", "VM")?;
     }
     for Entry { os_pid, runtime, command, processes, tracers, probes } in &report.vms {
-        let on =
-            format!("{}/{}", probes.iter().filter(|probe| probe.enabled).count(), probes.len());
+        let on = match probes.iter().filter(|probe| probe.enabled).count() {
+            _ if probes.is_empty() => "no probes".into(),
+            on => format!("{on}/{}", probes.len()),
+        };
         let command = command.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
-        let (runtime, command) = (fit(&runtime.to_string(), 14), fit(&command, 27));
+        let (runtime, command) = (fit(&runtime.to_string(), width), fit(&command, 41 - width));
         writeln!(
             output,
             "{os_pid:>7}  {runtime} {processes:>9} {tracers:>7} {on:>9}  {}",
             command.trim_end()
         )?;
-        if with_probes {
+        if with_probes && !probes.is_empty() {
             writeln!(output)?;
             for ProbeEntry { name, enabled } in probes {
                 writeln!(output, "{:>7}  vm:{name}", if *enabled { "on" } else { "off" })?;

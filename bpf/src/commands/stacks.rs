@@ -40,7 +40,9 @@ impl Options {
             }
             return Ok(session::trace(&self.trace, || Ok(stacks)));
         }
-        let vms = self.trace.targets.find(&mut Finder::for_reading())?;
+        let mut finder = Finder::for_reading();
+        let vms = self.trace.targets.find(&mut finder)?;
+        stacks.notes.extend(self.trace.targets.note_on_children(&mut finder));
         let mut output = Output::open(self.trace.output.as_deref())?;
         if let [vm] = &vms[..] {
             let failure = || format!("cannot read the stacks of pid {}", vm.pid());
@@ -107,7 +109,8 @@ impl Tracer for Stacks {
         Ok(())
     }
 
-    fn report(&mut self, output: &mut dyn Write, _period: &Period) -> Result<()> {
+    fn report(&mut self, output: &mut dyn Write, period: &Period) -> Result<()> {
+        self.notes.extend_from_slice(&period.notes);
         self.write(output)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::units::{count, duration};
 use super::{
-    Activity, Identity, Labels, Observations, Sample, Stack, Summary, pseudo_frame, share,
+    Activity, Identity, Labels, Location, Observations, Sample, Stack, Summary, pseudo_frame, share,
 };
 
 /// A stack's state while it is on a CPU. The others are named as `account` names them.
@@ -16,6 +16,8 @@ const ON_CPU: &str = "cpu";
 pub struct Tally {
     /// The time of each stack in each state.
     ns: HashMap<(Stack, Rc<str>), u64>,
+    /// The CPU time of the runtimes that have a compiler, by [mode](super::Location::mode).
+    modes: BTreeMap<&'static str, u64>,
     most: usize,
 }
 
@@ -32,7 +34,7 @@ pub struct Row {
 
 impl Tally {
     pub fn new(most: usize) -> Self {
-        Self { ns: HashMap::new(), most }
+        Self { ns: HashMap::new(), modes: BTreeMap::new(), most }
     }
 
     pub fn add_observations(&mut self, observations: Observations) {
@@ -52,6 +54,10 @@ impl Tally {
             Activity::OsWait => "os_wait",
         };
         self.add(sample.frames(), state, sample.ns);
+        if sample.has_compiler && sample.activity == Activity::Cpu {
+            let total = self.modes.entry(sample.location.mode()).or_default();
+            *total = total.saturating_add(sample.ns);
+        }
     }
 
     fn add(&mut self, stack: Stack, state: &str, ns: u64) {
@@ -70,6 +76,14 @@ impl Tally {
 
     pub fn total_ns(&self) -> u64 {
         self.ns.values().fold(0, |sum, ns| sum.saturating_add(*ns))
+    }
+
+    /// The CPU time in each mode, or nothing if no runtime with a compiler was sampled.
+    pub fn modes(&self) -> Vec<(&'static str, u64)> {
+        use Location::{Compiled, Compiler, Gc, Host, Lua, Native};
+        let modes = [Compiled, Lua, Native, Gc, Compiler, Host].map(Location::mode).into_iter();
+        let modes = modes.filter(|_| !self.modes.is_empty());
+        modes.map(|mode| (mode, self.modes.get(mode).copied().unwrap_or(0))).collect()
     }
 
     pub fn states(&self) -> BTreeMap<Rc<str>, u64> {

@@ -33,27 +33,49 @@ pub struct Sample {
     /// The id of the process, or 0 unless the sampler counts by process.
     pub process: u64,
     pub location: Location,
+    /// Whether the runtime has a compiler, so that the location is one of its [modes](Location::mode).
+    pub has_compiler: bool,
     pub activity: Activity,
     pub stack: Stack,
     /// On a CPU, this is a whole number of sampling periods.
     pub ns: u64,
 }
 
+impl Location {
+    /// The frame that stands for it, unless it is the innermost function's own code.
+    pub fn frame(self) -> Option<Rc<Identity>> {
+        Some(pseudo_frame(match self {
+            Self::Lua | Self::Native | Self::Compiled => return None,
+            Self::Gc => "gc",
+            Self::Compiler => "compiler",
+            Self::Scheduler => "scheduler",
+            Self::OtherThread => "other thread",
+            Self::Host => "outside Lua",
+            Self::Lost => "lost",
+        }))
+    }
+
+    /// Its part in the split of the CPU time of a runtime that has a compiler.
+    pub fn mode(self) -> &'static str {
+        match self {
+            Self::Compiled => "compiled",
+            Self::Lua => "interpreted",
+            Self::Native => "c",
+            Self::Gc => "collector",
+            Self::Compiler => "compiler",
+            Self::Scheduler | Self::OtherThread | Self::Host | Self::Lost => "outside",
+        }
+    }
+}
+
 impl Sample {
     /// The stack, with a last frame for a location that is not a function.
     pub fn frames(&self) -> Stack {
-        let last = match self.location {
-            Location::Lua | Location::Native if !self.stack.is_empty() => {
-                return self.stack.clone();
-            }
-            Location::Lua | Location::Native => "outside any call",
-            Location::Gc => "gc",
-            Location::Scheduler => "scheduler",
-            Location::OtherThread => "other thread",
-            Location::Host => "outside Lua",
-            Location::Lost => "lost",
-        };
-        self.stack.iter().cloned().chain([pseudo_frame(last)]).collect()
+        let outside = || self.stack.is_empty().then(|| pseudo_frame("outside any call"));
+        match self.location.frame().or_else(outside) {
+            Some(last) => self.stack.iter().cloned().chain([last]).collect(),
+            None => self.stack.clone(),
+        }
     }
 }
 

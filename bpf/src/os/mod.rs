@@ -8,8 +8,12 @@ mod candidate;
 mod clock;
 mod files;
 pub mod overlay;
+mod pause;
+mod places;
 mod process;
+mod resident;
 mod spelling;
+mod threads;
 mod tree;
 
 use std::io;
@@ -22,8 +26,12 @@ use rustix::rand::GetRandomFlags;
 pub use candidate::Candidate;
 pub use clock::monotonic_shift;
 pub use files::FileCache;
+pub use pause::with_thread_paused;
+pub use places::Places;
 pub use process::{OsProcess, Unreachable, is_gone};
+pub use resident::{private_mappings, visit_private_memory};
 pub use spelling::{Glob, real_path};
+pub use threads::OsThread;
 pub use tree::{all_pids, descendants, is_descendant, require_process, stat};
 pub use vmtrace_provider::reader::{
     Error as ReadError, Memory, ProcessMemory, Result as ReadResult,

@@ -1,16 +1,16 @@
 //! From a pid to its [`Runtime`], or to the reason why it has none.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Detector, Runtime};
+use super::{Detector, NoVm, Runtime};
 use crate::model::Text;
 use crate::os::{self, Candidate, Unreachable};
 
-/// How often, and at what interval, to examine a process that may only just have started.
-const START_TRIES: u32 = 20;
+/// For how long, and at what interval, to examine a process that may only just have started.
+const START_TIME: Duration = Duration::from_millis(200);
 const START_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Finder {
@@ -39,29 +39,39 @@ impl Finder {
     /// Returns the runtime in the process that the user has named, or fails with a cause and a cure.
     pub fn require(&mut self, pid: i32) -> Result<Rc<dyn Runtime>> {
         os::require_process(pid)?;
-        for _ in 0..START_TRIES {
-            if let Some(runtime) = self.find(pid)? {
-                return Ok(runtime);
+        let deadline = Instant::now() + START_TIME;
+        let refusal = loop {
+            let is_last = Instant::now() >= deadline;
+            let refusal = match self.find(pid) {
+                Ok(Some(runtime)) => return Ok(runtime),
+                Ok(None) => None,
+                Err(error) => Some(error.downcast::<NoVm>()?),
+            };
+            if is_last {
+                break refusal;
             }
             std::thread::sleep(START_PAUSE);
-        }
+        };
         let stat = os::stat(pid);
         let Some(stat) = stat.ok().filter(|stat| stat.state != 'Z') else {
             return Err(Unreachable::NoSuchPid(pid).into());
         };
-        let mut inner = os::descendants([pid]).into_iter();
-        let cure = match inner.find(|pid| matches!(self.find(*pid), Ok(Some(_)))) {
-            Some(inner) => {
-                format!("its descendant {inner} is one, so add --children, or try -p {inner}")
-            }
-            None => "run the program with a vmlua that was built with its default features; \
-                     `vmtrace list` shows the running VMs"
-                .into(),
-        };
-        bail!("pid {pid} ({}) is not a VM with probes: {cure}", Text::from(&stat.comm))
+        let (name, mut inner) = (Text::from(&stat.comm), os::descendants([pid]).into_iter());
+        match (inner.find(|pid| matches!(self.find(*pid), Ok(Some(_)))), refusal) {
+            (Some(inner), _) => bail!(
+                "pid {pid} ({name}) is not a VM: its descendant {inner} is one, so add --children, or \
+                 try -p {inner}"
+            ),
+            (None, Some(refusal)) => Err(refusal.into()),
+            (None, None) => bail!(
+                "pid {pid} ({name}) is not a VM with probes, such as a default build of vmlua, and has \
+                 no PUC Lua or LuaJIT: `vmtrace list` shows the running VMs"
+            ),
+        }
     }
 
-    /// Returns `None` if the process has no known runtime, or has not started it yet.
+    /// Returns `None` if the process has no known runtime, or has not started it yet. A runtime that
+    /// cannot tell the latter from a layout that does not validate fails with [`NoVm`].
     pub fn find(&mut self, pid: i32) -> Result<Option<Rc<dyn Runtime>>> {
         let Some(candidate) = Candidate::new(pid, self.writes)? else { return Ok(None) };
         let mut detectors = self.detectors.iter_mut();

@@ -6,6 +6,7 @@
 
 mod finder;
 pub mod provider;
+pub mod stock;
 mod walk;
 
 use std::rc::Rc;
@@ -15,12 +16,13 @@ use anyhow::Result;
 pub use finder::Finder;
 
 use crate::model::heap::{Heap, Losses};
-use crate::model::{ProcessView, Snapshot, Text, ThreadStack};
+use crate::model::{Identity, ProcessView, Snapshot, Text, ThreadStack};
 use crate::os::{Candidate, OsProcess, ReadResult};
+use crate::wire::sampler::Message;
 
 /// Every kind of runtime, in the order in which they are tried.
 fn detectors() -> Vec<Box<dyn Detector>> {
-    vec![Box::new(provider::ProviderDetector::default())]
+    vec![Box::new(provider::ProviderDetector::default()), Box::new(stock::StockDetector::default())]
 }
 
 /// Recognises one kind of runtime.
@@ -38,12 +40,39 @@ trait Detector {
 #[error("{0}")]
 pub struct Unsupported(pub String);
 
+/// A process has an interpreter and no VM that can be read, which may change. The text says more.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoVm(pub String);
+
 /// How the sampler walks the stacks of one VM.
 pub struct Walker {
     /// A BPF object that includes `programs/sampler.h`. VMs with equal code share one loaded copy.
     pub code: &'static [u8],
     /// The bytes of that object's `struct target` for this VM, a multiple of 8 in length.
     pub target: Vec<u8>,
+    /// It is `None` if the object sends finished names.
+    pub namer: Option<Box<dyn Namer>>,
+    /// Whether the object tells compiled code from interpreted, so that reports split the time.
+    pub has_compiler: bool,
+}
+
+/// Works out the names of one VM's functions from what its walker sends. A name may get better as
+/// more is sent, so it is asked for as late as can be.
+pub trait Namer {
+    /// Takes a [`Message::Function`] or a [`Message::Call`]. Returns `None` if it is malformed.
+    fn accept(&mut self, kind: Message, message: &[u8]) -> Option<()>;
+
+    /// Reads what it still needs from the VM, if that is due or there will be no later chance.
+    fn catch_up(&mut self, is_last: bool);
+
+    fn identity(&self, id: u64) -> Option<Identity>;
+
+    /// The id of the process that the walker means by this number.
+    fn process(&self, number: u64) -> u64;
+
+    /// Whether it has no room for more functions.
+    fn is_full(&self) -> bool;
 }
 
 /// One VM, as every kind of runtime can show it.

@@ -22,6 +22,8 @@ const DAEMON_GRACE: Duration = Duration::from_secs(1);
 const FORK_GRACE: Duration = Duration::from_millis(200);
 /// How long a command may outlast its trace before a person is told what the wait is for.
 const SILENT_WAIT: Duration = Duration::from_millis(500);
+/// How many interpreters without a VM get a note.
+const MOST_WITHOUT_VM: usize = 5;
 
 pub struct Session<T: Tracer> {
     tracer: T,
@@ -40,6 +42,8 @@ pub struct Session<T: Tracer> {
     has_outlived_command: bool,
     /// The last runtime that was passed over, which explains a trace that finds no other.
     unsupported: Option<Miss>,
+    /// The interpreters in which no search has found a VM so far, by pid.
+    without_vm: BTreeMap<i32, Miss>,
     notes: Vec<String>,
 }
 
@@ -60,6 +64,7 @@ impl<T: Tracer> Session<T> {
                 named.push(runtime);
             }
         }
+        let notes = Vec::from_iter(options.targets.note_on_children(&mut finder));
         let output = Output::open(options.output.as_deref())?;
         // Opening a pipe can block, and signals must end that.
         let signals = Signals::catch(!options.command.is_empty())?;
@@ -75,7 +80,8 @@ impl<T: Tracer> Session<T> {
             idle_since: None,
             has_outlived_command: false,
             unsupported: None,
-            notes: Vec::new(),
+            without_vm: BTreeMap::new(),
+            notes,
         };
         if let Some((program, arguments)) = options.command.split_first() {
             let holds_output = session.tracer.takes_the_screen();
@@ -246,6 +252,7 @@ impl<T: Tracer> Session<T> {
             return Ok(());
         }
         self.detach_pid(pid)?;
+        self.without_vm.remove(&pid);
         if let Err(error) = T::Vm::from_runtime(runtime.clone()) {
             return self.miss(Miss::Unsupported(pid, error));
         }
@@ -283,6 +290,7 @@ impl<T: Tracer> Session<T> {
                 self.notes.extend(self.period_start.map(|_| miss.to_string()));
                 self.unsupported = Some(miss);
             }
+            Miss::NoVm(pid, _) => _ = self.without_vm.insert(pid, miss),
             miss => self.notes.push(miss.to_string()),
         }
         Ok(())
@@ -298,6 +306,7 @@ impl<T: Tracer> Session<T> {
                 self.notes.push(miss.to_string());
             }
         }
+        self.notes.extend(self.without_vm.values().take(MOST_WITHOUT_VM).map(Miss::to_string));
         if let Some(lost @ 1..) = self.family.as_ref().map(Family::lost_forks) {
             self.notes.push(Miss::ForksLost(lost).to_string());
         }
@@ -336,7 +345,13 @@ impl<T: Tracer> Session<T> {
             "the command started no VM with probes: run the program with a vmlua that was built \
              with its default features"
         };
-        cause.into()
+        match T::Vm::NEEDS_PROBES {
+            true => cause.into(),
+            false => format!(
+                "{cause}. No PUC Lua or LuaJIT was found either, but one that ends within a tenth of \
+                 a second can be missed"
+            ),
+        }
     }
 
     /// Lets the command run on untraced, and returns its exit status; 0 if there is none.

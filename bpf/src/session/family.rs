@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use crate::model::units::count;
 use crate::os;
 use crate::runtime::provider::{Event, Forks, Vm};
-use crate::runtime::{Finder, Runtime, Unsupported};
+use crate::runtime::{Finder, NoVm, Runtime, Unsupported};
 
 /// The pause between searches starts at the first of these, and doubles up to the second.
 const SEARCH_PAUSES: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(100)];
@@ -53,6 +53,8 @@ pub enum Miss {
     Failed(i32, anyhow::Error),
     /// A search found a runtime that cannot be traced, which may be a mere wrapper of the real target.
     Unsupported(i32, anyhow::Error),
+    /// A search found an interpreter with no VM that can be read. Later searches try it again.
+    NoVm(i32, anyhow::Error),
     /// The forks of this VM will not wait to be traced.
     Forks(i32, anyhow::Error),
     GateClosed(io::Error),
@@ -69,7 +71,7 @@ impl fmt::Display for Miss {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ended(pid) => write!(out, "Pid {pid} ended before it could be traced."),
-            Self::Failed(pid, error) | Self::Unsupported(pid, error) => {
+            Self::Failed(pid, error) | Self::Unsupported(pid, error) | Self::NoVm(pid, error) => {
                 write!(out, "Pid {pid} is not in this report: {error:#}.")
             }
             Self::Forks(pid, error) => {
@@ -225,6 +227,10 @@ impl Family {
                 Ok(Some(vm)) if vm.is_running() => vm,
                 Err(error) if error.is::<Unsupported>() => {
                     arrivals.push(Arrival::Missed(Miss::Unsupported(pid, error)));
+                    continue;
+                }
+                Err(error) if error.is::<NoVm>() => {
+                    arrivals.push(Arrival::Missed(Miss::NoVm(pid, error)));
                     continue;
                 }
                 _ => continue,

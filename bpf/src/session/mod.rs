@@ -29,17 +29,23 @@ const FAILURE_WITH_COMMAND: u8 = 125;
 
 /// What a command can trace: `dyn Runtime` for every runtime, or [`Vm`] for those with probes.
 pub trait Traceable: Runtime {
+    const NEEDS_PROBES: bool;
+
     /// Fails with [`Unsupported`](crate::runtime::Unsupported) if the runtime is of another kind.
     fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>>;
 }
 
 impl Traceable for dyn Runtime {
+    const NEEDS_PROBES: bool = false;
+
     fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>> {
         Ok(runtime)
     }
 }
 
 impl Traceable for Vm {
+    const NEEDS_PROBES: bool = true;
+
     fn from_runtime(runtime: Rc<dyn Runtime>) -> Result<Rc<Self>> {
         runtime.with_probes()
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 
 use crate::os;
-use crate::runtime::{Finder, Runtime};
+use crate::runtime::{Finder, NoVm, Runtime};
 
 /// The running processes that a command is about.
 #[derive(clap::Args, Debug)]
@@ -31,6 +31,15 @@ impl Targets {
         BTreeSet::from_iter(self.pid.iter().copied()).into_iter().collect()
     }
 
+    /// A note for a server's first process, whose workers are the ones that run its Lua code.
+    pub fn note_on_children(&self, finder: &mut Finder) -> Option<String> {
+        let pids = Some(self.pids()).filter(|pids| !pids.is_empty() && !self.children)?;
+        let mut others =
+            os::descendants(pids.clone()).into_iter().filter(|pid| !pids.contains(pid));
+        let other = others.find(|pid| matches!(finder.find(*pid), Ok(Some(_))))?;
+        Some(format!("Pid {other}, a descendant, runs Lua too and is left out: add --children."))
+    }
+
     /// Finds the VMs that are meant, as of now. It fails unless there is one.
     pub fn find(&self, finder: &mut Finder) -> anyhow::Result<Vec<Rc<dyn Runtime>>> {
         let pids = self.pids();
@@ -38,14 +47,18 @@ impl Targets {
             return pids.iter().map(|pid| finder.require(*pid)).collect();
         }
         pids.iter().try_for_each(|pid| os::require_process(*pid))?;
-        let mut vms = Vec::new();
+        let (mut vms, mut refusal) = (Vec::new(), None);
         for pid in
             BTreeSet::from_iter(os::descendants(pids.iter().copied()).into_iter().chain(pids))
         {
             match finder.find(pid) {
                 Err(error) if os::is_gone(&error) => {}
+                Err(error) if error.is::<NoVm>() => refusal = Some(error),
                 found => vms.extend(found?),
             }
+        }
+        if let Some(refusal) = refusal.filter(|_| vms.is_empty()) {
+            return Err(refusal);
         }
         anyhow::ensure!(
             !vms.is_empty(),

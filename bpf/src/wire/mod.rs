@@ -4,4 +4,4 @@
 //! `wire/NAME.h`, in which `RowKey` is `struct row_key` and `Activity::OsWait` is `ACTIVITY_OS_WAIT`.
 //! A structure with padding does not compile.
 
-wire_modules!(aggregate, cold_pages, forks, messages, packets, provider, sampler);
+wire_modules!(aggregate, cold_pages, forks, messages, packets, provider, sampler, stock);

@@ -22,6 +22,10 @@ wire! {
         Scheduler,
         /// The thread runs no Lua: it belongs to a C library, or the VM is still starting.
         OtherThread,
+        /// The thread runs the machine code that a JIT compiler has made.
+        Compiled,
+        /// The thread runs the JIT compiler itself.
+        Compiler,
         /// The thread runs a host's own code, and is in no call of Lua.
         Host,
         /// The kernel had no room to record where the thread was.
@@ -34,7 +38,8 @@ wire! {
     /// Why a stack walk stopped.
     enum Ending { Whole, Truncated, Torn, Unreadable }
 
-    enum Message { Name, Stack, Count }
+    /// The last two are for a runtime's [`Namer`](crate::runtime::Namer).
+    enum Message { Name, Stack, Count, Function, Call }
 
     struct Settings {
         /// How many frames to walk in a timer sample.

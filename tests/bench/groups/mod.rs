@@ -14,6 +14,7 @@ mod processes;
 mod profiling;
 mod real;
 mod startup;
+mod stock;
 mod tracing_cost;
 
 use crate::Bench;
@@ -40,4 +41,5 @@ pub const GROUPS: &[Group] = &[
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
     Group { name: "forks", about: "following the forks of a command", run: forks::run },
     Group { name: "profiling", about: "profile, account and stacks", run: profiling::run },
+    Group { name: "stock", about: "profile and stacks on PUC Lua and LuaJIT", run: stock::run },
 ];

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use harness::{Need, Run, Scratch, Target, paths, vmlua, vmtrace};
+use harness::{Need, Run, Scratch, Target, vmlua, vmtrace};
 use serde_json::Value;
 
 use crate::Bench;
@@ -14,7 +14,7 @@ pub fn run(bench: &mut Bench) {
         return;
     }
     if bench.wants("cpu") {
-        ["2", "100"].into_iter().for_each(|depth| cpu(bench, depth));
+        ["2", "100"].into_iter().for_each(|depth| cpu(bench, "", vmlua, depth));
     }
     if bench.wants("wall") {
         wall(bench, ["calls", "100"]);
@@ -30,9 +30,9 @@ fn workload(mut lua: Command, arguments: [&str; 2]) -> Command {
     lua
 }
 
-fn traced(options: &[&str]) -> Command {
+pub fn traced(options: &[&str], lua: &Command) -> Command {
     let mut command = vmtrace();
-    command.args(options).arg("--").arg(paths::binary("vmlua"));
+    command.args(options).arg("--").arg(lua.get_program()).args(lua.get_args());
     command
 }
 
@@ -45,29 +45,29 @@ fn slowdown(traced: f64, plain: f64) -> f64 {
 }
 
 /// The slowdown is near the noise, so the program's own measure of its walks is shown beside it.
-fn cpu(bench: &mut Bench, depth: &str) {
+pub fn cpu(bench: &mut Bench, prefix: &str, lua: impl Fn() -> Command, depth: &str) {
     let scratch = Scratch::new();
     let file = scratch.path().join("report");
     let options = ["profile", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
-    let commands = [vmlua(), traced(&options)].map(|lua| workload(lua, ["calls", depth]));
+    let commands = [lua(), traced(&options, &lua())].map(|lua| workload(lua, ["calls", depth]));
     let [plain, sampled] =
         interleaved_by(bench.runs * 2, commands, seconds).map(|run| seconds(&run));
     let report: Value = serde_json::from_str(&scratch.read("report")).expect("a JSON report");
     let figure = |field: &str| report[field].as_f64().expect("a number");
     println!(
-        "depth {depth}: {plain:.3} s alone, {sampled:.3} s sampled; a walk takes {:.1} us, {:.3}% in all",
+        "{prefix}depth {depth}: {plain:.3} s alone, {sampled:.3} s sampled; a walk takes {:.1} us, {:.3}% in all",
         figure("kernel_ns") / figure("samples") / 1e3,
         figure("kernel_ns") / figure("cpu_ns") * 100.0
     );
-    let what = format!("profile at 99 Hz, depth {depth}: slowdown");
+    let what = format!("{prefix}profile at 99 Hz, depth {depth}: slowdown");
     bench.report.target(&what, slowdown(sampled, plain), "%", Goal::AtMost(1.0));
 }
 
 fn wall(bench: &mut Bench, arguments: [&str; 2]) {
     let commands = [
         vmlua(),
-        traced(&["profile", "--wall", "-o", "/dev/null"]),
-        traced(&["account", "-o", "/dev/null"]),
+        traced(&["profile", "--wall", "-o", "/dev/null"], &vmlua()),
+        traced(&["account", "-o", "/dev/null"], &vmlua()),
     ];
     let commands = commands.map(|lua| workload(lua, arguments));
     let [plain, wall, account] =

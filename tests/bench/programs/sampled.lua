@@ -4,7 +4,7 @@
 --     sampled.lua calls DEPTH     calls small functions under DEPTH frames of several functions
 --     sampled.lua messages COUNT  passes a message to another process and back COUNT times
 
-local size = math.tointeger(arg[2])
+local size = tonumber(arg[2])
 local work = {}
 
 local function fib(n)

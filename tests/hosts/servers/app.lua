@@ -1,4 +1,4 @@
--- The application that both servers run: a price list, and some handlers that misbehave.
+-- The application that the web servers run: a price list, and some handlers that misbehave.
 
 local function price(item)
   return (item * 7919 % 1000 + 99) / 100

@@ -8,7 +8,7 @@ mod program;
 mod quality;
 mod stacks;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -44,6 +44,8 @@ pub struct Sampler {
     programs: Vec<Program>,
     /// The index of each VM's program and a pidfd of its process, by the VM's number.
     vms: HashMap<u32, (usize, OwnedFd)>,
+    /// The numbers of the VMs that have a compiler.
+    with_compiler: HashSet<u32>,
     stacks: Stacks,
     /// What has been counted, for the owner to take.
     pub samples: Vec<Sample>,
@@ -61,13 +63,15 @@ impl Sampler {
             settings,
             programs: vec![Program::start(provider::SAMPLER_CODE, &settings)?],
             vms: HashMap::new(),
+            with_compiler: HashSet::new(),
             stacks: Stacks::new(settings.most_stacks as usize),
             samples: Vec::new(),
         })
     }
 
     pub fn attach(&mut self, runtime: &dyn Runtime) -> Result<()> {
-        let (Walker { code, target }, process) = (runtime.walker()?, runtime.process().pidfd()?);
+        let Walker { code, target, namer, has_compiler } = runtime.walker()?;
+        let process = runtime.process().pidfd()?;
         let loaded = self.programs.iter().position(|program| program.code == code);
         let index = loaded.unwrap_or(self.programs.len());
         if loaded.is_none() {
@@ -77,6 +81,8 @@ impl Sampler {
         marked
             .map_err(|error| if runtime.is_running() { error } else { ReadError::Gone.into() })?;
         self.vms.insert(runtime.number(), (index, process));
+        self.stacks.namers.extend(namer.map(|namer| (runtime.number(), namer)));
+        self.with_compiler.extend(has_compiler.then_some(runtime.number()));
         Ok(())
     }
 
@@ -100,6 +106,7 @@ impl Sampler {
         let [start, end] = [span.start, span.end]
             .map(|then| kernel.saturating_sub((ours - then).as_nanos() as u64));
         self.receive()?;
+        self.stacks.namers.get_mut(&vm).into_iter().for_each(|namer| namer.catch_up(true));
 
         let threads = self.programs[index].take_threads(vm)?;
         for ThreadStack { thread, process, stack } in first_stacks {
@@ -108,13 +115,15 @@ impl Sampler {
             let [woken, ran] = seen.unwrap_or([NOT_YET; 2]).map(|time| time.min(end).max(start));
             let process = if self.settings.by_process { process } else { 0 };
             let (location, activity) = (Location::Native, Activity::Blocked);
-            let sample = Sample { vm, process, location, activity, stack, ns: 0 };
+            let sample =
+                Sample { vm, process, location, has_compiler: false, activity, stack, ns: 0 };
             self.add_wait(sample, [start, woken, ran]);
         }
         for thread in threads.values().filter(|thread| thread.left != 0) {
             let woken = if thread.woken == 0 { end } else { thread.woken.min(end) };
             let times = [thread.left.max(start), woken.max(start), end];
-            self.add_wait(self.sample(&thread.key, 0), times);
+            let sample = self.sample(&thread.key, 0);
+            self.add_wait(sample, times);
         }
         Ok(())
     }
@@ -133,19 +142,29 @@ impl Sampler {
         let messages = self.programs.iter_mut().map(Program::receive);
         let messages = messages.collect::<Result<Vec<_>>>()?;
         let mut messages = messages.iter().flatten();
-        messages.try_for_each(|message| self.accept(message)).context("a BPF message is malformed")
+        messages
+            .try_for_each(|message| self.accept(message))
+            .context("a BPF message is malformed")?;
+        self.stacks.namers.values_mut().for_each(|namer| namer.catch_up(false));
+        Ok(())
     }
 
     fn accept(&mut self, message: &[u8]) -> Option<()> {
-        match Message::from_code(decode::<Header>(message)?.kind)? {
+        let Header { kind, vm } = decode(message)?;
+        match Message::from_code(kind)? {
             Message::Name => self.stacks.add_name(&decode(message)?),
             Message::Stack => {
                 let ids = bytemuck::pod_collect_to_vec(message.get(size_of::<StackMessage>()..)?);
-                self.stacks.add_stack(&decode(message)?, &ids);
+                self.stacks.add_stack(&decode(message)?, ids);
             }
             Message::Count => {
                 let CountMessage { key, amount, .. } = decode(message)?;
-                self.samples.push(self.sample(&key, amount));
+                self.add_amount(&key, amount);
+            }
+            kind @ (Message::Function | Message::Call) => {
+                if let Some(namer) = self.stacks.namers.get_mut(&vm) {
+                    namer.accept(kind, message)?;
+                }
             }
         }
         Some(())
@@ -157,9 +176,11 @@ impl Sampler {
         let amounts = amounts.collect::<Result<Vec<_>>>()?;
         // The kernel sends a stack before it counts it, so in this order every stack is known.
         self.receive()?;
-        for (key, amount) in amounts.concat() {
-            self.samples.push(self.sample(&key, amount));
-        }
+        self.stacks.refresh_names();
+        amounts.concat().iter().for_each(|(key, amount)| self.add_amount(key, *amount));
+        // Nothing more is counted for a VM that has been detached.
+        self.stacks.namers.retain(|vm, _| self.vms.contains_key(vm));
+        self.with_compiler.retain(|vm| self.vms.contains_key(vm));
         Ok(())
     }
 
@@ -171,13 +192,20 @@ impl Sampler {
         Ok(())
     }
 
-    fn sample(&self, key: &Key, amount: u64) -> Sample {
+    fn add_amount(&mut self, key: &Key, amount: u64) {
+        let sample = self.sample(key, amount);
+        self.samples.push(sample);
+    }
+
+    fn sample(&mut self, key: &Key, amount: u64) -> Sample {
         let activity = Activity::from_code(key.activity).unwrap_or(Activity::Cpu);
         let unit =
             if activity == Activity::Cpu { self.settings.period.as_nanos() as u64 } else { 1 };
+        let namer = self.stacks.namers.get(&key.vm).filter(|_| key.process != 0);
         Sample {
             vm: key.vm,
-            process: key.process,
+            process: namer.map_or(key.process, |namer| namer.process(key.process)),
+            has_compiler: self.with_compiler.contains(&key.vm),
             location: Location::from_code(key.location).unwrap_or(Location::Lost),
             activity,
             stack: self.stacks.get(key.stack),

@@ -49,6 +49,9 @@ pub struct Rates {
     pub gc_ns: u64,
     pub gc_max_ns: u64,
     pub messages: u64,
+    /// Whether any VM has the probes that count pauses and messages.
+    #[serde(skip)]
+    pub has_events: bool,
 }
 
 #[derive(Serialize)]
@@ -86,6 +89,7 @@ pub struct Gatherer {
     vms: BTreeMap<u32, Rc<dyn Runtime>>,
     /// The pid and final processes of each VM that was detached in this interval.
     detached: BTreeMap<u32, (i32, ReadResult<Vec<ProcessRow>>)>,
+    has_had_probes: bool,
     notes: Vec<String>,
 }
 
@@ -95,6 +99,7 @@ impl Gatherer {
             collectors: Collectors::new(),
             vms: BTreeMap::new(),
             detached: BTreeMap::new(),
+            has_had_probes: false,
             notes: Vec::new(),
         }
     }
@@ -106,8 +111,9 @@ impl Gatherer {
     pub fn attach(&mut self, vm: &Rc<dyn Runtime>) {
         self.vms.insert(vm.number(), vm.clone());
         let Ok(Collectors { sampler, aggregator }) = &mut self.collectors else { return };
-        let mut time_events =
-            || vm.clone().with_probes().map_or(Ok(()), |vm| aggregator.attach(&vm).map(drop));
+        let with_probes = vm.clone().with_probes();
+        self.has_had_probes |= with_probes.is_ok();
+        let time_events = || with_probes.map_or(Ok(()), |vm| aggregator.attach(&vm).map(drop));
         if let Err(error) = sampler.attach(&**vm).and_then(|()| time_events()) {
             self.notes.push(format!("The rates leave out pid {}: {error:#}.", vm.pid()));
         }
@@ -182,6 +188,7 @@ impl Gatherer {
 
         let (aggregates, mut rates) =
             (aggregator.collect()?, Rates { cpu_ns: tally.total_ns(), ..Rates::default() });
+        rates.has_events = self.has_had_probes;
         for (key, statistics) in &aggregates.rows {
             let events = statistics.histogram.count() + statistics.before_attach;
             if key.kind == RecordKind::Gc as u32 {

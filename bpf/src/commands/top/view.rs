@@ -280,9 +280,12 @@ fn summary(page: &Page, columns: usize) -> Vec<Line> {
         let [cpu, gc] = [rates.cpu_ns, rates.gc_ns].map(|ns| percent(ns, page.duration_ns));
         let (pauses, longest, messages) =
             (rate(rates.gc_pauses), duration(rates.gc_max_ns), rate(rates.messages));
-        texts.push(format!(
-            "CPU {cpu}   GC {gc}, {pauses} pauses/s, longest {longest}   messages {messages}/s"
-        ));
+        texts.push(match rates.has_events {
+            true => format!(
+                "CPU {cpu}   GC {gc}, {pauses} pauses/s, longest {longest}   messages {messages}/s"
+            ),
+            false => format!("CPU {cpu}   GC pauses need probes"),
+        });
     }
     let notes = page.notes.iter().flat_map(|note| textwrap::wrap(note, columns.max(1)));
     texts.extend(notes.map(String::from).chain([String::new()]));

@@ -24,6 +24,9 @@ pub fn write(
             states.iter().map(|(state, ns)| format!("{state} {}", percent(*ns, total))).collect();
         write!(output, "{}", wrapped(&format!("Over all processes: {}", states.join(", ")), ""))?;
     }
+    if let Some(split) = split_by_mode(tally) {
+        write!(output, "{}", wrapped(&split, ""))?;
+    }
     if total > 0 {
         writeln!(output)?;
         functions(output, tally.rows(), total, top)?;
@@ -35,6 +38,19 @@ pub fn write(
         )?;
     }
     render::notes(output, &summary.notes)
+}
+
+/// The line that splits the CPU time of a runtime that has a compiler.
+fn split_by_mode(tally: &Tally) -> Option<String> {
+    let modes = tally.modes();
+    let total = modes.iter().fold(0u64, |sum, (_, ns)| sum.saturating_add(*ns));
+    let part = |(mode, ns): (&str, u64)| match mode {
+        "c" => Some(format!("C {}", percent(ns, total))),
+        "outside" => (ns > 0).then(|| format!("outside Lua {}", percent(ns, total))),
+        _ => Some(format!("{mode} {}", percent(ns, total))),
+    };
+    let parts: Vec<_> = modes.into_iter().filter_map(part).collect();
+    (total > 0).then(|| format!("On a CPU: {}", parts.join(", ")))
 }
 
 /// Writes the top rows. Those that stand for no function always show, as they may mark faults.
@@ -64,6 +80,7 @@ pub struct Json<'a> {
     cpu_ns: u64,
     kernel_ns: u64,
     states: BTreeMap<String, u64>,
+    modes: BTreeMap<&'static str, u64>,
     rows: Vec<Row>,
     frames: Vec<&'a Identity>,
     stacks: &'a [Weighted],
@@ -82,6 +99,7 @@ impl<'a> Json<'a> {
             cpu_ns: profile.summary.cpu_ns,
             kernel_ns: profile.summary.kernel_ns,
             states: tally.states().into_iter().map(|(state, ns)| (state.to_string(), ns)).collect(),
+            modes: tally.modes().into_iter().collect(),
             rows: tally.rows(),
             frames: profile.frames.iter().map(|frame| &frame.identity).collect(),
             stacks: &profile.stacks,

@@ -198,7 +198,12 @@ impl Runtime for Vm {
     fn walker(&self) -> Result<Walker> {
         let Root { frame_size, is_hosted, .. } = self.reader()?.root;
         let target = Target { root: self.root_address, frame_size, is_hosted: is_hosted as u32 };
-        Ok(Walker { code: SAMPLER_CODE, target: bytemuck::bytes_of(&target).into() })
+        Ok(Walker {
+            code: SAMPLER_CODE,
+            target: bytemuck::bytes_of(&target).into(),
+            namer: None,
+            has_compiler: false,
+        })
     }
 
     fn require_heaps(&self) -> Result<()> {
