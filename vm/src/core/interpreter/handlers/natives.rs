@@ -42,13 +42,7 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
     }
     let shape = calls::shape::<ALL>(m);
     if shape.has(Flags::EXACT) {
-        if let Some(quick) = native.quick_loop
-            && shape.0 == LOOP_HEAD.0
-            && let Some((iterator, control)) = quick(m.lua.frameless(), (m.a() + 1).get())
-        {
-            m.a().set(iterator.into());
-            (m.a() + 2).set(control);
-            (m.a() + 3).clear();
+        if shape.0 == LOOP_HEAD.0 && start_loop(m.lua, native, m.a()) {
             return m.next::<Dispatch>();
         }
         return call_framed::<OBSERVED, ALL>(m, native);
@@ -59,6 +53,19 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
         return call_framed::<OBSERVED, ALL>(m, native);
     };
     finish_quick(m, native, result)
+}
+
+/// Replaces the call at `first` with the four values of a generic `for`, if that takes no frame.
+/// Inlined, it would give the native a place among the handler's locals for its result.
+#[inline(never)]
+fn start_loop(lua: &Lua, native: &Native, first: StackPtr) -> bool {
+    let start = native.quick_loop.and_then(|quick| quick(lua.frameless(), (first + 1).get()));
+    if let Some((iterator, control)) = start {
+        first.set(iterator.into());
+        (first + 2).set(control);
+        (first + 3).clear();
+    }
+    start.is_some()
 }
 
 #[inline(always)]
