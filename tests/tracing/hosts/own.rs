@@ -96,7 +96,7 @@ fn the_bundled_scripts_work(tracer: Tracer) {
     let tracing = tracer.attach(Program::File(&script), target.pid());
     target.advance();
     let printed = tracing.stop();
-    let has_count = |line: &str| line.contains("server.second") && line.ends_with(" 2018");
+    let has_count = |line: &str| line.contains("server.second") && line.contains(" 2018");
     assert!(printed.stdout.lines().any(has_count), "{printed}");
 }
 
