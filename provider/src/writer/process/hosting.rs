@@ -32,8 +32,7 @@ impl Process {
         let worker = worker::current();
         let outer_process = field!(worker, Worker.process).get();
         if enabled(Interest::PROCESSES) {
-            self.status.change_state(ProcessState::Sleep, ProcessState::Running, now());
-            probes::process_scheduled(self.status.id(), 0, coroutine);
+            self.report_entry(coroutine);
         }
         self.status.set_state(ProcessState::Running);
         worker::change_state_of(worker, self.status.shared.address(), 0);
@@ -46,9 +45,20 @@ impl Process {
         let idleness = if call.outer_process == 0 { layout::Worker::IN_HOST } else { 0 };
         worker::change_state_of(call.worker, call.outer_process, idleness);
         if enabled(Interest::PROCESSES) {
-            self.status.change_state(ProcessState::Running, ProcessState::Sleep, now());
-            probes::process_unscheduled(self.status.id(), RETURNED_TO_HOST);
+            self.report_return();
         }
         self.status.set_state(ProcessState::Sleep);
+    }
+
+    #[cold]
+    fn report_entry(&mut self, coroutine: u64) {
+        self.status.change_state(ProcessState::Sleep, ProcessState::Running, now());
+        probes::process_scheduled(self.status.id(), 0, coroutine);
+    }
+
+    #[cold]
+    fn report_return(&mut self) {
+        self.status.change_state(ProcessState::Running, ProcessState::Sleep, now());
+        probes::process_unscheduled(self.status.id(), RETURNED_TO_HOST);
     }
 }

@@ -86,8 +86,19 @@ pub fn protected_call_k(
 ) -> Result<Status> {
     lua.global().claim();
     let Some(then) = then.filter(|_| may_yield(lua)) else {
-        return lua.pcall(arguments, wanted, handler);
+        return lua.pcall_inline(arguments, wanted, handler);
     };
+    protected_call_then(lua, arguments, wanted, handler, then)
+}
+
+#[inline(never)]
+fn protected_call_then(
+    lua: &Lua,
+    arguments: usize,
+    wanted: Wanted,
+    handler: Option<usize>,
+    then: CContinuation,
+) -> Result<Status> {
     let then = move |lua: &Lua| then.run(lua, lua.call_status());
     lua.protect_frame(arguments, handler, then)?;
     lua.call_or_continue(arguments, wanted, then)?;

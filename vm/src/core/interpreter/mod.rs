@@ -37,10 +37,15 @@ use machine::Machine;
 /// returns. Errors are caught only by the frames of `entry` that lie beyond depth `floor`.
 #[inline]
 pub fn run(entry: &Lua, floor: usize) -> Result<()> {
-    let global = entry.global();
-    if global.is_in_host() {
+    if entry.global().is_in_host() {
         return run_for_host(entry, floor);
     }
+    run_loop(entry, floor)
+}
+
+#[inline(always)]
+fn run_loop(entry: &Lua, floor: usize) -> Result<()> {
+    let global = entry.global();
     global.loops.set(global.loops.get() + 1);
     let result = loop {
         match Machine::at_innermost(&global.current()).enter() {
@@ -61,7 +66,7 @@ pub fn run(entry: &Lua, floor: usize) -> Result<()> {
 fn run_for_host(entry: &Lua, floor: usize) -> Result<()> {
     entry.global().enter_from_host(|| {
         foreign::names::search_if_asked(entry);
-        run(entry, floor)
+        run_loop(entry, floor)
     })
 }
 

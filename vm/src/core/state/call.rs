@@ -164,6 +164,11 @@ impl Lua {
     /// As [`call`](Self::call), for a caller in the core that has just pushed the values.
     #[inline]
     pub(in crate::core) fn call_pushed(&self, arguments: usize, wanted: Wanted) -> Result<()> {
+        self.call_inline(arguments, wanted)
+    }
+
+    #[inline(always)]
+    pub(super) fn call_inline(&self, arguments: usize, wanted: Wanted) -> Result<()> {
         let (global, depth) = (self.global(), self.depth());
         if global.loops.get() >= MAX_NATIVE_NESTING {
             self.check_nesting()?;

@@ -35,8 +35,19 @@ impl Lua {
         wanted: Wanted,
         handler: Option<usize>,
     ) -> Result<Status> {
+        self.pcall_inline(arguments, wanted, handler)
+    }
+
+    /// The body of [`pcall`](Self::pcall), for `lua_pcall`, which a host may call for each event.
+    #[inline(always)]
+    pub(in crate::core) fn pcall_inline(
+        &self,
+        arguments: usize,
+        wanted: Wanted,
+        handler: Option<usize>,
+    ) -> Result<Status> {
         let checkpoint = self.checkpoint(arguments, handler);
-        match self.call_pushed(arguments, wanted).and_then(|()| self.check_memory_limit()) {
+        match self.call_inline(arguments, wanted).and_then(|()| self.check_memory_limit()) {
             Ok(()) => Ok(Status::Ok),
             Err(unwind) => self.unwind_to(checkpoint, unwind),
         }

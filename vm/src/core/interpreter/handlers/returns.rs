@@ -3,7 +3,7 @@
 use super::metamethods;
 use crate::core::interpreter::machine::{Machine, Next};
 use crate::core::probes;
-use crate::core::state::{Flags, Frame, Lua, StackPtr, Unwind, Wanted};
+use crate::core::state::{Flags, Frame, Lua, Shape, StackPtr, Unwind, Wanted};
 
 /// Goes on in the caller of `frame`, which is the innermost.
 #[inline(always)]
@@ -27,11 +27,28 @@ pub fn none(m: Machine) -> Unwind {
 pub fn one(m: Machine) -> Unwind {
     let frame = m.lua.frame();
     if frame.has(Flags::UNUSUAL_RETURN) {
-        return m.cold(many);
+        return m.cold(one_unusually);
     }
     (m.base - 1).set(m.a().get());
     m.lua.top.set(m.base);
     leave(m, frame)
+}
+
+/// Most of these returns are to a native or a host that wants the one value.
+#[inline(always)]
+fn one_unusually(m: Machine) -> Unwind {
+    let frame = m.lua.frame();
+    let shape = frame.shape.get();
+    if shape.has(Flags::UNUSUAL_RETURN & !(Flags::EXACT | Flags::BOUNDARY))
+        || !shape.has(Flags::BOUNDARY)
+        || shape.wanted() != Wanted::ONE
+    {
+        return m.outlined(many);
+    }
+    (m.base - 1).set(m.a().get());
+    m.lua.top.set(m.base);
+    m.lua.pop_frame(frame);
+    Unwind::Returned
 }
 
 /// Returns `b` values.
@@ -56,12 +73,13 @@ pub fn values(lua: &Lua, first: StackPtr, count: usize) -> Unwind {
     }
     let shape = frame.shape.get();
     let takes_all = !shape.has(Flags::EXACT) || shape.wanted() == Wanted::Exactly(count as u16);
-    if takes_all && count < u16::MAX.into() && !shape.has(Flags::UNUSUAL_RETURN & !Flags::EXACT) {
+    let is_plain = !shape.has(Flags::UNUSUAL_RETURN & !(Flags::EXACT | Flags::BOUNDARY));
+    if takes_all && count < u16::MAX.into() && is_plain {
         let destination = frame.base.get() - 1;
         destination.copy_from(first, count);
         lua.top.set(destination + count);
         lua.pop_frame(frame);
-        return Machine::at_innermost(lua).dispatch();
+        return go_on(lua, shape);
     }
     if shape.has(Flags::FINISH | Flags::TRACED | Flags::HOOKED) {
         std::hint::cold_path();
@@ -72,6 +90,12 @@ pub fn values(lua: &Lua, first: StackPtr, count: usize) -> Unwind {
         return Machine::at_innermost(lua).dispatch();
     }
     lua.deliver_results(first, count);
+    go_on(lua, shape)
+}
+
+/// Goes on in the caller of a frame that had this shape.
+#[inline(always)]
+fn go_on(lua: &Lua, shape: Shape) -> Unwind {
     if shape.has(Flags::BOUNDARY) {
         Unwind::Returned
     } else {
