@@ -214,12 +214,21 @@ static void leaves_the_host_alone(void) {
     lua_close(L);
 }
 
+static void refuse_warning(void *L, const char *piece, int continues) { luaL_error(L, "no %s", piece); }
+
+static void warnings_may_raise(void) {
+    lua_State *L = opened(luaL_newstate());
+    lua_setwarnf(L, refuse_warning, L);
+    run(L, "assert(select(2, pcall(warn, 'thanks')) == 'no thanks')");
+    lua_close(L);
+}
+
 int main(int count, char **words) {
     return run_scenario((Scenario[]){
         {"count_hooks", count_hooks}, {"yields_from_hooks", yields_from_hooks},
         {"hook_from_a_signal", hook_from_a_signal}, {"panic", panic},
         {"states_move_between_threads", states_move_between_threads},
         {"lock_released_inside_a_call", lock_released_inside_a_call}, {"locale", locale},
-        {"leaves_the_host_alone", leaves_the_host_alone}, {0},
+        {"leaves_the_host_alone", leaves_the_host_alone}, {"warnings_may_raise", warnings_may_raise}, {0},
     }, words);
 }

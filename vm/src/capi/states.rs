@@ -4,8 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 
 use super::abi::{CFunction, Out, Text};
-use crate::core::foreign::enter_callback;
-use crate::core::foreign::{self, AllocatorFn, HostAllocator};
+use crate::core::foreign::{self, AllocatorFn, HostAllocator, enter_callback, or_raise};
 use crate::core::{Gc, Lua, WarningFn};
 use crate::library::warnings;
 use crate::points;
@@ -63,13 +62,12 @@ unsafe extern "C" fn lua_setwarnf(lua: &Lua, warner: Option<Warner>, data: *mut 
             let piece = &[piece, &[0]].concat()[..];
             // SAFETY: the module gave this function for this data.
             let warn = move || unsafe { warner(data, piece.as_ptr(), continues.into()) };
-            // Warnings come from places that cannot fail, so an error in one is dropped.
-            let _ = enter_callback(global, warn);
+            enter_callback(global, warn)
         })
     }));
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lua_warning(lua: &Lua, piece: Text, continues: c_int) {
-    lua.global().warn(piece.bytes(), continues != 0);
+    or_raise(lua, || lua.global().warn(piece.bytes(), continues != 0));
 }

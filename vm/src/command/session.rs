@@ -97,7 +97,7 @@ fn next_step(lua: &Lua, session: &'static Session) -> Result<usize> {
         session.steps_begun.update(|count| count + 1);
         match step {
             Step::ShowVersion => File::output().show(VERSION.as_bytes()),
-            Step::EnableWarnings => lua.global().warn(b"@on", false),
+            Step::EnableWarnings => lua.global().warn(b"@on", false)?,
             Step::Initialise => match package::versioned_variable("LUA_INIT") {
                 Some((_, value)) if value.starts_with(b"@") => {
                     return run(lua, session, lua.load_file(Some(&value[1..]), b"bt")?, false);

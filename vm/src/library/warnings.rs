@@ -31,5 +31,6 @@ pub fn install(global: &Global) {
             }
             _ => {}
         }
+        Ok(())
     })));
 }

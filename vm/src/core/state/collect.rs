@@ -151,10 +151,11 @@ impl Lua {
         let message = error
             .as_string()
             .map_or(&b"error object is not a string"[..], |message| message.bytes());
+        // An error of the warning function itself has nowhere to go from here.
         for piece in [b"error in ", place.as_bytes(), b" (", message] {
-            self.global().warn(piece, true);
+            _ = self.global().warn(piece, true);
         }
-        self.global().warn(b")", false);
+        _ = self.global().warn(b")", false);
     }
 
     /// Ends the process in good order: closes the main coroutine's variables, and calls every

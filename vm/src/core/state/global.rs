@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use vmtrace_provider::objects;
 
-use super::{CoroutineStatus, Event, Lua, Scheduler};
+use super::{CoroutineStatus, Event, Lua, Result, Scheduler};
 use crate::core::foreign::ForeignState;
 use crate::core::heap::{Heap, OutOfMemory};
 use crate::core::object::{Gc, Str, Table, Type, Value};
@@ -16,7 +16,7 @@ use crate::core::object::{Gc, Str, Table, Type, Value};
 use crate::core::probes;
 
 /// Takes a piece of a warning, and whether more pieces follow.
-pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool)>;
+pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool) -> Result<()>>;
 
 /// The objects that a process cannot do without.
 struct Essentials {
@@ -156,11 +156,9 @@ impl Global {
         self.warning.replace(function);
     }
 
-    pub fn warn(&self, piece: &[u8], continues: bool) {
+    pub fn warn(&self, piece: &[u8], continues: bool) -> Result<()> {
         let function = self.warning.borrow().clone();
-        if let Some(function) = function {
-            function(self, piece, continues);
-        }
+        function.map_or(Ok(()), |function| function(self, piece, continues))
     }
 }
 

@@ -195,7 +195,7 @@ fn warn(lua: &Lua) -> Result<usize> {
     let count = lua.count().max(1);
     (1..=count).try_for_each(|position| lua.check_string(position).map(drop))?;
     for position in 1..=count {
-        lua.global().warn(lua.check_bytes(position)?, position < count);
+        lua.global().warn(lua.check_bytes(position)?, position < count)?;
     }
     Ok(0)
 }
