@@ -54,6 +54,7 @@ fn compile(name: &str, output: &Path) -> Result<()> {
     let clang = env::var("CLANG").unwrap_or_else(|_| "clang".into());
     let status = Command::new(&clang)
         .args(["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-nostdinc"])
+        .arg(format!("-DTARGET_{}", env::var("CARGO_CFG_TARGET_ARCH")?))
         .arg(format!("-ffile-prefix-map={}=.", output.display()))
         .args(["-fdebug-compilation-dir=.", "-I", &env::var("DEP_BPF_INCLUDE")?, "-I"])
         .arg(output)

@@ -11,36 +11,11 @@
 
 /* Some frames are left out, and LuaJIT's innermost ones may be walked several times. */
 #define MAX_STEPS (4 * MAX_DEPTH)
-/* The most that a C stack is taken to have above its pointer, where the kernel does not know. */
-#define LARGEST_C_STACK (64UL << 20)
-
-struct mm_struct { unsigned long start_stack; } RELOCATED;
-struct thread_struct { unsigned long fsbase; } RELOCATED;
-struct task_struct___stock { struct mm_struct *mm; struct thread_struct thread; } RELOCATED;
 
 /* No frame asks for a name: stock_describe.h sends what the loader makes names from. */
 static __always_inline int name_function(unsigned long function, struct name_message *message)
 {
 	return -1;
-}
-
-/*
- * Reads the thread's registers in user space, and finds where its C stack ends. The kernel knows
- * that of the first thread. The C library puts each other thread's own data just above its stack.
- */
-static __always_inline long read_thread(struct walk *walk, struct task_struct *task)
-{
-	struct task_struct___stock *own = (void *)task;
-	unsigned long sp, ends[] = { own->mm->start_stack, own->thread.fsbase };
-
-	if (bpf_probe_read_kernel(&walk->registers, sizeof(walk->registers), (void *)bpf_task_pt_regs(task)))
-		return -1;
-	sp = walk->registers.sp;
-	walk->c_stack_end = sp + LARGEST_C_STACK;
-	for (int index = 0; index < 2; index++)
-		if (ends[index] > sp && ends[index] < walk->c_stack_end)
-			walk->c_stack_end = ends[index];
-	return 0;
 }
 
 __noinline int take_frame(void)
@@ -77,6 +52,8 @@ static long walk_frame(__u32 turn, struct context *context)
 		walk->has_coroutine = 1;
 		walk->depth = 0;
 		start_at(walk, walk->coroutine.frame);
+		if (is_luajit(walk) && walk->coroutines == 1 && stack->detail & DETAIL_NATIVE)
+			find_interpreter_caller(walk, &stack->interpreter_caller);
 		if (has_attempts_left(walk))
 			start_attempt();
 	}
@@ -92,6 +69,8 @@ static long walk_frame(__u32 turn, struct context *context)
 	if (push_callee(0, 0) == STEP_FULL)
 		return 1;
 	walk->has_coroutine = 0;
+	if (step != STEP_TORN)
+		end_coroutine(stack);
 	return step == STEP_TORN && stop_walk(stack, ENDING_TORN);
 }
 
@@ -103,9 +82,11 @@ static __always_inline void locate(struct target *target, __u32 thread, unsigned
 	struct context context = { single(&walks), stack };
 	struct walk *walk = context.walk;
 
-	if (!walk || read_thread(walk, task))
+	if (!walk || read_registers(&walk->registers))
 		return;
+	walk->c_stack_end = c_stack_end(walk->registers.sp);
 	walk->layout = target->layout;
+	walk->keeps_pc_in_register = target->keeps_pc_in_register;
 	walk->vm = key->vm;
 	find_links();
 	if (!walk->link_count) {

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "c_stack.h"
 #include "stack.h"
 
 /*
@@ -24,8 +25,6 @@ static __always_inline void locate(struct target *target, __u32 thread, unsigned
 
 enum { BPF_MAP_TYPE_TASK_STORAGE = 29 };
 
-/* The loader finds the offsets of these fields in the running kernel. */
-#define RELOCATED __attribute__((preserve_access_index))
 struct upid { int nr; } RELOCATED;
 struct pid { unsigned int level; struct upid numbers[1]; } RELOCATED;
 struct task_struct { struct task_struct *group_leader; struct pid *thread_pid; } RELOCATED;
@@ -145,6 +144,8 @@ static __always_inline void sample(struct mark *mark, __u32 id, unsigned long *h
 	if (!chosen || !reading || !stack)
 		return;
 	*reading = (struct reading){ .vm = mark->vm };
+	stack->detail = chosen->detail;
+	stack->interpreter_caller.ip = 0;
 	begin_stack(stack, mark->vm, is_leaving ? chosen->wait_depth : chosen->cpu_depth);
 	locate(&mark->target, id, hint, stack, key);
 	if (reading->has_missed && (stack->lacks_a_name || (!key->stack && !is_leaving))) {
@@ -163,13 +164,14 @@ int on_timer(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct mark *mark = mark_of(task);
+	struct settings *chosen = single(&settings);
 	struct thread *thread;
 	unsigned long hint;
 	struct key key;
 	__u64 started;
 	__u32 id;
 
-	if (!mark)
+	if (!mark || !chosen)
 		return 0;
 	started = bpf_ktime_get_ns();
 	id = own_id(task);
@@ -178,7 +180,8 @@ int on_timer(void *context)
 	sample(mark, id, &hint, 0, &key);
 	if (thread)
 		thread->hint = hint;
-	count(&key, ACTIVITY_CPU, 1);
+	if (!(chosen->detail & DETAIL_NATIVE) || send_with_c_stack(&key, id))
+		count(&key, ACTIVITY_CPU, 1);
 	charge(started);
 	return 0;
 }

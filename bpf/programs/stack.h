@@ -2,7 +2,10 @@
  * Builds one sampled stack, and sends each new stack and function name to the loader once.
  *
  * A runtime's walker calls begin_stack, then push_frame from the innermost frame outwards, then
- * end_stack. The thread is interrupted or is being switched out, so nothing moves under the walk.
+ * end_stack. After a push it may say more of that frame, with set_position, set_native_entry and
+ * end_coroutine.
+ *
+ * The thread is interrupted or is being switched out, so nothing moves under the walk.
  * Names are copied while their frames are live, so code that is collected later keeps its name.
  */
 #pragma once
@@ -21,9 +24,13 @@ static __always_inline int name_function(unsigned long function, struct name_mes
 struct stack {
 	__u32 max_depth;
 	__u32 lacks_a_name;
+	/* The owner sets these DETAIL_ bits, and begin_stack leaves them. */
+	__u64 detail;
+	/* A walker sets it for send_with_c_stack. */
+	struct c_frame interpreter_caller;
 	unsigned long functions[MAX_DEPTH];
 	struct stack_message message;
-	__u64 ids[MAX_DEPTH];
+	struct walked_frame frames[MAX_DEPTH];
 };
 
 /* The timer and the scheduler both run with interrupts off, so one stack for each CPU is enough. */
@@ -84,10 +91,39 @@ static __always_inline long push_frame(struct stack *stack, __u64 id, unsigned l
 	if (depth >= MAX_DEPTH || depth >= stack->max_depth)
 		return stop_walk(stack, ENDING_TRUNCATED);
 	stack->functions[depth] = function;
-	stack->ids[depth] = id;
+	stack->frames[depth] = (struct walked_frame){ id };
 	stack->message.hash = mix(stack->message.hash, id);
 	stack->message.depth = depth + 1;
 	return 0;
+}
+
+/* Adds bits to the position of the frame that was pushed last, if that detail is wanted. */
+static __always_inline void mark_frame(struct stack *stack, __u32 detail, __u64 bits)
+{
+	__u64 last = stack->message.depth - 1;
+
+	barrier_var(last);
+	if (!(stack->detail & detail) || last >= MAX_DEPTH)
+		return;
+	stack->frames[last].position |= bits;
+	stack->message.hash = mix(stack->message.hash, bits);
+}
+
+#define POSITION_VALUE (POSITION_IS_NATIVE - 1)
+
+static __always_inline void set_position(struct stack *stack, __u64 position)
+{
+	mark_frame(stack, DETAIL_LINES, position & POSITION_VALUE);
+}
+
+static __always_inline void set_native_entry(struct stack *stack, unsigned long entry)
+{
+	mark_frame(stack, DETAIL_NATIVE, POSITION_IS_NATIVE | (entry & POSITION_VALUE));
+}
+
+static __always_inline void end_coroutine(struct stack *stack)
+{
+	mark_frame(stack, DETAIL_COROUTINES, POSITION_STARTS_COROUTINE);
 }
 
 static long send_name(__u32 turn, struct stack **context)
@@ -102,7 +138,7 @@ static long send_name(__u32 turn, struct stack **context)
 	barrier_var(index);
 	if (index >= MAX_DEPTH || !reading)
 		return 1;
-	key = (struct sent_key){ stack->message.header.vm, stack->ids[index] };
+	key = (struct sent_key){ stack->message.header.vm, stack->frames[index].id };
 	if (!stack->functions[index] || bpf_map_lookup_elem(&sent, &key))
 		return 0;
 	message = bpf_ringbuf_reserve(&messages, sizeof(*message), 0);
@@ -135,9 +171,9 @@ static __always_inline void send_stack(struct stack *stack)
 	if (bpf_map_lookup_elem(&sent, &key))
 		return;
 	bpf_loop(stack->message.depth, send_name, &stack, 0);
-	size = sizeof(stack->message) + stack->message.depth * sizeof(__u64);
+	size = sizeof(stack->message) + stack->message.depth * sizeof(struct walked_frame);
 	barrier_var(size);
-	if (stack->lacks_a_name || size > sizeof(stack->message) + sizeof(stack->ids))
+	if (stack->lacks_a_name || size > sizeof(stack->message) + sizeof(stack->frames))
 		return;
 	if (!bpf_ringbuf_output(&messages, &stack->message, size, BPF_RB_NO_WAKEUP))
 		bpf_map_update_elem(&sent, &key, &yes, BPF_ANY);

@@ -122,7 +122,32 @@ __noinline int push_callee(__u64 caller, unsigned long pc)
 	}
 	if (pc)
 		describe_call(walk, id, caller, pc);
-	return push_frame(stack, id, 0) ? STEP_FULL : STEP_MORE;
+	if (push_frame(stack, id, 0))
+		return STEP_FULL;
+	if (callee->prototype)
+		set_position(stack, callee->position);
+	else
+		set_native_entry(stack, callee->native);
+	return STEP_MORE;
+}
+
+/* Returns the position of the function that was read last. `pc` is the best that is known so far. */
+__noinline unsigned long position_of(unsigned long pc)
+{
+	WALK(0);
+	struct stack *stack = single(&stacks);
+	struct function *function = &walk->function;
+	unsigned long running;
+
+	if (!stack || !(stack->detail & DETAIL_LINES) || !function->prototype || stack->message.depth ||
+	    walk->callee.id)
+		return pc;
+	if (is_luajit(walk))
+		return pc | POSITION_IS_RUNNING;
+	/* A register may hold the start of the code for another reason. */
+	running = walk->keeps_pc_in_register ?
+			  find_pc(function->first_pc + 4, function->last_pc, 4, pc, 0) : 0;
+	return running ? running | POSITION_IS_RUNNING : pc;
 }
 
 /* Adds a frame of the function that was read last. */
@@ -131,6 +156,7 @@ static __always_inline enum step add_frame(struct walk *walk, unsigned long pc, 
 	struct function *function = &walk->function;
 	enum step step;
 
+	function->position = position_of(pc);
 	if (function->prototype && function->id != walk->callee.id)
 		describe_function(function->id, function->address, function->prototype, 0);
 	step = push_callee(function->id, function->prototype ? pc : 0);

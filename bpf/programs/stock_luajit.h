@@ -167,6 +167,14 @@ static __always_inline enum step take_luajit_frame(struct walk *walk)
 	return distance && distance < base ? STEP_MORE : STEP_TORN;
 }
 
+/* Reads the registers that the interpreter saved when it was entered. A trace runs in its C frame. */
+static __always_inline void find_interpreter_caller(struct walk *walk, struct c_frame *caller)
+{
+	caller->sp = walk->coroutine.anchor + JIT_C_FRAME_BYTES;
+	caller->ip = read_word(caller->sp - 8);
+	caller->bp = read_word(caller->sp - 16);
+}
+
 /* Returns what kind of code LuaJIT says that it runs. */
 static __always_inline enum location luajit_location(struct walk *walk)
 {

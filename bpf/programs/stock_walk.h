@@ -7,20 +7,13 @@
  */
 #pragma once
 
+#include "registers.h"
 #include "stack.h"
 #include "wire/stock.h"
 
 #define STACK_BLOCK_WORDS 64
 #define SEEN_WORDS 64
 #define SNAPSHOT_SLOTS 256
-
-/* The registers of x86-64, as `struct pt_regs` has them. */
-struct registers {
-	unsigned long r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
-	unsigned long system_call, ip, cs, flags, sp;
-};
-
-#define GENERAL_REGISTERS 15
 
 /* An active coroutine. An inner one has a lower order. */
 struct link {
@@ -40,6 +33,8 @@ struct function {
 	unsigned long prototype, first_pc, last_pc;
 	/* The machine code of a C function. */
 	unsigned long native;
+	/* In a callee that is a Lua function: where it is, for the loader to find its line. */
+	unsigned long position;
 	/* A C function with upvalues is many functions, such as each result of `coroutine.wrap`. */
 	__u32 has_upvalues;
 	__u32 is_tail_call;
@@ -47,7 +42,7 @@ struct function {
 
 struct walk {
 	struct layout layout;
-	__u32 vm;
+	__u32 vm, keeps_pc_in_register;
 	union {
 		struct registers registers;
 		unsigned long words[sizeof(struct registers) / 8];

@@ -24,9 +24,19 @@ pub struct Host(pub(crate) Scratch);
 impl Host {
     #[track_caller]
     pub fn build(name: &str) -> Self {
+        Self::compile(name, &["-s"])
+    }
+
+    #[track_caller]
+    pub fn build_with_symbols(name: &str) -> Self {
+        Self::compile(name, &[])
+    }
+
+    #[track_caller]
+    fn compile(name: &str, flags: &[&str]) -> Self {
         let scratch = Scratch::new();
         let mut compiler = Command::new("cc");
-        compiler.args(["-O2", "-Wall", "-pthread", "-s", "-I/usr/include/lua5.4", "-o"]);
+        compiler.args(flags).args(["-O2", "-Wall", "-pthread", "-I/usr/include/lua5.4", "-o"]);
         compiler.arg(scratch.path().join("host"));
         compiler.arg(paths::root().join(format!("tests/hosts/{name}.c")));
         compiler.args(["-Wl,--as-needed", "-llua5.4"]).run().success();

@@ -30,3 +30,4 @@ mod stacks;
 mod stock;
 mod tampering;
 mod top;
+mod views;

@@ -103,7 +103,7 @@ fn pprof_reads_the_profile() {
         .run()
         .success();
     let top = top.stdout_has("Type: cpu").stdout_has("<main> main.lua").stdout_has(HOSTILE);
-    let heavy = top.stdout.lines().find(|line| line.ends_with(" heavy main.lua:1"));
+    let heavy = top.stdout.lines().find(|line| line.ends_with(" heavy main.lua"));
     assert_three_quarters(heavy.unwrap().split_whitespace().nth(4).unwrap());
     assert!(top.stderr.is_empty() && !top.stdout.contains('\x1b'), "{top}");
 }

@@ -6,6 +6,7 @@ mod messages;
 mod observer;
 pub mod sampler;
 mod states;
+mod suspended;
 mod untimed;
 
 pub use aggregator::Aggregator;

@@ -1,8 +1,9 @@
-//! Where all of a VM's time goes, for `profile` and `account`. It joins three sources:
+//! Where all of a VM's time goes, for `profile` and `account`. It joins four sources:
 //!
 //! - A timer finds the stacks that are on a CPU.
 //! - The kernel's scheduler gives the exact time that a thread spends off its CPU inside a process.
 //! - A VM with probes times each state of each process, and [`States`] finds where those wait.
+//! - [`Suspended`] looks at the coroutines that have yielded, if the view has those.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use anyhow::Result;
 
 use super::sampler::{Quality, Sampler, Settings};
 use super::states::States;
+use super::suspended::Suspended;
 use crate::model::units::count;
 use crate::model::{Observations, Summary, ThreadStack};
 use crate::runtime::Runtime;
@@ -24,6 +26,7 @@ struct Observed {
     cpu_ns: [Option<u64>; 2],
     /// The threads that were in a process at the attach, and may have been blocked already.
     first_stacks: Vec<ThreadStack>,
+    suspended: Option<Suspended>,
 }
 
 impl Observed {
@@ -70,7 +73,10 @@ impl Observer {
         let depth = self.sampler.settings.wait_depth;
         let first_stacks = depth.map_or(Ok(Vec::new()), |depth| runtime.thread_stacks(depth))?;
         self.began.get_or_insert(began);
-        let observed = Observed { runtime: runtime.clone(), began, cpu_ns, first_stacks };
+        let Settings { view, period, .. } = self.sampler.settings;
+        let suspended = view.coroutines.then(|| Suspended::new(runtime, period));
+        let observed =
+            Observed { runtime: runtime.clone(), began, cpu_ns, first_stacks, suspended };
         self.vms.insert(runtime.number(), observed);
         Ok(())
     }
@@ -79,8 +85,16 @@ impl Observer {
     pub fn tick(&mut self) -> Result<Observations> {
         self.vms.values_mut().for_each(Observed::read_cpu_time);
         self.states.iter_mut().for_each(|states| states.tick(&mut self.pending));
+        let (vms, pending) = (self.vms.len() as u32, &mut self.pending.suspended);
+        let suspended = self.vms.values_mut().filter_map(|vm| vm.suspended.as_mut());
+        suspended.for_each(|suspended| suspended.tick(vms, pending));
         self.sampler.receive()?;
         Ok(self.take())
+    }
+
+    /// When a tick would be of most use, if that is not left to the caller.
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.vms.values().filter_map(|vm| Some(vm.suspended.as_ref()?.next_look)).min()
     }
 
     fn take(&mut self) -> Observations {
@@ -100,6 +114,7 @@ impl Observer {
         let (pending, notes) = (&mut self.pending, &mut self.summary.notes);
         let timed = self.states.as_mut().and_then(|states| states.detach(number, pending, notes));
         let span = timed.unwrap_or_else(|| vm.began..Instant::now());
+        notes.extend(vm.suspended.and_then(|it| it.finish(span.end, &mut pending.suspended)));
         let elapsed = span.end.saturating_duration_since(self.began.unwrap_or(span.start));
         self.summary.duration_ns = self.summary.duration_ns.max(elapsed.as_nanos() as u64);
         self.sampler.detach(number, vm.first_stacks, span)
@@ -118,6 +133,7 @@ impl Observer {
         }
         let observations = self.take();
         summary.notes.extend(self.quality.notes(self.sampler.settings.period, summary.cpu_ns));
+        summary.notes.extend(self.sampler.notes());
         Ok((observations, summary))
     }
 }

@@ -12,6 +12,7 @@ use crate::collect::sampler::{Sampler, Settings};
 use crate::kernel::support::{self, Check};
 use crate::kernel::uprobe::{self, Site};
 use crate::kernel::{self, Loaded};
+use crate::model::View;
 use crate::render::wrapped;
 
 pub fn run() -> Result<ExitCode> {
@@ -55,8 +56,14 @@ fn try_tracing() -> Result<()> {
 
 fn try_sampling() -> Result<()> {
     let period = Duration::from_secs(1);
-    let settings =
-        Settings { period, cpu_depth: 1, wait_depth: Some(1), by_process: false, most_stacks: 1 };
+    let settings = Settings {
+        period,
+        cpu_depth: 1,
+        wait_depth: Some(1),
+        by_process: false,
+        most_stacks: 1,
+        view: View::FUNCTIONS,
+    };
     Sampler::new(settings).map(drop)
 }
 

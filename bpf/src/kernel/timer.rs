@@ -87,7 +87,7 @@ fn vary(timers: &[OwnedFd], mean: Duration, new_means: &mpsc::Receiver<Duration>
     const PERF_EVENT_IOC_PERIOD: libc::Ioctl = libc::_IOW::<u64>(b'$' as u32, 4);
     let mut schedule = Schedule::new(mean);
     loop {
-        let random = crate::os::random_token().map_or(0.5, |bits| bits as f64 / u64::MAX as f64);
+        let random = crate::os::random_fraction();
         let (period, began) = (schedule.next_period(random), Instant::now());
         let nanoseconds = period.as_nanos() as u64;
         for timer in timers {

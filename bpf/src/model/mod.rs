@@ -9,14 +9,17 @@ pub mod histogram;
 mod labels;
 pub mod profile;
 mod sample;
+mod source;
 mod times;
 pub mod units;
 
 pub use aggregate::{Aggregates, Clock, Key, OpenUntimed, Sampling, Statistics};
 pub use labels::Labels;
 pub use sample::{
-    Activity, Location, MAX_DEPTH, Sample, Stack, ThreadStack, pseudo_frame, stack_of,
+    Activity, Location, MAX_DEPTH, Sample, Stack, StackFrame, ThreadStack, View, frames_of,
+    pseudo_frame, stack_of,
 };
+pub use source::Source;
 pub use times::{Observations, ProcessTimes, Summary, Wait, WorkerTimes, share};
 // The provider defines these, because a VM also prints its own stacks on a signal.
 pub use vmtrace_provider::reader::{Call, CoroutineView, Identity, ProcessView, Snapshot, Text};

@@ -7,11 +7,16 @@ use serde::Serialize;
 
 use super::units::{count, duration};
 use super::{
-    Activity, Identity, Labels, Location, Observations, Sample, Stack, Summary, pseudo_frame, share,
+    Activity, Identity, Labels, Location, Observations, Sample, Stack, StackFrame, Summary, View,
+    pseudo_frame, share,
 };
 
 /// A stack's state while it is on a CPU. The others are named as `account` names them.
 const ON_CPU: &str = "cpu";
+/// The state of a coroutine that has yielded.
+const SUSPENDED: &str = "suspended";
+/// The state of a coroutine that waits for one that it has resumed.
+const RESUMING: &str = "resuming";
 
 pub struct Tally {
     /// The time of each stack in each state.
@@ -19,13 +24,41 @@ pub struct Tally {
     /// The CPU time of the runtimes that have a compiler, by [mode](super::Location::mode).
     modes: BTreeMap<&'static str, u64>,
     most: usize,
+    view: View,
 }
 
-/// One function's part in a profile.
+/// A function, or in a profile of lines one line of it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Place {
+    /// Its line is the line reached if there is a `defined`.
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The line of the function's definition, in a profile of lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub defined: Option<u32>,
+}
+
+impl Place {
+    fn of(frame: &StackFrame, view: View) -> Self {
+        let function = frame.function.clone();
+        let defined = view.lines.then_some(function.line);
+        let line = if view.lines { frame.line } else { function.line };
+        Self { identity: Identity { line, ..function }, defined }
+    }
+
+    pub fn function(&self) -> Identity {
+        Identity { line: self.defined.unwrap_or(self.identity.line), ..self.identity.clone() }
+    }
+}
+
+/// The part of one function, or of one line, in a profile.
 #[derive(Clone, Serialize)]
 pub struct Row {
     #[serde(flatten)]
     pub identity: Identity,
+    /// As in [`Place`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub defined: Option<u32>,
     /// The time for which the function was the innermost frame.
     pub self_ns: u64,
     /// The time for which it was anywhere in the stack. A recursion counts once.
@@ -33,8 +66,8 @@ pub struct Row {
 }
 
 impl Tally {
-    pub fn new(most: usize) -> Self {
-        Self { ns: HashMap::new(), modes: BTreeMap::new(), most }
+    pub fn new(most: usize, view: View) -> Self {
+        Self { ns: HashMap::new(), modes: BTreeMap::new(), most, view }
     }
 
     pub fn add_observations(&mut self, observations: Observations) {
@@ -45,6 +78,7 @@ impl Tally {
                 self.add(wait.stack, &state, wait.ns);
             }
         }
+        observations.suspended.into_iter().for_each(|(stack, ns)| self.add(stack, SUSPENDED, ns));
     }
 
     pub fn add_sample(&mut self, sample: &Sample) {
@@ -61,7 +95,27 @@ impl Tally {
     }
 
     fn add(&mut self, stack: Stack, state: &str, ns: u64) {
-        let mut key = (stack, state.into());
+        let is_apart = self.view.coroutines;
+        let mut coroutines = stack.chunk_by(|_, inner| !(is_apart && inner.starts_coroutine));
+        let innermost = coroutines.next_back().unwrap_or_default();
+        self.add_frames(innermost, state, ns);
+        coroutines.for_each(|resumer| self.add_frames(resumer, RESUMING, ns));
+    }
+
+    /// Adds a stack without the details that the view does not show.
+    fn add_frames(&mut self, frames: &[Rc<StackFrame>], state: &str, ns: u64) {
+        let shown = |frame: &Rc<StackFrame>| {
+            let line = match frame.line {
+                _ if !self.view.lines => 0,
+                0 => frame.function.line,
+                line => line,
+            };
+            match line == frame.line && !frame.starts_coroutine {
+                true => frame.clone(),
+                false => Rc::new(StackFrame { line, starts_coroutine: false, ..(**frame).clone() }),
+            }
+        };
+        let mut key: (Stack, _) = (frames.iter().map(shown).collect(), state.into());
         if self.ns.len() >= self.most && !self.ns.contains_key(&key) {
             key.0 = Rc::new([pseudo_frame("too many stacks")]);
         }
@@ -71,7 +125,7 @@ impl Tally {
 
     /// Whether any stack starts with this frame.
     pub fn has(&self, root: &str) -> bool {
-        self.ns.keys().any(|(stack, _)| *stack[0] == Identity::named(root))
+        self.ns.keys().any(|(stack, _)| stack[0].function == Identity::named(root))
     }
 
     pub fn total_ns(&self) -> u64 {
@@ -95,9 +149,23 @@ impl Tally {
         states
     }
 
-    /// Makes a row for each function, most self time first. A wait is the self time of the function that waits.
+    /// The Lua functions in which the most time was spent, with that of the natives that they call.
+    pub fn hottest_lua_functions(&self) -> Vec<(&Identity, u64)> {
+        let mut times = BTreeMap::<&Identity, u64>::new();
+        for ((stack, _), ns) in &self.ns {
+            if let Some(frame) = stack.iter().rfind(|frame| frame.is_lua()) {
+                let total = times.entry(&frame.function).or_default();
+                *total = total.saturating_add(*ns);
+            }
+        }
+        let mut times = Vec::from_iter(times);
+        times.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
+        times
+    }
+
+    /// Makes a row for each function or line, most self time first. A wait is the self time of the function that waits.
     pub fn rows(&self) -> Vec<Row> {
-        let mut times = HashMap::<&Identity, [u64; 2]>::new();
+        let mut times = HashMap::<&StackFrame, [u64; 2]>::new();
         for ((stack, _), ns) in &self.ns {
             for function in stack.iter().collect::<HashSet<_>>() {
                 let [own, total] = times.entry(function).or_default();
@@ -107,10 +175,9 @@ impl Tally {
                 }
             }
         }
-        let row = |(identity, [self_ns, total_ns]): (&Identity, [u64; 2])| Row {
-            identity: identity.clone(),
-            self_ns,
-            total_ns,
+        let row = |(frame, [self_ns, total_ns]): (&StackFrame, [u64; 2])| {
+            let Place { identity, defined } = Place::of(frame, self.view);
+            Row { identity, defined, self_ns, total_ns }
         };
         let mut rows: Vec<Row> = times.into_iter().map(row).collect();
         rows.sort_by(|left, right| {
@@ -126,6 +193,7 @@ impl Tally {
 
 pub struct Profile {
     pub is_wall: bool,
+    pub view: View,
     pub hz: u32,
     pub summary: Summary,
     pub frames: Vec<Frame>,
@@ -134,10 +202,12 @@ pub struct Profile {
 }
 
 pub struct Frame {
-    pub identity: Identity,
-    /// A name that is free of control characters, and that no other frame has.
+    pub place: Place,
+    /// A name that is free of control characters, and that no other place has.
     pub label: String,
     pub is_wait: bool,
+    /// Whether it is a native function, or a frame of the C stack.
+    pub is_native: bool,
 }
 
 #[derive(Serialize)]
@@ -151,16 +221,16 @@ pub struct Weighted {
 
 impl Profile {
     pub fn new(tally: &Tally, is_wall: bool, hz: u32, summary: Summary) -> Self {
-        let waits: HashMap<Rc<str>, Rc<Identity>> = tally
+        let waits: HashMap<Rc<str>, Rc<StackFrame>> = tally
             .states()
             .into_keys()
             .filter(|state| &**state != ON_CPU)
             .map(|state| (state.clone(), pseudo_frame(&state)))
             .collect();
         let functions = tally.ns.keys().flat_map(|(stack, _)| stack.iter());
-        let identities: BTreeSet<&Identity> =
+        let distinct: BTreeSet<&StackFrame> =
             functions.chain(waits.values()).map(Rc::as_ref).collect();
-        let places: HashMap<&Identity, usize> = identities.iter().copied().zip(0..).collect();
+        let places: HashMap<&StackFrame, usize> = distinct.iter().copied().zip(0..).collect();
 
         let mut stacks: Vec<Weighted> = (tally.ns.iter())
             .map(|((stack, state), &ns)| {
@@ -174,14 +244,18 @@ impl Profile {
         let samples: Vec<u64> = share(total, stacks.iter().map(|stack| stack.ns)).collect();
         stacks.iter_mut().zip(samples).for_each(|(stack, samples)| stack.samples = samples);
 
-        let labels = Labels::new(identities.iter().copied());
-        let frame = |identity: &Identity| Frame {
-            label: labels.of(identity),
-            is_wait: waits.values().any(|wait| **wait == *identity),
-            identity: identity.clone(),
+        let labels = Labels::new(distinct.iter().map(|frame| &frame.function));
+        let frame = |frame: &StackFrame| {
+            let place = Place::of(frame, tally.view);
+            Frame {
+                label: labels.of(&place.identity),
+                is_wait: waits.values().any(|wait| **wait == *frame),
+                is_native: frame.is_c || frame.function.is_native(),
+                place,
+            }
         };
-        let frames = identities.into_iter().map(frame).collect();
-        let mut profile = Self { is_wall, hz, summary, frames, stacks };
+        let frames = distinct.into_iter().map(frame).collect();
+        let mut profile = Self { is_wall, view: tally.view, hz, summary, frames, stacks };
         if total == 0 {
             profile.summary.notes.push(profile.why_empty());
         }
@@ -207,7 +281,11 @@ impl Profile {
     }
 
     pub fn title(&self) -> &'static str {
-        if self.is_wall { "Wall time" } else { "CPU time" }
+        match self.is_wall {
+            true if self.view.coroutines => "Coroutine time",
+            true => "Wall time",
+            false => "CPU time",
+        }
     }
 
     /// Describes the profile's size, as in `297 samples at 99 Hz in 3.00s`.
@@ -225,10 +303,10 @@ impl Profile {
 impl Profile {
     /// A CPU profile at 1 Hz with one sample of each of these functions, called from `main`.
     pub fn of(functions: &[Identity]) -> Self {
-        let mut tally = Tally::new(usize::MAX);
+        let mut tally = Tally::new(usize::MAX, View::FUNCTIONS);
         for function in functions {
             tally.add(
-                Rc::new([Rc::new(Identity::named("main")), Rc::new(function.clone())]),
+                Rc::new([Identity::named("main"), function.clone()].map(StackFrame::of)),
                 ON_CPU,
                 1_000_000_000,
             );
@@ -243,9 +321,10 @@ mod tests {
 
     #[test]
     fn a_recursion_counts_once_and_a_wait_is_self_time() {
-        let stack =
-            |names: &[&str]| names.iter().map(|name| Rc::new(Identity::named(name))).collect();
-        let mut tally = Tally::new(10);
+        let stack = |names: &[&str]| {
+            names.iter().map(|name| StackFrame::of(Identity::named(name))).collect()
+        };
+        let mut tally = Tally::new(10, View::FUNCTIONS);
         tally.add(stack(&["main", "f", "f"]), ON_CPU, 5);
         tally.add(stack(&["main", "f", "read"]), "native_blocked", 3);
         let rows: Vec<_> = tally

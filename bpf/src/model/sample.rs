@@ -5,19 +5,66 @@
 
 use std::rc::Rc;
 
-use super::Identity;
+use super::{Call, Identity};
 pub use crate::wire::sampler::{Activity, Location, MAX_DEPTH};
 
-/// Functions, outermost first.
-pub type Stack = Rc<[Rc<Identity>]>;
+/// Frames, outermost first.
+pub type Stack = Rc<[Rc<StackFrame>]>;
+
+/// A function in a stack. The other fields may be left at their defaults unless a [`View`] asks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackFrame {
+    pub function: Identity,
+    /// The line that a Lua function has reached, or 0 if that is not known.
+    pub line: u32,
+    /// Whether it is the outermost frame of its coroutine.
+    pub starts_coroutine: bool,
+    /// Whether it is a frame of the C stack, whose file is an object file.
+    pub is_c: bool,
+}
+
+impl StackFrame {
+    pub fn of(function: Identity) -> Rc<Self> {
+        Rc::new(Self { function, ..Self::default() })
+    }
+
+    pub fn is_lua(&self) -> bool {
+        !self.is_c && !self.function.is_native() && !self.function.is_pseudo()
+    }
+}
+
+/// What a profile shows beyond the functions of the stacks that run.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct View {
+    /// A function has a frame for each of its lines.
+    pub lines: bool,
+    /// Each coroutine has a stack of its own, even while it is suspended.
+    pub coroutines: bool,
+    /// The frames of the C stack are among those of Lua.
+    pub native: bool,
+}
+
+impl View {
+    pub const FUNCTIONS: Self = Self { lines: false, coroutines: false, native: false };
+}
+
+/// The frames of one coroutine's calls, which come outermost first.
+pub fn frames_of<'a>(
+    calls: impl IntoIterator<Item = &'a Rc<Call>>,
+) -> impl Iterator<Item = Rc<StackFrame>> {
+    calls.into_iter().enumerate().map(|(index, call)| {
+        let (function, line) = (call.function.clone(), call.line);
+        Rc::new(StackFrame { function, line, starts_coroutine: index == 0, is_c: false })
+    })
+}
 
 /// A frame that stands for no function, such as `[gc]`.
-pub fn pseudo_frame(name: &str) -> Rc<Identity> {
-    Rc::new(Identity::named(&format!("[{name}]")))
+pub fn pseudo_frame(name: &str) -> Rc<StackFrame> {
+    StackFrame::of(Identity::named(&format!("[{name}]")))
 }
 
 /// A stack of the innermost `depth` of these functions, as the kernel's walk would make it.
-pub fn stack_of(mut frames: Vec<Rc<Identity>>, depth: u32) -> Stack {
+pub fn stack_of(mut frames: Vec<Rc<StackFrame>>, depth: u32) -> Stack {
     let excess = frames.len().saturating_sub(depth.min(MAX_DEPTH) as usize);
     if excess > 0 {
         frames.splice(..excess, [pseudo_frame("truncated")]);
@@ -43,7 +90,7 @@ pub struct Sample {
 
 impl Location {
     /// The frame that stands for it, unless it is the innermost function's own code.
-    pub fn frame(self) -> Option<Rc<Identity>> {
+    pub fn frame(self) -> Option<Rc<StackFrame>> {
         Some(pseudo_frame(match self {
             Self::Lua | Self::Native | Self::Compiled => return None,
             Self::Gc => "gc",
@@ -69,10 +116,10 @@ impl Location {
 }
 
 impl Sample {
-    /// The stack, with a last frame for a location that is not a function.
+    /// The stack, with a last frame for a location that is not a function, unless it has that.
     pub fn frames(&self) -> Stack {
         let outside = || self.stack.is_empty().then(|| pseudo_frame("outside any call"));
-        match self.location.frame().or_else(outside) {
+        match self.location.frame().or_else(outside).filter(|last| !self.stack.contains(last)) {
             Some(last) => self.stack.iter().cloned().chain([last]).collect(),
             None => self.stack.clone(),
         }

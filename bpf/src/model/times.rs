@@ -11,6 +11,8 @@ pub struct Observations {
     /// Each process appears once, when it ends or its VM is detached.
     pub processes: Vec<ProcessTimes>,
     pub workers: Vec<WorkerTimes>,
+    /// The time that coroutines spent suspended in each stack.
+    pub suspended: Vec<(Stack, u64)>,
 }
 
 /// The totals of a trace, which are known once every VM is detached.

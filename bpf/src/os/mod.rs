@@ -12,6 +12,7 @@ mod pause;
 mod places;
 mod process;
 mod resident;
+mod sources;
 mod spelling;
 mod threads;
 mod tree;
@@ -30,6 +31,7 @@ pub use pause::with_thread_paused;
 pub use places::Places;
 pub use process::{OsProcess, Unreachable, is_gone};
 pub use resident::{private_mappings, visit_private_memory};
+pub use sources::Sources;
 pub use spelling::{Glob, real_path};
 pub use threads::OsThread;
 pub use tree::{all_pids, descendants, is_descendant, require_process, stat};
@@ -78,4 +80,17 @@ pub fn random_token() -> io::Result<u64> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, GetRandomFlags::empty())?;
     Ok(u64::from_ne_bytes(bytes) | 1)
+}
+
+/// A random number from 0 to 1.
+pub fn random_fraction() -> f64 {
+    random_token().map_or(0.5, |bits| bits as f64 / u64::MAX as f64)
+}
+
+/// The CPU time that the calling thread has used.
+pub fn own_cpu_time() -> std::time::Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call gets a place for its result.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

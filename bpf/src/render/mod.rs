@@ -12,7 +12,7 @@ pub use bars::{bars, histogram};
 pub use notes::{cost, notes};
 pub use output::Output;
 pub use table::table;
-pub use text::{fit, fit_apart};
+pub use text::{cut, fit, fit_apart};
 
 pub use crate::model::units::{count, duration, percent, size};
 

@@ -27,6 +27,14 @@ pub fn fit(text: &str, columns: usize) -> String {
     fitted + &padding
 }
 
+/// `text` in at most `columns` columns, without its end if need be.
+pub fn cut(text: &str, columns: usize) -> String {
+    if width(text) <= columns {
+        return text.into();
+    }
+    String::from_iter(take(text.chars(), columns.saturating_sub(2))) + ".."
+}
+
 /// [`fit`] for the labels of one table. Those that would come to look alike keep their start, and
 /// the place at which they first differ from their nearest neighbour.
 pub fn fit_apart(labels: &[String], columns: usize) -> Vec<String> {

@@ -16,7 +16,7 @@ use anyhow::Result;
 pub use finder::Finder;
 
 use crate::model::heap::{Heap, Losses};
-use crate::model::{Identity, ProcessView, Snapshot, Text, ThreadStack};
+use crate::model::{Identity, ProcessView, Snapshot, Stack, Text, ThreadStack};
 use crate::os::{Candidate, OsProcess, ReadResult};
 use crate::wire::sampler::Message;
 
@@ -55,6 +55,8 @@ pub struct Walker {
     pub namer: Option<Box<dyn Namer>>,
     /// Whether the object tells compiled code from interpreted, so that reports split the time.
     pub has_compiler: bool,
+    /// Whether the object finds the addresses of C functions, by which C frames are put in place.
+    pub finds_native_entries: bool,
 }
 
 /// Works out the names of one VM's functions from what its walker sends. A name may get better as
@@ -68,12 +70,19 @@ pub trait Namer {
 
     fn identity(&self, id: u64) -> Option<Identity>;
 
+    /// The line that the walker means by a frame's position.
+    fn line(&self, id: u64, position: u64) -> Option<u32>;
+
     /// The id of the process that the walker means by this number.
     fn process(&self, number: u64) -> u64;
 
     /// Whether it has no room for more functions.
     fn is_full(&self) -> bool;
 }
+
+/// Reads the stacks of some or all of a VM's suspended coroutines, each time that it is called. Each
+/// comes with the number of coroutines that it stands for.
+pub type Look = Box<dyn FnMut() -> ReadResult<Vec<(Stack, f64)>>>;
 
 /// One VM, as every kind of runtime can show it.
 pub trait Runtime {
@@ -101,6 +110,8 @@ pub trait Runtime {
     /// Reads the innermost `depth` frames of each thread that is in a process now. The sampler needs
     /// them for threads that were already blocked when it attached.
     fn thread_stacks(&self, depth: u32) -> ReadResult<Vec<ThreadStack>>;
+
+    fn suspended_coroutines(self: Rc<Self>) -> Look;
 
     fn walker(&self) -> Result<Walker>;
 

@@ -161,7 +161,7 @@ impl<T: Tracer> Session<T> {
         let interval = self.tracer.interval();
         let mut next_report = interval.map(|interval| Instant::now() + interval);
         loop {
-            let deadlines = [end, next_report].into_iter().flatten();
+            let deadlines = [end, next_report, self.tracer.next_tick()].into_iter().flatten();
             self.admit_until(deadlines.fold(Instant::now() + TICK, Instant::min))?;
             self.tracer.tick()?;
             let now = Instant::now();

@@ -12,7 +12,7 @@ mod signals;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -84,6 +84,11 @@ pub trait Tracer {
 
     /// Does the periodic work of the trace, every few milliseconds.
     fn tick(&mut self) -> Result<()>;
+
+    /// When the next tick is due, if that may be sooner than usual.
+    fn next_tick(&self) -> Option<Instant> {
+        None
+    }
 
     /// Whether to report now, as a command that streams does.
     fn has_news(&self) -> bool {

@@ -7,6 +7,9 @@ wire! {
     struct Target {
         root: usize,
         frame_size: u32,
+        instruction_size: u32,
+        /// Where a native's code holds the address of its C function, or 0.
+        native_entry_offset: u32,
         /// 1 if the VM is a library, whose threads are all its host's.
         is_hosted: u32,
     }

@@ -14,6 +14,21 @@ wire! {
     /// How many kinds of [`Activity`] there are.
     const ACTIVITIES: usize = 3;
 
+    /// A bit of [`Settings::detail`]: the frames of Lua functions carry their positions.
+    const DETAIL_LINES: u32 = 1;
+    /// A bit of [`Settings::detail`]: frames say where each coroutine starts.
+    const DETAIL_COROUTINES: u32 = 2;
+    /// A bit of [`Settings::detail`]: the frames of C functions carry their addresses, and timer
+    /// samples come with their C stacks.
+    const DETAIL_NATIVE: u32 = 4;
+    /// A bit of [`WalkedFrame::position`]: the frame is the outermost of its coroutine.
+    const POSITION_STARTS_COROUTINE: u64 = 1 << 63;
+    /// A bit of [`WalkedFrame::position`]: the rest is the address of a C function.
+    const POSITION_IS_NATIVE: u64 = 1 << 62;
+    /// The most of a C stack that is copied, and the size of the pieces that it is sent in.
+    const C_STACK_BYTES: usize = 256 << 10;
+    const C_STACK_PAGE: usize = 4096;
+
     /// What kind of code a thread is in.
     enum Location {
         Lua,
@@ -39,7 +54,7 @@ wire! {
     enum Ending { Whole, Truncated, Torn, Unreadable }
 
     /// The last two are for a runtime's [`Namer`](crate::runtime::Namer).
-    enum Message { Name, Stack, Count, Function, Call }
+    enum Message { Name, Stack, Count, Page, Native, Function, Call }
 
     struct Settings {
         /// How many frames to walk in a timer sample.
@@ -47,6 +62,8 @@ wire! {
         /// How many frames to walk when a thread leaves its CPU.
         wait_depth: u32,
         by_process: u32,
+        /// What is wanted of each frame besides its function.
+        detail: u32,
     }
 
     /// What an amount is counted under. An amount is in samples on a CPU, and else in nanoseconds.
@@ -107,13 +124,46 @@ wire! {
         path: [u8; TEXT_LIMIT],
     }
 
-    /// The ids of `depth` functions follow it, innermost first.
+    struct WalkedFrame {
+        /// The id of its function.
+        id: u64,
+        /// In a Lua function, the line reached, or what the runtime's namer makes that from. It is
+        /// 0 if it is unknown or was not wanted.
+        position: u64,
+    }
+
+    /// `depth` frames follow it, innermost first.
     struct StackMessage {
         header: Header,
         hash: u64,
         /// An [`Ending`].
         ending: u32,
         depth: u32,
+    }
+
+    /// The registers that unwinding needs.
+    struct CFrame {
+        ip: u64,
+        sp: u64,
+        bp: u64,
+    }
+
+    /// A piece of the C stack of a thread's next [`NativeMessage`].
+    struct PageMessage {
+        header: Header,
+        thread: u64,
+        address: u64,
+        bytes: [u8; C_STACK_PAGE],
+    }
+
+    /// One timer sample, in place of its count.
+    struct NativeMessage {
+        header: Header,
+        key: Key,
+        thread: u64,
+        innermost: CFrame,
+        /// Where to go on from a JIT compiler's code, which has no unwind tables; else zeros.
+        interpreter_caller: CFrame,
     }
 
     /// An amount for which the map of counts had no room.

@@ -52,6 +52,12 @@ wire! {
     /// The most words under a C frame that are searched for what a helper has saved.
     const JIT_HELPER_WORDS: usize = 96;
 
+    /// The size of the C frame of LuaJIT's interpreter, with its return address.
+    const JIT_C_FRAME_BYTES: usize = 80;
+    /// A frame's position is its pc. This bit is added if it came from a register, where a jump may
+    /// just have put it.
+    const POSITION_IS_RUNNING: usize = 1;
+
     enum Family { Puc, Luajit }
 
     /// The complement of LuaJIT's `vmstate`. Later values are stages of the compiler.
@@ -287,5 +293,6 @@ wire! {
     /// What the stack walker must know of one OS process.
     struct Target {
         layout: Layout,
+        keeps_pc_in_register: u32,
     }
 }

@@ -73,6 +73,9 @@ pub struct Root {
     pub clock_floor: u64,
     /// What is added to the VM's monotonic clock, with wrapping, when the counter is not used.
     pub clock_offset: u64,
+    /// The distance in bytes from a native's [`Code`](super::Code) to the address of its C function,
+    /// or 0 if the VM keeps none.
+    pub native_entry_offset: u64,
 }
 
 impl Root {
@@ -123,5 +126,6 @@ plain!(Root {
     call_size,
     overhead_ns,
     clock_floor,
-    clock_offset
+    clock_offset,
+    native_entry_offset
 });

@@ -49,8 +49,13 @@ impl Identity {
         layout::glob_selects_with_path(glob, name, file, path, self.line)
     }
 
+    /// The real path of its file if that is known, and else the file's name.
+    pub fn path_or_file(&self) -> &Text {
+        if self.path.is_empty() { &self.file } else { &self.path }
+    }
+
     fn key(&self) -> (&Text, &Text, u32) {
-        (&self.name, if self.path.is_empty() { &self.file } else { &self.path }, self.line)
+        (&self.name, self.path_or_file(), self.line)
     }
 }
 

@@ -12,13 +12,20 @@ pub struct Runtime<'a> {
     name: &'a str,
     frame_size: usize,
     instruction_size: usize,
+    native_entry_offset: usize,
     is_hosted: bool,
 }
 
 impl<'a> Runtime<'a> {
     /// An interpreter that uses [`Stack`](crate::Stack). `vmtrace list` shows the name.
     pub const fn new(name: &'a str) -> Self {
-        Self { name, frame_size: size_of::<Frame>(), instruction_size: 1, is_hosted: false }
+        Self {
+            name,
+            frame_size: size_of::<Frame>(),
+            instruction_size: 1,
+            native_entry_offset: 0,
+            is_hosted: false,
+        }
     }
 
     /// An interpreter that is a library in a host. Reports charge the time outside it to that host.
@@ -29,6 +36,12 @@ impl<'a> Runtime<'a> {
     /// An interpreter that keeps its own frames, with these sizes in bytes.
     pub const fn with_sizes(self, frame_size: usize, instruction_size: usize) -> Self {
         Self { frame_size, instruction_size, ..self }
+    }
+
+    /// An interpreter that keeps the address of a native's C function this many bytes into its
+    /// [`Code`](crate::layout::Code), or 0 there if it has none. `profile --native` needs that.
+    pub const fn with_native_entries(self, offset: usize) -> Self {
+        Self { native_entry_offset: offset, ..self }
     }
 }
 
@@ -47,6 +60,7 @@ pub fn init(runtime: Runtime<'_>) {
         field!(ROOT, Root.instruction_size).set(runtime.instruction_size as u32);
         field!(ROOT, Root.is_hosted).set(runtime.is_hosted.into());
         field!(ROOT, Root.call_size).set(timeline::CALL_SIZE);
+        field!(ROOT, Root.native_entry_offset).set(runtime.native_entry_offset as u64);
         field!(ROOT, Root.slots).set(tracers::SHARED_SLOTS.address());
         field!(ROOT, Root.phase).set(Phase::Running as u32);
         // SAFETY: the handler is an ordinary function. Without it, tracers report a missing tail.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use harness::{Need, Run, Scratch, Target, vmlua, vmtrace};
+use harness::{Need, Run, Scratch, Stock, Target, vmlua, vmtrace};
 use serde_json::Value;
 
 use crate::Bench;
@@ -19,6 +19,14 @@ pub fn run(bench: &mut Bench) {
     if bench.wants("wall") {
         wall(bench, ["calls", "100"]);
         wall(bench, ["messages", "2000000"]);
+    }
+    if bench.wants("views") && bench.report.has("views", &[Need::LuaModule("luasql.sqlite3")]) {
+        for (name, lua) in [("vmlua", vmlua as fn() -> _), ("lua5.4", || Stock::Lua54.command())] {
+            view(bench, (name, lua), "--lines", ["calls", "100"], 1.0);
+            view(bench, (name, lua), "--native", ["calls", "100"], 2.0);
+            view(bench, (name, lua), "--native", ["sqlite", "200"], 2.0);
+            view(bench, (name, lua), "--coroutines", ["coroutines", "10000"], 3.0);
+        }
     }
     if bench.wants("stacks") {
         stacks(bench);
@@ -44,23 +52,40 @@ fn slowdown(traced: f64, plain: f64) -> f64 {
     (traced / plain - 1.0) * 100.0
 }
 
-/// The slowdown is near the noise, so the program's own measure of its walks is shown beside it.
 pub fn cpu(bench: &mut Bench, prefix: &str, lua: impl Fn() -> Command, depth: &str) {
+    let what = format!("{prefix}profile at 99 Hz, depth {depth}");
+    cost(bench, &what, &[], [lua(), lua()].map(|lua| workload(lua, ["calls", depth])), 1.0);
+}
+
+fn view(
+    bench: &mut Bench,
+    (name, lua): (&str, fn() -> Command),
+    flag: &str,
+    work: [&str; 2],
+    most: f64,
+) {
+    let what = format!("{name}, profile {flag}, {}", work.join(" "));
+    cost(bench, &what, &[flag], [lua(), lua()].map(|lua| workload(lua, work)), most);
+}
+
+/// The slowdown is near the noise, so the program's own measure of its walks is shown beside it.
+fn cost(bench: &mut Bench, what: &str, flags: &[&str], [plain, lua]: [Command; 2], most: f64) {
     let scratch = Scratch::new();
     let file = scratch.path().join("report");
     let options = ["profile", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
-    let commands = [lua(), traced(&options, &lua())].map(|lua| workload(lua, ["calls", depth]));
+    let commands = [plain, traced(&[&options, flags].concat(), &lua)];
     let [plain, sampled] =
         interleaved_by(bench.runs * 2, commands, seconds).map(|run| seconds(&run));
     let report: Value = serde_json::from_str(&scratch.read("report")).expect("a JSON report");
     let figure = |field: &str| report[field].as_f64().expect("a number");
+    let walks = figure("kernel_ns") / figure("cpu_ns");
     println!(
-        "{prefix}depth {depth}: {plain:.3} s alone, {sampled:.3} s sampled; a walk takes {:.1} us, {:.3}% in all",
-        figure("kernel_ns") / figure("samples") / 1e3,
-        figure("kernel_ns") / figure("cpu_ns") * 100.0
+        "{what}: {plain:.3} s alone, {sampled:.3} s sampled; walks take {:.1} us a period, {:.3}% in all",
+        walks * 1e6 / figure("hz"),
+        walks * 100.0
     );
-    let what = format!("{prefix}profile at 99 Hz, depth {depth}: slowdown");
-    bench.report.target(&what, slowdown(sampled, plain), "%", Goal::AtMost(1.0));
+    let what = format!("{what}: slowdown");
+    bench.report.target(&what, slowdown(sampled, plain), "%", Goal::AtMost(most));
 }
 
 fn wall(bench: &mut Bench, arguments: [&str; 2]) {

@@ -3,6 +3,8 @@
 --
 --     sampled.lua calls DEPTH     calls small functions under DEPTH frames of several functions
 --     sampled.lua messages COUNT  passes a message to another process and back COUNT times
+--     sampled.lua coroutines N    resumes N coroutines in turn, each for a little work
+--     sampled.lua sqlite COUNT    runs COUNT queries, through a C module
 
 local size = tonumber(arg[2])
 local work = {}
@@ -33,6 +35,24 @@ function work.messages(count)
   for i = 1, count do
     process.send(echo, i)
     process.receive()
+  end
+end
+
+function work.coroutines(count)
+  local function wait() coroutine.yield() end
+  local function serve()
+    while true do fib(6) wait() end
+  end
+  local all = {}
+  for i = 1, count do all[i] = coroutine.wrap(serve) end
+  for turn = 1, 3000000 do all[turn % count + 1]() end
+end
+
+function work.sqlite(count)
+  local db = require("luasql.sqlite3").sqlite3():connect(":memory:")
+  for _ = 1, count do
+    db:execute([[with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
+      select sum(i) from n]]):close()
   end
 end
 

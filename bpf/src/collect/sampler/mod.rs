@@ -4,6 +4,7 @@
 //! stack walker, and gets its own [`Program`].
 
 mod cold_pages;
+mod native;
 mod program;
 mod quality;
 mod stacks;
@@ -17,10 +18,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::kernel::decode;
-use crate::model::{Activity, Location, Sample, ThreadStack};
+use crate::model::{Activity, Location, Sample, ThreadStack, View};
 use crate::os::ReadError;
 use crate::runtime::{Runtime, Walker, provider};
-use crate::wire::sampler::{CountMessage, Header, Key, Message, NOT_YET, StackMessage};
+use crate::wire::sampler::{
+    CountMessage, Header, Key, Message, NOT_YET, NativeMessage, StackMessage,
+};
+use native::Native;
 use program::Program;
 pub use quality::Quality;
 use stacks::Stacks;
@@ -37,6 +41,7 @@ pub struct Settings {
     pub wait_depth: Option<u32>,
     pub by_process: bool,
     pub most_stacks: u32,
+    pub view: View,
 }
 
 pub struct Sampler {
@@ -47,6 +52,7 @@ pub struct Sampler {
     /// The numbers of the VMs that have a compiler.
     with_compiler: HashSet<u32>,
     stacks: Stacks,
+    native: Native,
     /// What has been counted, for the owner to take.
     pub samples: Vec<Sample>,
 }
@@ -65,12 +71,17 @@ impl Sampler {
             vms: HashMap::new(),
             with_compiler: HashSet::new(),
             stacks: Stacks::new(settings.most_stacks as usize),
+            native: Native::new(settings.most_stacks as usize),
             samples: Vec::new(),
         })
     }
 
     pub fn attach(&mut self, runtime: &dyn Runtime) -> Result<()> {
-        let Walker { code, target, namer, has_compiler } = runtime.walker()?;
+        let Walker { code, target, namer, has_compiler, finds_native_entries } =
+            runtime.walker()?;
+        if self.settings.view.native {
+            self.native.attach(runtime, finds_native_entries)?;
+        }
         let process = runtime.process().pidfd()?;
         let loaded = self.programs.iter().position(|program| program.code == code);
         let index = loaded.unwrap_or(self.programs.len());
@@ -106,6 +117,7 @@ impl Sampler {
         let [start, end] = [span.start, span.end]
             .map(|then| kernel.saturating_sub((ours - then).as_nanos() as u64));
         self.receive()?;
+        self.native.detach(vm);
         self.stacks.namers.get_mut(&vm).into_iter().for_each(|namer| namer.catch_up(true));
 
         let threads = self.programs[index].take_threads(vm)?;
@@ -154,12 +166,20 @@ impl Sampler {
         match Message::from_code(kind)? {
             Message::Name => self.stacks.add_name(&decode(message)?),
             Message::Stack => {
-                let ids = bytemuck::pod_collect_to_vec(message.get(size_of::<StackMessage>()..)?);
-                self.stacks.add_stack(&decode(message)?, ids);
+                let frames =
+                    bytemuck::pod_collect_to_vec(message.get(size_of::<StackMessage>()..)?);
+                self.stacks.add_stack(&decode(message)?, frames);
             }
             Message::Count => {
                 let CountMessage { key, amount, .. } = decode(message)?;
                 self.add_amount(&key, amount);
+            }
+            Message::Page => self.native.add_page(&decode(message)?),
+            Message::Native => {
+                let message: NativeMessage = decode(message)?;
+                if !self.native.add_sample(&message) {
+                    self.add_amount(&message.key, 1);
+                }
             }
             kind @ (Message::Function | Message::Call) => {
                 if let Some(namer) = self.stacks.namers.get_mut(&vm) {
@@ -178,6 +198,11 @@ impl Sampler {
         self.receive()?;
         self.stacks.refresh_names();
         amounts.concat().iter().for_each(|(key, amount)| self.add_amount(key, *amount));
+        for (key, c_stack, amount) in self.native.take() {
+            let (sample, frames) = (self.sample(&key, amount), self.stacks.with_entries(key.stack));
+            let stack = self.native.merge(&sample, frames, &c_stack);
+            self.samples.push(Sample { stack, ..sample });
+        }
         // Nothing more is counted for a VM that has been detached.
         self.stacks.namers.retain(|vm, _| self.vms.contains_key(vm));
         self.with_compiler.retain(|vm| self.vms.contains_key(vm));
@@ -211,6 +236,11 @@ impl Sampler {
             stack: self.stacks.get(key.stack),
             ns: amount.saturating_mul(unit),
         }
+    }
+
+    /// What a reader should know of the C frames.
+    pub fn notes(&self) -> Vec<String> {
+        self.native.notes()
     }
 
     /// Whether new stacks are counted as `[too many stacks]`.

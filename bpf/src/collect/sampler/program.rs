@@ -40,6 +40,9 @@ impl Program {
             cpu_depth: settings.cpu_depth,
             wait_depth: settings.wait_depth.unwrap_or(0),
             by_process: settings.by_process.into(),
+            detail: (u32::from(settings.view.lines) * wire::DETAIL_LINES)
+                | (u32::from(settings.view.coroutines) * wire::DETAIL_COROUTINES)
+                | (u32::from(settings.view.native) * wire::DETAIL_NATIVE),
         };
         loaded.write("settings", &chosen)?;
         let ring = Ring::new(&loaded, "messages")?;

@@ -26,7 +26,7 @@ impl Quality {
             self.sampled_ns += sample.ns;
             if sample.location == Location::OtherThread {
                 self.other_thread_ns += sample.ns;
-            } else if sample.stack.iter().any(|frame| unreadable.contains(frame)) {
+            } else if sample.stack.iter().any(|frame| unreadable.contains(&frame.function)) {
                 self.unreadable_ns += sample.ns;
             }
         }
@@ -58,7 +58,7 @@ impl Quality {
         }
         if is_notable(other_thread_ns, sampled_ns) {
             notes.push(format!(
-                "{} of the samples are in threads that ran no Lua process; `perf top` can name \
+                "{} of the samples are in threads that ran no Lua process; `profile --native` can name \
                  their functions.",
                 percent(other_thread_ns, sampled_ns)
             ));

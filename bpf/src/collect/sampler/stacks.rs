@@ -4,26 +4,29 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use crate::model::{Identity, Stack, pseudo_frame};
+use crate::model::{Identity, Stack, StackFrame, pseudo_frame};
 use crate::runtime::Namer;
-use crate::wire::sampler::{Ending, FUNCTION_FIRST_CALL, NameMessage, StackMessage};
+use crate::wire::sampler::{
+    Ending, FUNCTION_FIRST_CALL, NameMessage, POSITION_IS_NATIVE, POSITION_STARTS_COROUTINE,
+    StackMessage, WalkedFrame,
+};
 
 const MOST_NAMES: usize = 250_000;
 const MOST_FRAMES: usize = 8 << 20;
 
 /// A stack as the kernel has sent it.
-struct Ids {
+struct Walked {
     vm: u32,
     ending: Option<Ending>,
-    /// Those of its functions, innermost first.
-    ids: Box<[u64]>,
+    /// Innermost first.
+    frames: Box<[WalkedFrame]>,
 }
 
 pub struct Stacks {
-    names: HashMap<(u32, u64), Rc<Identity>>,
+    names: HashMap<(u32, u64), Rc<StackFrame>>,
     /// The namers of the VMs that have one, by the VM's number. `names` holds their last answers.
     pub namers: HashMap<u32, Box<dyn Namer>>,
-    by_hash: HashMap<u64, Ids>,
+    by_hash: HashMap<u64, Walked>,
     most: usize,
     frames: usize,
 }
@@ -51,16 +54,16 @@ impl Stacks {
         if !self.is_full() {
             let identity = crate::collect::identity(*is_named, name, file, path, *line);
             let entry = self.names.entry((header.vm, *id));
-            entry.or_insert_with(|| Rc::new(identity.unwrap_or_else(Identity::unknown)));
+            entry.or_insert_with(|| StackFrame::of(identity.unwrap_or_else(Identity::unknown)));
         }
     }
 
-    /// Adds a stack. `ids` are those of its functions, innermost first.
-    pub fn add_stack(&mut self, head: &StackMessage, ids: Vec<u64>) {
+    /// Adds a stack. Its frames are innermost first.
+    pub fn add_stack(&mut self, head: &StackMessage, frames: Vec<WalkedFrame>) {
         if !self.is_full() && !self.by_hash.contains_key(&head.hash) {
-            self.frames += ids.len();
+            self.frames += frames.len();
             let (vm, ending) = (head.header.vm, Ending::from_code(head.ending));
-            self.by_hash.insert(head.hash, Ids { vm, ending, ids: ids.into() });
+            self.by_hash.insert(head.hash, Walked { vm, ending, frames: frames.into() });
         }
     }
 
@@ -73,9 +76,14 @@ impl Stacks {
 
     /// Returns the stack with this hash. A hash of 0 stands for the empty stack.
     pub fn get(&mut self, hash: u64) -> Stack {
-        let Some(Ids { vm, ending, ids }) = self.by_hash.get(&hash) else {
+        self.with_entries(hash).into_iter().map(|(frame, _)| frame).collect()
+    }
+
+    /// The same, with the address of each C function where that was asked for, and else 0.
+    pub fn with_entries(&mut self, hash: u64) -> Vec<(Rc<StackFrame>, u64)> {
+        let Some(Walked { vm, ending, frames }) = self.by_hash.get(&hash) else {
             let cause = if self.is_full() { "too many stacks" } else { "lost" };
-            return (hash != 0).then(|| pseudo_frame(cause)).into_iter().collect();
+            return (hash != 0).then(|| (pseudo_frame(cause), 0)).into_iter().collect();
         };
         let flaw = match ending {
             Some(Ending::Whole) => None,
@@ -83,15 +91,35 @@ impl Stacks {
             Some(Ending::Torn) => Some("torn"),
             _ => Some("unreadable"),
         };
-        let namer = self.namers.get(vm);
-        let functions = ids.iter().rev().map(|&id| match self.names.entry((*vm, id)) {
-            Entry::Occupied(name) => name.get().clone(),
-            Entry::Vacant(place) => match namer.and_then(|namer| namer.identity(id)) {
-                Some(identity) => place.insert(Rc::new(identity)).clone(),
-                None if id == FUNCTION_FIRST_CALL => pseudo_frame("first call"),
-                None => pseudo_frame("unknown"),
-            },
+        let namer = self.namers.get(vm).map(|namer| &**namer);
+        let frames = frames.iter().rev().map(|frame| {
+            let function = match self.names.entry((*vm, frame.id)) {
+                Entry::Occupied(name) => name.get().clone(),
+                Entry::Vacant(place) => match namer.and_then(|namer| namer.identity(frame.id)) {
+                    Some(identity) => place.insert(StackFrame::of(identity)).clone(),
+                    None if frame.id == FUNCTION_FIRST_CALL => pseudo_frame("first call"),
+                    None => pseudo_frame("unknown"),
+                },
+            };
+            with_position(function, frame, namer)
         });
-        flaw.map(pseudo_frame).into_iter().chain(functions).collect()
+        flaw.map(|flaw| (pseudo_frame(flaw), 0)).into_iter().chain(frames).collect()
     }
+}
+
+/// Adds what a walked frame says beyond its function, and returns the address of a C function.
+fn with_position(
+    function: Rc<StackFrame>,
+    &WalkedFrame { id, position }: &WalkedFrame,
+    namer: Option<&dyn Namer>,
+) -> (Rc<StackFrame>, u64) {
+    let value = position & !(POSITION_STARTS_COROUTINE | POSITION_IS_NATIVE);
+    let (line, entry) = match namer {
+        _ if position == 0 => return (function, 0),
+        _ if position & POSITION_IS_NATIVE != 0 => (0, value),
+        Some(namer) => (namer.line(id, value).unwrap_or(0), 0),
+        None => (value as u32, 0),
+    };
+    let starts_coroutine = position & POSITION_STARTS_COROUTINE != 0;
+    (Rc::new(StackFrame { line, starts_coroutine, ..(*function).clone() }), entry)
 }

@@ -16,7 +16,7 @@ use bytemuck::Pod;
 use vmtrace_provider::layout::{Process, ProcessState, Worker, WorkerState};
 
 use crate::model::{
-    Identity, Observations, ProcessTimes, Stack, Wait, WorkerTimes, pseudo_frame, share,
+    Identity, Observations, ProcessTimes, Stack, StackFrame, Wait, WorkerTimes, pseudo_frame, share,
 };
 use crate::os::{ReadError as Error, ReadResult as Result};
 use crate::runtime::Runtime;
@@ -140,7 +140,10 @@ impl Tracked {
             let total = self.totals.ns[state as usize];
             if seen.is_empty() && total > 0 {
                 seen.push((
-                    Rc::new([Rc::new(self.identity.clone()), pseudo_frame("too brief to see")]),
+                    Rc::new([
+                        StackFrame::of(self.identity.clone()),
+                        pseudo_frame("too brief to see"),
+                    ]),
                     1,
                 ));
             }

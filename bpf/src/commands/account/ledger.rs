@@ -46,7 +46,7 @@ impl Entry {
         if matches!(state, State::Runnable | State::OsWait | State::Host) {
             return;
         }
-        let mut outwards = stack.iter().rev().map(|frame| Identity::clone(frame));
+        let mut outwards = stack.iter().rev().map(|frame| frame.function.clone());
         let function = outwards.next().unwrap_or_else(Identity::unknown);
         let caller =
             outwards.find(|frame| function.is_native() && !frame.is_native() && !frame.is_pseudo());

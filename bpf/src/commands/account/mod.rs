@@ -13,6 +13,7 @@ use anyhow::Result;
 
 use crate::collect::Observer;
 use crate::collect::sampler::Settings;
+use crate::model::View;
 use crate::render::{self, Format};
 use crate::runtime::Runtime;
 use crate::runtime::provider::Vm;
@@ -27,6 +28,7 @@ const SETTINGS: Settings = Settings {
     wait_depth: Some(4),
     by_process: true,
     most_stacks: 200_000,
+    view: View::FUNCTIONS,
 };
 
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use anyhow::Result;
 use vmtrace_provider::layout::{Record, RecordKind};
 
 use crate::collect::sampler::{Sampler, Settings};
-use crate::model::{Aggregates, Clock, Key, Location, Statistics};
+use crate::model::{Aggregates, Clock, Key, Location, Statistics, View};
 use crate::runtime::Runtime;
 
 /// A short trace needs a fast timer for enough ticks, and a long one should cost little.
@@ -70,6 +70,7 @@ impl SelfTimer {
             wait_depth: None,
             by_process: false,
             most_stacks: most_functions.saturating_mul(2),
+            view: View::FUNCTIONS,
         };
         Ok(Self {
             sampler: Sampler::new(settings)?,
@@ -119,11 +120,11 @@ impl SelfTimer {
             self.cpu_ns += sample.ns;
             if let (
                 Location::Lua | Location::Native,
-                Some(function),
+                Some(frame),
                 Some(&Timed { pid: os_pid, .. }),
             ) = (sample.location, sample.stack.last(), self.vms.get(&sample.vm))
             {
-                let (kind, identity) = (RecordKind::Call as u32, (**function).clone());
+                let (kind, identity) = (RecordKind::Call as u32, frame.function.clone());
                 let ticks = self.ticks.entry(Key { os_pid, kind, identity }).or_default();
                 ticks.ns += sample.ns as f64;
                 ticks.variance += sample.ns as f64 * period.as_nanos() as f64;

@@ -11,7 +11,7 @@ use vmtrace_provider::layout::{RecordKind, Slot};
 use crate::collect::Aggregator;
 use crate::collect::sampler::{Sampler, Settings};
 use crate::model::profile::{Row, Tally};
-use crate::model::{Clock, Identity, MAX_DEPTH, ProcessView};
+use crate::model::{Clock, Identity, MAX_DEPTH, ProcessView, View};
 use crate::os::ReadResult;
 use crate::render::{SCHEMA, count};
 use crate::runtime::Runtime;
@@ -24,6 +24,7 @@ const SETTINGS: Settings = Settings {
     wait_depth: None,
     by_process: true,
     most_stacks: MOST_ROWS,
+    view: View::FUNCTIONS,
 };
 
 /// An OS process, and a process in it.
@@ -174,7 +175,7 @@ impl Gatherer {
                 return Ok(cpu);
             }
         };
-        let mut tally = Tally::new(usize::MAX);
+        let mut tally = Tally::new(usize::MAX, View::FUNCTIONS);
         sampler.collect()?;
         for sample in sampler.samples.drain(..) {
             tally.add_sample(&sample);

@@ -49,12 +49,10 @@ fn colour(frame: &Frame) -> Color {
     let mut hasher = DefaultHasher::new();
     frame.label.hash(&mut hasher);
     let shade = (hasher.finish() % 48) as u8;
-    match &frame.identity {
+    match &frame.place.identity {
         _ if frame.is_wait => Color::new(110 + shade, 165 + shade, 240),
         identity if identity.is_pseudo() => Color::new(190 + shade / 2, 165 + shade, 220),
-        identity if identity.is_native() => {
-            Color::new(130 + shade, 200 + shade / 2, 120 + shade / 2)
-        }
+        _ if frame.is_native => Color::new(130 + shade, 200 + shade / 2, 120 + shade / 2),
         _ => Color::new(245, 145 + shade + shade / 2, 70 + shade / 2),
     }
 }

@@ -2,5 +2,6 @@
 
 pub mod flame;
 pub mod pprof;
+pub mod source;
 pub mod speedscope;
 pub mod table;

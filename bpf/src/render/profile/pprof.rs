@@ -1,5 +1,6 @@
 //! The pprof format: a gzipped protocol buffer, with the fields of `profile.proto` that we use.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -7,7 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::profile::Profile;
+use crate::model::profile::{Frame, Profile};
+use crate::model::{Identity, Labels};
 
 /// A field that holds text is an index into `strings`.
 #[derive(Message)]
@@ -60,6 +62,10 @@ struct Mapping {
     id: u64,
     #[prost(bool, tag = "7")]
     has_functions: bool,
+    #[prost(bool, tag = "8")]
+    has_files: bool,
+    #[prost(bool, tag = "9")]
+    has_lines: bool,
 }
 
 #[derive(Message)]
@@ -110,15 +116,27 @@ pub fn write(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     document.time_ns = signed(now.as_nanos() as u64) - document.duration_ns;
     document.comments = profile.summary.notes.iter().map(|note| text(note)).collect();
-    document.mappings.push(Mapping { id: 1, has_functions: true });
-    for (id, frame) in (1..).zip(&profile.frames) {
-        let (name, file) = (text(&frame.label), text(&frame.identity.file.to_string()));
-        let line = frame.identity.line.into();
-        document.functions.push(Function { id, name, file, start_line: line });
+    document.mappings.push(Mapping {
+        id: 1,
+        has_functions: true,
+        has_files: true,
+        has_lines: true,
+    });
+    let labels = Labels::new(profile.frames.iter().map(|frame| &frame.place.identity));
+    let mut ids = HashMap::new();
+    for (id, Frame { place, .. }) in (1..).zip(&profile.frames) {
+        let function = *ids.entry(place.function()).or_insert_with_key(|function| {
+            // A name with a line in it would make a new function of each edit above it.
+            let name = text(&labels.of(&Identity { line: 0, ..function.clone() }));
+            let (id, file) =
+                (document.functions.len() as u64 + 1, text(&function.path_or_file().to_string()));
+            document.functions.push(Function { id, name, file, start_line: function.line.into() });
+            id
+        });
         document.locations.push(Location {
             id,
             mapping: 1,
-            lines: vec![Line { function: id, line }],
+            lines: vec![Line { function, line: place.identity.line.into() }],
         });
     }
     for stack in &profile.stacks {

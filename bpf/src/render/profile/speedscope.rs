@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::model::profile::{Frame, Profile};
+use crate::model::profile::{Frame, Place, Profile};
 use crate::render;
 
-fn frame(Frame { identity, label, .. }: &Frame) -> Value {
-    match identity.is_pseudo() || identity.is_native() {
+fn frame(Frame { place: Place { identity, .. }, label, is_native, .. }: &Frame) -> Value {
+    match identity.is_pseudo() || *is_native {
         true => json!({ "name": label }),
         false => json!({ "name": label, "file": identity.file.to_string(), "line": identity.line }),
     }

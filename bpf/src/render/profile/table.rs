@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::profile::{Profile, Row, Tally, Weighted};
-use crate::model::{Identity, Labels};
+use super::source::{self, ReadSource};
+use crate::model::profile::{Place, Profile, Row, Tally, Weighted};
+use crate::model::{Labels, View};
 use crate::render::{self, SCHEMA, count, duration, percent, table, wrapped};
 
 pub fn write(
@@ -14,6 +15,7 @@ pub fn write(
     profile: &Profile,
     tally: &Tally,
     top: usize,
+    read_source: ReadSource,
 ) -> io::Result<()> {
     let (total, summary) = (tally.total_ns(), &profile.summary);
     writeln!(output, "{}: {}, from {}", profile.title(), duration(total), profile.extent())?;
@@ -22,15 +24,28 @@ pub fn write(
         states.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
         let states: Vec<_> =
             states.iter().map(|(state, ns)| format!("{state} {}", percent(*ns, total))).collect();
-        write!(output, "{}", wrapped(&format!("Over all processes: {}", states.join(", ")), ""))?;
+        let alive = total as f64 / summary.duration_ns.max(1) as f64;
+        let whose = match profile.view.coroutines {
+            true => format!("coroutines, {} on average", count(alive.round() as u64)),
+            false => "processes".into(),
+        };
+        write!(output, "{}", wrapped(&format!("Over all {whose}: {}", states.join(", ")), ""))?;
     }
     if let Some(split) = split_by_mode(tally) {
         write!(output, "{}", wrapped(&split, ""))?;
     }
     if total > 0 {
         writeln!(output)?;
-        functions(output, tally.rows(), total, top)?;
+        let mut rows = tally.rows();
+        if profile.view.coroutines {
+            // Nearly all self time is in `yield`, and the question is who has called that.
+            rows.sort_by_key(|row| std::cmp::Reverse(row.total_ns));
+        }
+        functions(output, rows, total, top)?;
         writeln!(output)?;
+        if profile.view.lines {
+            source::write(output, tally, read_source)?;
+        }
         let (used, cost) = (duration(summary.cpu_ns), duration(summary.kernel_ns));
         writeln!(
             output,
@@ -73,6 +88,8 @@ fn functions(output: &mut dyn Write, rows: Vec<Row>, total: u64, top: usize) -> 
 pub struct Json<'a> {
     schema: u32,
     wall: bool,
+    #[serde(flatten)]
+    view: View,
     hz: u32,
     duration_ns: u64,
     samples: u64,
@@ -82,7 +99,7 @@ pub struct Json<'a> {
     states: BTreeMap<String, u64>,
     modes: BTreeMap<&'static str, u64>,
     rows: Vec<Row>,
-    frames: Vec<&'a Identity>,
+    frames: Vec<&'a Place>,
     stacks: &'a [Weighted],
     notes: &'a [String],
 }
@@ -92,6 +109,7 @@ impl<'a> Json<'a> {
         Self {
             schema: SCHEMA,
             wall: profile.is_wall,
+            view: profile.view,
             hz: profile.hz,
             duration_ns: profile.summary.duration_ns,
             samples: profile.samples(),
@@ -101,7 +119,7 @@ impl<'a> Json<'a> {
             states: tally.states().into_iter().map(|(state, ns)| (state.to_string(), ns)).collect(),
             modes: tally.modes().into_iter().collect(),
             rows: tally.rows(),
-            frames: profile.frames.iter().map(|frame| &frame.identity).collect(),
+            frames: profile.frames.iter().map(|frame| &frame.place).collect(),
             stacks: &profile.stacks,
             notes: &profile.summary.notes,
         }

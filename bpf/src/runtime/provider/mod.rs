@@ -7,6 +7,7 @@ mod image;
 mod last_look;
 mod lease;
 mod objects;
+mod suspended;
 
 use std::cell::{Cell, OnceCell};
 use std::mem::offset_of;
@@ -23,9 +24,11 @@ pub use last_look::{LastLook, Scope};
 pub use lease::{Lease, Request};
 pub use objects::HeapTotals;
 
-use super::{Detector, Runtime, Unsupported, Walker};
+use super::{Detector, Look, Runtime, Unsupported, Walker};
 use crate::model::heap::{Heap, Losses};
-use crate::model::{ProcessView, Snapshot, Stack, Text, ThreadStack, pseudo_frame, stack_of};
+use crate::model::{
+    ProcessView, Snapshot, Stack, StackFrame, Text, ThreadStack, frames_of, pseudo_frame, stack_of,
+};
 use crate::os::{Candidate, FileCache, Memory, OsProcess, ProcessMemory, ReadError, ReadResult};
 use crate::wire::provider::Target;
 
@@ -195,14 +198,26 @@ impl Runtime for Vm {
         Ok(threads)
     }
 
+    fn suspended_coroutines(self: Rc<Self>) -> Look {
+        let mut census = suspended::Census::default();
+        Box::new(move || census.look(&mut self.reader()?))
+    }
+
     fn walker(&self) -> Result<Walker> {
-        let Root { frame_size, is_hosted, .. } = self.reader()?.root;
-        let target = Target { root: self.root_address, frame_size, is_hosted: is_hosted as u32 };
+        let root = self.reader()?.root;
+        let target = Target {
+            root: self.root_address,
+            frame_size: root.frame_size,
+            instruction_size: root.instruction_size.max(1),
+            native_entry_offset: root.native_entry_offset as u32,
+            is_hosted: root.is_hosted as u32,
+        };
         Ok(Walker {
             code: SAMPLER_CODE,
             target: bytemuck::bytes_of(&target).into(),
             namer: None,
             has_compiler: false,
+            finds_native_entries: root.native_entry_offset != 0,
         })
     }
 
@@ -226,13 +241,17 @@ pub fn is_waiting(process: &Process) -> bool {
 /// Reads a process's innermost frames. One that has not begun is shown in its entry function.
 pub fn read_stack(reader: &mut Reader<'_>, process: &Process, depth: u32) -> Stack {
     let Ok(chain) = reader.chain(process) else { return Rc::new([pseudo_frame("unreadable")]) };
-    let calls: Vec<_> = chain.coroutines.iter().flat_map(|(_, calls)| calls).collect();
     if process.is_in_host() {
-        return Rc::new([Rc::new(reader.process_identity(process)), pseudo_frame("outside Lua")]);
+        let identity = reader.process_identity(process);
+        return Rc::new([StackFrame::of(identity), pseudo_frame("outside Lua")]);
     }
-    if calls.is_empty() {
-        return Rc::new([Rc::new(reader.identity(process.entry))]);
+    let frames = chain
+        .coroutines
+        .iter()
+        .flat_map(|(_, calls)| frames_of(&calls[calls.len().saturating_sub(depth as usize + 1)..]));
+    let frames: Vec<_> = frames.collect();
+    if frames.is_empty() {
+        return Rc::new([StackFrame::of(reader.identity(process.entry))]);
     }
-    let innermost = &calls[calls.len().saturating_sub(depth as usize + 1)..];
-    stack_of(innermost.iter().map(|call| Rc::new(call.function.clone())).collect(), depth)
+    stack_of(frames, depth)
 }

@@ -5,6 +5,7 @@
 //! | [`image`], [`detector`] | Recognise the release in a mapped file, and confirm its layout on a live VM |
 //! | [`reader`] | Reads the runtime's structures, and makes no system call |
 //! | [`vms`], [`threads`], [`snapshot`] | Find the VMs and coroutines of a running process, for `stacks` |
+//! | [`suspended`] | Finds the suspended coroutines alone, for `profile --coroutines` |
 //! | [`namer`] | Names what `programs/sample_stock.bpf.c` has sampled, for `profile` and `top` |
 
 mod detector;
@@ -14,6 +15,7 @@ mod reader;
 mod snapshot;
 #[cfg(any(test, fuzzing))]
 pub mod specimen;
+mod suspended;
 mod threads;
 mod vms;
 
@@ -26,8 +28,10 @@ use vmtrace_provider::layout::CoroutineStatus;
 
 pub use detector::StockDetector;
 
-use super::{Runtime, Unsupported, Walker, provider};
-use crate::model::{Identity, Location, ProcessView, Snapshot, Text, ThreadStack, stack_of};
+use super::{Look, Runtime, Unsupported, Walker, provider};
+use crate::model::{
+    Identity, Location, ProcessView, Snapshot, StackFrame, Text, ThreadStack, frames_of, stack_of,
+};
 use crate::os::{OsProcess, OsThread, ReadResult};
 use crate::wire::stock::Target;
 use namer::StockNamer;
@@ -99,16 +103,16 @@ impl StockLua {
     }
 
     /// The process that a blocked thread is in, and its functions from the outermost.
-    fn functions(&self, chain: &[Stack]) -> ReadResult<(u64, Vec<Rc<Identity>>)> {
+    fn functions(&self, chain: &[Stack]) -> ReadResult<(u64, Vec<Rc<StackFrame>>)> {
         let Some(global) = chain.first().map(|stack| stack.coroutine.global) else {
             return Ok((0, Location::Host.frame().into_iter().collect()));
         };
         let pages = Pages::new(&self.vms.process.memory);
         let mut reader = Reader::new(&pages, &self.vms.release);
         let vm = reader.vm(global)?;
-        let calls = reader.calls(&vm, chain, &|address| self.vms.place_of(address))?.concat();
-        let functions = calls.iter().rev().map(|call| Rc::new(call.function.clone()));
-        Ok((self.vms.ids.of(global), functions.collect()))
+        let calls = reader.calls(&vm, chain, &|address| self.vms.place_of(address))?;
+        let frames = calls.iter().rev().flat_map(|calls| frames_of(calls.iter().rev()));
+        Ok((self.vms.ids.of(global), frames.collect()))
     }
 
     /// The error of a command that needs probes.
@@ -177,14 +181,22 @@ impl Runtime for StockLua {
         Ok(OsThread::all(self.pid()).into_iter().filter_map(stack).collect())
     }
 
+    fn suspended_coroutines(self: Rc<Self>) -> Look {
+        Box::new(move || suspended::look(&self.vms))
+    }
+
     fn walker(&self) -> Result<Walker> {
-        let mut target = bytemuck::bytes_of(&Target { layout: self.vms.release.layout }).to_vec();
+        let release = &self.vms.release;
+        let keeps_pc_in_register = release.keeps_pc_in_register().into();
+        let mut target =
+            bytemuck::bytes_of(&Target { layout: release.layout, keeps_pc_in_register }).to_vec();
         target.resize(target.len().next_multiple_of(8), 0);
         Ok(Walker {
             code: object_code!("sample_stock"),
             target,
             namer: Some(Box::new(StockNamer::new(&self.vms))),
             has_compiler: self.vms.release.is_luajit(),
+            finds_native_entries: true,
         })
     }
 

@@ -11,7 +11,7 @@ use crate::model::Identity;
 use crate::os::{Memory, ReadError, ReadResult};
 use crate::runtime::Namer;
 use crate::wire::sampler::Message;
-use crate::wire::stock::{CallMessage, FunctionMessage, MemoryCopy};
+use crate::wire::stock::{CallMessage, FunctionMessage, MemoryCopy, POSITION_IS_RUNNING};
 
 /// The pause between two searches for what holds functions is this many times as long as a search.
 const PAUSE_PER_SEARCH: u32 = 20;
@@ -101,6 +101,11 @@ impl Namer for StockNamer {
 
     fn identity(&self, id: u64) -> Option<Identity> {
         self.names.identity(id)
+    }
+
+    fn line(&self, id: u64, position: u64) -> Option<u32> {
+        let position = position as usize;
+        self.names.line(id, position & !POSITION_IS_RUNNING, position & POSITION_IS_RUNNING != 0)
     }
 
     fn process(&self, global: u64) -> u64 {

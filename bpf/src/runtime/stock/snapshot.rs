@@ -54,6 +54,17 @@ pub fn read_all(vms: &Vms, may_pause: bool) -> ReadResult<Vec<VmStacks>> {
     if vms.process.is_alive() { Ok(all) } else { Err(ReadError::Gone) }
 }
 
+/// Names those of one VM's coroutines that have not been freed. `stacks` has them by address.
+pub fn name_live(vms: &Vms, global: usize, stacks: BTreeMap<usize, Stack>) -> Vec<CoroutineView> {
+    let (memory, release) = (&vms.process.memory, &vms.release);
+    let (pages, list_pages) = (Pages::new(memory), Pages::with_limit(memory, OBJECT_LIST_LIMIT));
+    let mut reader = Reader::new(&pages, release);
+    let Some(vm) = reader.confirmed_vm(global) else { return Vec::new() };
+    let mut found = Found { others: stacks, ..Found::new(vm) };
+    found.drop_freed(&mut reader, &mut Reader::new(&list_pages, release), None);
+    found.name(&mut reader, vms).coroutines
+}
+
 struct Look<'a> {
     vms: &'a Vms,
     /// Each VM by its global state.

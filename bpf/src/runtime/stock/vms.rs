@@ -13,7 +13,7 @@ use crate::os::{self, OsProcess, Places, ReadError, ReadResult};
 pub const SEARCH_LIMIT: usize = 4 << 30;
 /// The same, where only the number of VMs is asked for.
 const QUICK_SEARCH_LIMIT: usize = 128 << 20;
-const MAX_COROUTINES: usize = 1 << 20;
+pub const MAX_COROUTINES: usize = 1 << 20;
 
 pub struct Vms {
     pub process: OsProcess,

@@ -13,10 +13,12 @@ use super::functions::set_entry;
 use super::hosting::HostTrace;
 use super::sampling::{self, Sampling};
 use crate::core::interpreter::Word;
+use crate::core::object::Native;
 use crate::core::state::{Frame, Global, Lua, MAIN_PROCESS};
 
 pub(super) const RUNTIME: Runtime<'_> = Runtime::new(concat!("vmlua ", env!("CARGO_PKG_VERSION")))
-    .with_sizes(size_of::<Frame>(), size_of::<Word>());
+    .with_sizes(size_of::<Frame>(), size_of::<Word>())
+    .with_native_entries(std::mem::offset_of!(Native, foreign));
 
 /// Sampling needs a tracer, and the generation is never 0 again once there has been one.
 const NO_GENERATION: u32 = 0;

@@ -34,6 +34,9 @@ struct Code {
     /// The address of the first instruction.
     start: usize,
     instructions: Vec<u32>,
+    lines: Vec<u32>,
+    /// The indices of the instructions that a jump leads to.
+    targets: HashSet<usize>,
     /// The name of the callee of each call, by the index of the instruction.
     callees: HashMap<usize, Text>,
 }
@@ -160,6 +163,8 @@ impl Names {
             definition: None,
             start: prototype.start,
             instructions: prototype.code.clone(),
+            lines: prototype.lines.clone(),
+            targets: prototype.jumps().map(|jump| *jump.end()).collect(),
             callees,
         };
         let key = (prototype.address, prototype.file.clone());
@@ -198,6 +203,14 @@ impl Names {
             }
         }
         Ok(())
+    }
+
+    /// The line of a function at a pc, as [`Prototype::line`] finds it.
+    pub fn line(&self, id: u64, pc: usize, may_have_jumped: bool) -> Option<u32> {
+        let code = &self.codes[self.functions.get(&id)?.code?];
+        let next = pc.checked_sub(code.start)? / 4;
+        let has_jumped = may_have_jumped && code.targets.contains(&next);
+        code.lines.get(if has_jumped { next } else { next.saturating_sub(1) }).copied()
     }
 
     pub fn identity(&self, id: u64) -> Option<Identity> {
