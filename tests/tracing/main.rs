@@ -4,6 +4,7 @@ mod account;
 mod c_functions;
 mod c_states;
 mod clocks;
+mod diff;
 mod forks;
 mod heap;
 mod hosts;

@@ -2,6 +2,7 @@
 
 mod account;
 mod completions;
+mod diff;
 mod doctor;
 mod heap;
 mod latency;
@@ -48,7 +49,9 @@ pub enum Command {
     Span(points::span::Options),
     /// Which lines and functions run, and which never do?
     Coverage(points::coverage::Options),
-    /// Histograms of running VMs, for Prometheus
+    /// What changed between two JSON reports of profile, or of latency?
+    Diff(diff::Options),
+    /// Histograms of running VMs for Prometheus, and profiles for pprof
     Serve(serve::Options),
     /// Show the running VMs and their probes
     List(list::Options),
@@ -75,6 +78,7 @@ impl Command {
             Self::Count(options) => Ok(points::count::run(&options)),
             Self::Span(options) => Ok(points::span::run(&options)),
             Self::Coverage(options) => Ok(points::coverage::run(&options)),
+            Self::Diff(options) => options.run(),
             Self::Serve(options) => options.run(),
             Self::List(options) => list::run(&options),
             Self::Script(options) => script::run(&options),
