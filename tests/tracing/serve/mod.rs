@@ -2,6 +2,7 @@
 
 mod fleet;
 mod page;
+mod profiles;
 mod prometheus;
 mod service;
 

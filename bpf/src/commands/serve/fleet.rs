@@ -18,7 +18,7 @@ use crate::kernel::support;
 use crate::model::Text;
 use crate::os::{all_pids, is_gone, stat};
 use crate::runtime::provider::{Image, Vm};
-use crate::runtime::{Finder, Runtime};
+use crate::runtime::{Finder, NoVm, Runtime};
 use crate::session::{Arrival, Family, Miss, Targets};
 
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
@@ -41,7 +41,9 @@ pub struct Fleet {
     executables: Vec<Executable>,
     /// It is there with `--children`.
     family: Option<Family>,
-    vms: HashMap<i32, Rc<Vm>>,
+    vms: HashMap<i32, Rc<dyn Runtime>>,
+    /// Whether VMs without probes are followed too, for the sake of their profiles.
+    takes_stock: bool,
     refusals: HashMap<ProcessKey, Refusal>,
     searched_at: Instant,
     pruned_at: Instant,
@@ -66,21 +68,23 @@ struct Executable {
 
 impl Fleet {
     /// Fails unless every target and every executable exists.
-    pub fn new(targets: &Targets, executables: &[PathBuf]) -> Result<Self> {
+    pub fn new(targets: &Targets, executables: &[PathBuf], takes_stock: bool) -> Result<Self> {
         let (pids, mut vms) = (targets.pids(), HashMap::new());
         for &pid in &pids {
             if targets.children {
                 crate::os::require_process(pid)?;
             } else {
-                vms.insert(pid, Finder::for_tracing().require(pid)?.with_probes()?);
+                let runtime = Finder::for_tracing().require(pid)?;
+                vms.insert(pid, if takes_stock { runtime } else { runtime.with_probes()? });
             }
         }
         Ok(Self {
-            finder: Finder::for_probes(),
+            finder: if takes_stock { Finder::for_tracing() } else { Finder::for_probes() },
+            takes_stock,
             family: targets.children.then(|| Family::new(&pids)),
             executables: executables
                 .iter()
-                .map(|path| Executable::new(path))
+                .map(|path| Executable::new(path, takes_stock))
                 .collect::<Result<_>>()?,
             vms,
             refusals: HashMap::new(),
@@ -142,7 +146,7 @@ impl Fleet {
                 continue;
             }
             self.detach(pid, aggregator)?;
-            if let Err(error) = runtime.with_probes().and_then(|vm| self.attach(vm, aggregator)) {
+            if let Err(error) = self.attach(runtime, aggregator) {
                 self.miss(&Miss::of(pid, error));
             }
         }
@@ -157,14 +161,22 @@ impl Fleet {
     fn detach(&mut self, pid: i32, aggregator: &mut Aggregator) -> Result<()> {
         let Some(vm) = self.vms.remove(&pid) else { return Ok(()) };
         self.family.iter_mut().for_each(|family| family.remove(pid));
-        let note = aggregator.detach(&vm)?;
+        let note = vm.with_probes().map_or(Ok(None), |vm| aggregator.detach(&vm))?;
         self.lost_tails += u64::from(note.is_some());
         say!("{}", note.unwrap_or_else(|| format!("Pid {pid} has ended.")));
         Ok(())
     }
 
-    pub fn vms(&self) -> impl Iterator<Item = &Vm> {
-        self.vms.values().map(Rc::as_ref)
+    pub fn vms(&self) -> impl Iterator<Item = &Rc<dyn Runtime>> {
+        self.vms.values()
+    }
+
+    pub fn with_probes(&self) -> Vec<Rc<Vm>> {
+        self.vms().filter_map(|vm| vm.clone().with_probes().ok()).collect()
+    }
+
+    pub fn has(&self, vm: &dyn Runtime) -> bool {
+        self.vms.get(&vm.pid()).is_some_and(|own| own.number() == vm.number())
     }
 
     pub fn counts(&self) -> VmCounts {
@@ -172,14 +184,17 @@ impl Fleet {
         VmCounts { traced, untraced, attaches: self.attaches, lost_tails: self.lost_tails }
     }
 
-    fn attach(&mut self, vm: Rc<Vm>, aggregator: &mut Aggregator) -> Result<()> {
+    fn attach(&mut self, vm: Rc<dyn Runtime>, aggregator: &mut Aggregator) -> Result<()> {
         if let Some(family) = &mut self.family {
-            let runtime = vm.clone() as Rc<dyn Runtime>;
-            family.add(&runtime);
-            family.follow_forks(&runtime).iter().for_each(|miss| say!("{miss}"));
+            family.add(&vm);
+            family.follow_forks(&vm).iter().for_each(|miss| say!("{miss}"));
         }
-        aggregator.attach(&vm)?;
-        say!("Following pid {} ({}).", vm.pid(), vm.name());
+        let purpose = match vm.clone().with_probes() {
+            Ok(vm) => aggregator.attach(&vm).map(|_| "")?,
+            Err(_) if self.takes_stock => " for CPU profiles alone, as it has no probes",
+            Err(error) => return Err(error),
+        };
+        say!("Following pid {} ({}){purpose}.", vm.pid(), vm.name());
         self.attaches += 1;
         self.vms.insert(vm.pid(), vm);
         Ok(())
@@ -221,11 +236,14 @@ impl Fleet {
     }
 
     fn adopt(&mut self, pid: i32, aggregator: &mut Aggregator) -> Result<()> {
-        match self.finder.find(pid)? {
+        let found = match self.finder.find(pid) {
+            // An interpreter that has only just started has a VM by the next search.
+            Err(error) if error.is::<NoVm>() => None,
+            found => found?,
+        };
+        match found {
             // The pid may have come to mean another program before it was opened.
-            Some(vm) if self.is_wanted(pid) && vm.is_running() => {
-                self.attach(vm.with_probes()?, aggregator)
-            }
+            Some(vm) if self.is_wanted(pid) && vm.is_running() => self.attach(vm, aggregator),
             _ => Ok(()),
         }
     }
@@ -241,14 +259,14 @@ impl Fleet {
 }
 
 impl Executable {
-    fn new(given: &Path) -> Result<Self> {
+    fn new(given: &Path, takes_stock: bool) -> Result<Self> {
         let shown = Text::from(given.as_os_str().as_bytes());
         let cure = "give --exe the path of the interpreter, such as \"$(command -v vmlua)\"";
         let resolved = fs::canonicalize(given)
             .map_err(|error| anyhow!("cannot find {shown}: {error}; {cure}"))?;
         ensure!(resolved.is_file(), "{shown} is not a file: {cure}");
         let file = File::open(&resolved).with_context(|| format!("cannot read {shown}"))?;
-        if Image::parse(file).is_none() {
+        if !takes_stock && Image::parse(file).is_none() {
             say!("{shown} has no probes, so it is followed only if it loads a library that has.");
         }
         Ok(Self { given: given.into(), resolved })

@@ -1,4 +1,4 @@
-//! The HTTP server of `/metrics`.
+//! The HTTP server, whose threads pass each request for a page to the main one.
 //!
 //! It runs with the tracer's privilege, so a client gets a bounded share of everything: one of a
 //! fixed number of threads, one small buffer, and a deadline.
@@ -11,8 +11,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-const THREADS: usize = 8;
+use super::pages::{Page, Response};
+
+pub const THREADS: usize = 8;
 const LONGEST_REQUEST: usize = 16 * 1024;
 const MOST_HEADERS: usize = 100;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,17 +28,27 @@ pub struct Server {
     scrapes: Receiver<Scrape>,
 }
 
-/// A client that waits for the page.
-pub struct Scrape(Sender<String>);
+/// A client that waits for a page.
+pub struct Scrape {
+    pub page: Page,
+    stream: TcpStream,
+    reply: Sender<Response>,
+}
 
 impl Scrape {
-    pub fn answer(self, page: String) {
-        let _ = self.0.send(page);
+    pub fn answer(self, response: Response) {
+        let _ = self.reply.send(response);
+    }
+
+    /// Whether the client has hung up.
+    pub fn is_abandoned(&self) -> bool {
+        let mut watched = [PollFd::new(&self.stream, PollFlags::RDHUP)];
+        poll(&mut watched, Some(&Timespec::default())) == Ok(1)
     }
 }
 
 impl Server {
-    pub fn start(address: SocketAddr) -> Result<Self> {
+    pub fn start(address: SocketAddr, has_profiles: bool) -> Result<Self> {
         let listener = Arc::new(TcpListener::bind(address).map_err(|error| {
             anyhow!("cannot listen on {address}: {error}; choose another address with --listen")
         })?);
@@ -46,7 +59,7 @@ impl Server {
                 for client in listener.incoming() {
                     match client {
                         // A client that fails or stalls affects nothing else, so it is not logged.
-                        Ok(stream) => _ = serve(stream, &sender),
+                        Ok(stream) => _ = serve(stream, &sender, has_profiles),
                         Err(_) => thread::sleep(ACCEPT_PAUSE),
                     }
                 }
@@ -65,34 +78,39 @@ impl Server {
     }
 }
 
-fn serve(stream: TcpStream, scrapes: &Sender<Scrape>) -> io::Result<()> {
+fn serve(stream: TcpStream, scrapes: &Sender<Scrape>, has_profiles: bool) -> io::Result<()> {
     let mut client = Client { stream, deadline: Instant::now() + REQUEST_TIMEOUT };
     let request = read_request(&mut client)?;
-    let (status, body) = match request.as_ref().map(|(method, path)| (&**method, &**path)) {
-        None => ("400 Bad Request", "This is not an HTTP request, or it is too long.\n".into()),
-        Some(("GET" | "HEAD", "/metrics")) => {
-            let (sender, page) = mpsc::channel();
-            scrapes.send(Scrape(sender)).map_err(io::Error::other)?;
-            ("200 OK", page.recv().map_err(io::Error::other)?)
+    let page = request.as_ref().map(|(method, target)| (&**method, Page::at(target, has_profiles)));
+    let Response { status, content_type, body } = match page {
+        None => {
+            Response::refusal("400 Bad Request", "This is not an HTTP request, or it is too long.")
         }
-        Some((_, "/metrics")) => ("405 Method Not Allowed", "Use GET.\n".into()),
-        Some(_) => ("404 Not Found", "The metrics are at /metrics.\n".into()),
+        Some((_, Err(refusal))) => refusal,
+        Some(("GET" | "HEAD", Ok(page))) => {
+            let ((reply, response), stream) = (mpsc::channel(), client.stream.try_clone()?);
+            scrapes.send(Scrape { page, stream, reply }).map_err(io::Error::other)?;
+            response.recv().map_err(io::Error::other)?
+        }
+        Some(_) => Response::refusal("405 Method Not Allowed", "Use GET."),
     };
+    // With this header, `go tool pprof` shows the reason for a refusal.
+    let for_pprof = if has_profiles { "X-Go-Pprof: 1\r\n" } else { "" };
     client.deadline = Instant::now() + RESPONSE_TIMEOUT;
     let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+        "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\n{for_pprof}\
          X-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\nContent-Length: {}\r\n\
          Connection: close\r\n\r\n",
         body.len()
     );
     client.write_all(head.as_bytes())?;
     if request.is_none_or(|(method, _)| method != "HEAD") {
-        client.write_all(body.as_bytes())?;
+        client.write_all(&body)?;
     }
     Ok(())
 }
 
-/// The method, and the path without its query; `None` if the request is malformed or too long.
+/// The method, and the path with its query; `None` if the request is malformed or too long.
 fn read_request(client: &mut impl Read) -> io::Result<Option<(String, String)>> {
     let (mut buffer, mut length) = ([0; LONGEST_REQUEST], 0);
     while length < buffer.len() {
@@ -107,8 +125,7 @@ fn read_request(client: &mut impl Read) -> io::Result<Option<(String, String)>> 
         match request.parse(&buffer[..length]) {
             Ok(httparse::Status::Partial) => {}
             Ok(httparse::Status::Complete(_)) => {
-                let path = request.path.and_then(|path| path.split('?').next());
-                return Ok(request.method.map(String::from).zip(path.map(String::from)));
+                return Ok(request.method.map(String::from).zip(request.path.map(String::from)));
             }
             Err(_) => break,
         }
@@ -155,7 +172,7 @@ mod tests {
         let request = b"GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n";
         for cut in 0..request.len() {
             let found = read_request(&mut request[..cut].chain(&request[cut..])).unwrap();
-            assert_eq!(found, Some(("GET".into(), "/metrics".into())));
+            assert_eq!(found, Some(("GET".into(), "/metrics?a=b".into())));
             assert_eq!(read_request(&mut &request[..cut]).unwrap(), None);
         }
     }

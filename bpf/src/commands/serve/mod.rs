@@ -1,12 +1,14 @@
-//! `vmtrace serve`: histograms for Prometheus.
+//! `vmtrace serve`: histograms for Prometheus, and profiles for those that scrape pprof.
 //!
-//! One thread follows the VMs and owns every count. The threads of [`http`] ask it for the page.
+//! One thread follows the VMs and owns every count. The threads of [`http`] ask it for pages.
 
 mod fleet;
 mod heaps;
 mod http;
 mod labels;
 mod metrics;
+mod pages;
+mod profiles;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -23,6 +25,8 @@ use crate::runtime::provider::Request;
 use crate::session::{self, Signals, Targets, usage_error};
 use fleet::Fleet;
 use metrics::{Metrics, Of};
+use pages::{Page, Response};
+use profiles::Profiles;
 
 const TICK: Duration = Duration::from_millis(10);
 /// Rows are folded into the series this often, or as soon as [`COLLECT_AT_ROWS`] wait, so
@@ -63,6 +67,10 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 200)]
     max_series: u32,
 
+    /// Also serve profiles under /debug/pprof/, as a Go program does
+    #[arg(long)]
+    profiles: bool,
+
     /// Stop after this long, and not only at Ctrl-C
     #[arg(short, long, value_name = "SECONDS", value_parser = session::seconds)]
     duration: Option<Duration>,
@@ -84,8 +92,10 @@ impl Options {
         }
         let mut signals = Signals::catch(false)?;
         crate::os::allow_many_files();
-        let mut fleet = Fleet::new(&self.targets, &self.executables)?;
-        let server = http::Server::start(self.listen)?;
+        let mut fleet = Fleet::new(&self.targets, &self.executables, self.profiles)?;
+        self.profiles.then(Profiles::check).transpose()?;
+        let mut profiles = Profiles::default();
+        let server = http::Server::start(self.listen, self.profiles)?;
         let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
         let mut metrics = Metrics::new(&self.of, &self.globs, self.max_series as usize);
         fleet.start(&mut aggregator)?;
@@ -107,9 +117,15 @@ impl Options {
                 collected_at = Instant::now();
             }
             if let Some(scrape) = scrape {
-                metrics.heaps.update(fleet.vms());
-                scrape.answer(metrics.page(&fleet.counts()));
+                match scrape.page {
+                    Page::Metrics => {
+                        metrics.heaps.update(fleet.with_probes().iter().map(|vm| &**vm));
+                        scrape.answer(Response::metrics(metrics.page(&fleet.counts())));
+                    }
+                    Page::Profile(length) => profiles.begin(scrape, length),
+                }
             }
+            profiles.tick(&fleet);
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -128,6 +144,9 @@ impl Options {
         }
         if !address.ip().is_loopback() {
             say!("Anyone who reaches {address} can read the names of functions and files.");
+        }
+        if self.profiles {
+            say!("Profiles are under http://{address}/debug/pprof/.");
         }
         say!("Tracing for http://{address}/metrics until Ctrl-C.");
     }

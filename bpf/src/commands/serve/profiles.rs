@@ -1,0 +1,120 @@
+//! The CPU profiles that clients are waiting for.
+//!
+//! Each has a sampler of its own, which exists only while it is being taken.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::fleet::Fleet;
+use super::http::{Scrape, THREADS};
+use super::pages::Response;
+use crate::collect::Observer;
+use crate::collect::sampler::Settings;
+use crate::model::profile::{Profile, Tally};
+use crate::model::{MAX_DEPTH, View};
+use crate::os::is_gone;
+use crate::render::profile::pprof;
+use crate::runtime::Runtime;
+
+/// Each waiting client has a thread of the server, and `/metrics` keeps the others.
+const MOST_AT_ONCE: usize = THREADS / 2;
+const HZ: u32 = 99;
+const SETTINGS: Settings = Settings {
+    period: Duration::from_nanos(1_000_000_000 / HZ as u64),
+    cpu_depth: MAX_DEPTH,
+    wait_depth: None,
+    by_process: false,
+    most_stacks: 50_000,
+    view: View { lines: true, ..View::FUNCTIONS },
+};
+
+#[derive(Default)]
+pub struct Profiles(Vec<(Scrape, Recording)>);
+
+struct Recording {
+    observer: Observer,
+    tally: Tally,
+    /// The VMs that it has met and that the fleet still has, by their numbers.
+    vms: HashMap<u32, Rc<dyn Runtime>>,
+    end: Instant,
+    notes: Vec<String>,
+}
+
+impl Profiles {
+    /// Fails if this machine cannot sample, so that no client has to find that out.
+    pub fn check() -> Result<()> {
+        Observer::new(SETTINGS).map(drop)
+    }
+
+    pub fn begin(&mut self, scrape: Scrape, length: Duration) {
+        if self.0.len() >= MOST_AT_ONCE {
+            let reason = format!("{MOST_AT_ONCE} profiles are being taken: wait for one to end.");
+            return scrape.answer(Response::refusal("429 Too Many Requests", &reason));
+        }
+        match Recording::new(length) {
+            Ok(recording) => self.0.push((scrape, recording)),
+            Err(error) => scrape.answer(failure(&error)),
+        }
+    }
+
+    /// Answers the clients whose time has come. Call it every few milliseconds.
+    pub fn tick(&mut self, fleet: &Fleet) {
+        for (scrape, mut recording) in std::mem::take(&mut self.0) {
+            match recording.tick(fleet) {
+                Ok(None) if scrape.is_abandoned() => {}
+                Ok(None) => self.0.push((scrape, recording)),
+                Ok(Some(profile)) => scrape.answer(Response::pprof(profile)),
+                Err(error) => scrape.answer(failure(&error)),
+            }
+        }
+    }
+}
+
+fn failure(error: &anyhow::Error) -> Response {
+    Response::refusal("500 Internal Server Error", &format!("{error:#}"))
+}
+
+impl Recording {
+    fn new(length: Duration) -> Result<Self> {
+        Ok(Self {
+            observer: Observer::new(SETTINGS)?,
+            tally: Tally::new(SETTINGS.most_stacks as usize, SETTINGS.view),
+            vms: HashMap::new(),
+            end: Instant::now() + length,
+            notes: Vec::new(),
+        })
+    }
+
+    /// Returns the profile once it is complete.
+    fn tick(&mut self, fleet: &Fleet) -> Result<Option<Vec<u8>>> {
+        let is_over = Instant::now() >= self.end;
+        for (_, vm) in self.vms.extract_if(|_, vm| is_over || !fleet.has(&**vm)) {
+            self.observer.detach(&*vm)?;
+        }
+        if is_over {
+            return self.finish().map(Some);
+        }
+        for vm in fleet.vms() {
+            if self.vms.insert(vm.number(), vm.clone()).is_none()
+                && let Err(error) = self.observer.attach(vm, false)
+                && !is_gone(&error)
+            {
+                self.notes.push(format!("Pid {} is missing: {error:#}.", vm.pid()));
+            }
+        }
+        self.tally.add_observations(self.observer.tick()?);
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Result<Vec<u8>> {
+        let (observations, mut summary) = self.observer.finish()?;
+        self.tally.add_observations(observations);
+        summary.notes.append(&mut self.notes);
+        let mut bytes = Vec::new();
+        pprof::write(&mut bytes, &Profile::new(&self.tally, false, HZ, summary))?;
+        Ok(bytes)
+    }
+}
