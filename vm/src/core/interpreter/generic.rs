@@ -63,10 +63,15 @@ pub fn new_closure(
     base: StackPtr,
 ) -> Result<Gc<Closure>, OutOfMemory> {
     let upvalues = &*code.borrow().prototype.upvalues;
-    Closure::new(lua.heap(), code, |index| match upvalues[index].capture {
-        Capture::Register(register) => lua.capture(base + register.into()),
-        Capture::Upvalue(index) => Ok(parent.upvalues()[usize::from(index)].get()),
-    })
+    Closure::new(
+        lua.heap(),
+        code,
+        #[inline(always)]
+        |index| match upvalues[index].capture {
+            Capture::Register(register) => lua.capture(base + register.into()),
+            Capture::Upvalue(index) => Ok(parent.upvalues()[usize::from(index)].get()),
+        },
+    )
 }
 
 /// Concatenates the `count` registers from `first` on.

@@ -356,12 +356,21 @@ opcodes! {
         AddIntegerSetUpvalue = AddInteger + SetUpvalue;
         GetUpvalueAddInteger = GetUpvalue + AddInteger;
         SubtractAdd = Subtract + Add;
+        MultiplyFloatAdd = MultiplyFloat + Add;
+        MultiplyFloatMultiply = MultiplyFloat + Multiply;
+        MultiplyFloatMultiplyAdd = MultiplyFloat + MultiplyAdd;
+        MultiplySubtract = Multiply + Subtract;
+        AddUnlessLess = Add + UnlessLess;
+        AddUnlessLessFloat = Add + UnlessLessFloat;
+        AddUnlessGreaterFloat = Add + UnlessGreaterFloat;
         // Tests of what was just loaded.
         GetFieldJumpIfFalse = GetField + JumpIfFalse;
         GetFieldJumpIfTrue = GetField + JumpIfTrue;
         GetFieldUnlessEqualString = GetField + UnlessEqualString;
         GetFieldUnlessLess = GetField + UnlessLess;
         GetIndexJumpIfFalse = GetIndex + JumpIfFalse;
+        GetFieldGetIndexJumpIfFalse = GetField + GetIndexJumpIfFalse;
+        GetFieldGetFieldJumpIfFalse = GetField + GetFieldJumpIfFalse;
         GetFieldIfEqualString = GetField + IfEqualString;
         GetFieldUnlessLessInteger = GetField + UnlessLessInteger;
         GetFieldIfTag = GetField + IfTag;
@@ -371,6 +380,9 @@ opcodes! {
         GetUpvalueUnlessEqual = GetUpvalue + UnlessEqual;
         // Tests in a row.
         JumpIfFalseJumpIfTrue = JumpIfFalse + JumpIfTrue;
+        JumpIfFalseJumpIfFalse = JumpIfFalse + JumpIfFalse;
+        JumpIfFalseUnlessLess = JumpIfFalse + UnlessLess;
+        JumpIfFalseUnlessLessInteger = JumpIfFalse + UnlessLessInteger;
         IfEqualStringIfEqualString = IfEqualString + IfEqualString;
         IfEqualIntegerIfEqualInteger = IfEqualInteger + IfEqualInteger;
         // The ends of loops and functions.
@@ -392,7 +404,9 @@ opcodes! {
         Add AddInteger AddFloat Subtract SubtractInteger SubtractFloat IntegerSubtract FloatSubtract
         Multiply MultiplyInteger MultiplyFloat Divide DivideInteger DivideFloat IntegerDivide
         FloatDivide MultiplyAdd MultiplyMultiply AddAdd SubtractAdd AddSetField AddForLoop
-        IfLessFloat UnlessLessFloat IfGreaterFloat UnlessGreaterFloat
+        IfLessFloat UnlessLessFloat IfGreaterFloat UnlessGreaterFloat MultiplySubtract
+        MultiplyFloatAdd MultiplyFloatMultiply MultiplyFloatMultiplyAdd AddUnlessLess
+        AddUnlessLessFloat AddUnlessGreaterFloat
     }
 }
 

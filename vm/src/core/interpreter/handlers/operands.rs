@@ -35,7 +35,6 @@ pub trait Operand {
     fn float(m: Machine) -> Option<f64> {
         let previous = || m.at(m.pc.wrapping_sub(1)).word().a;
         if m.last_float.is_some() && Self::register(m).is_some_and(|own| own == previous()) {
-            keep_branch();
             return m.last_float;
         }
         if !Self::is(m, Tag::Float) {
