@@ -23,20 +23,30 @@ use crate::front::bytecode::{Prototype, Provenance, SourceFile, Text};
 
 /// The most files that keep their first name. A program may load new ones for ever.
 const MOST_FILES: usize = 8192;
+const MOST_RESOLVED: usize = 16;
 const MOST_ALIASES: usize = 8;
 /// No file can be opened by a longer name.
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 
 /// The hashes of the names of recently opened files, without their folders.
 static OPENED: [AtomicU32; 256] = [const { AtomicU32::new(0) }; _];
-static FILES: Mutex<Files> =
-    Mutex::new(Files { folder: None, by_path: BTreeMap::new(), names: BTreeSet::new() });
+/// How many files the program has opened. It wraps around.
+static OPENINGS: AtomicU32 = AtomicU32::new(0);
+static FILES: Mutex<Files> = Mutex::new(Files {
+    folder: None,
+    by_path: BTreeMap::new(),
+    names: BTreeSet::new(),
+    last_resolved: Vec::new(),
+});
 
 struct Files {
     /// The working folder, as it was when it was last asked for.
     folder: Option<PathBuf>,
     by_path: BTreeMap<Text, Arc<SourceFile>>,
     names: BTreeSet<Text>,
+    /// The last names that were resolved, each with the count of [`OPENINGS`] then. Until the program
+    /// opens a file, a chunk of such a name cannot have come from another.
+    last_resolved: Vec<(Text, u32, Arc<SourceFile>)>,
 }
 
 fn as_path(bytes: &[u8]) -> &Path {
@@ -57,6 +67,7 @@ fn opened_entry(path: &Path) -> (&'static AtomicU32, u32) {
 pub fn file_opened(path: &[u8]) {
     let (entry, hash) = opened_entry(as_path(path));
     entry.store(hash, Relaxed);
+    OPENINGS.fetch_add(1, Relaxed);
 }
 
 /// Notes the working folder, unless it is known. The first process does this before it runs.
@@ -87,12 +98,23 @@ fn file_named(chunk_name: &[u8]) -> Option<Arc<SourceFile>> {
     if name.len() > LONGEST_PATH {
         return None;
     }
+    let openings = OPENINGS.load(Relaxed);
+    let is_it = |(other, then, _): &&(Text, u32, _)| *then == openings && **other == *name;
+    if let Some((.., file)) = lock(&FILES).last_resolved.iter().rfind(is_it) {
+        return Some(Arc::clone(file));
+    }
     let (entry, hash) = opened_entry(as_path(name));
     if entry.load(Relaxed) == hash
         && let Ok(path) = as_path(name).canonicalize()
     {
         let folder = as_path(name).is_relative().then(std::env::current_dir).and_then(Result::ok);
-        return Some(lock(&FILES).add(name, as_text(&path), folder));
+        let mut files = lock(&FILES);
+        let file = files.add(name, as_text(&path), folder);
+        if files.last_resolved.len() == MOST_RESOLVED {
+            files.last_resolved.remove(0);
+        }
+        files.last_resolved.push((name.into(), openings, Arc::clone(&file)));
+        return Some(file);
     }
     if !is_marked && !looks_like_a_file(name) {
         return None;
