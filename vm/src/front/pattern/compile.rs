@@ -24,7 +24,7 @@ impl Pattern {
         let is_anchored = may_anchor && text.starts_with(b"^");
         let mut parser =
             Parser { rest: &text[usize::from(is_anchored)..], classes, captures: Vec::new() };
-        let mut items = Vec::with_capacity(text.len().min(8));
+        let mut items = Vec::with_capacity(text.len().min(12));
         while !parser.rest.is_empty() {
             items.try_reserve(1)?;
             items.push(parser.item().unwrap_or_else(|error| {

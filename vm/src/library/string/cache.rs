@@ -23,11 +23,15 @@ struct Entry {
 struct Cache {
     entries: HashTable<Entry>,
     bytes: usize,
+    /// A bit for each of the patterns that were lately compiled once. Programs build many patterns
+    /// for a single use, and so one is cached only when it comes again.
+    seen: [u64; 128],
+    seen_count: usize,
 }
 
 thread_local! {
     static CACHE: RefCell<Cache> =
-        const { RefCell::new(Cache { entries: HashTable::new(), bytes: 0 }) };
+        const { RefCell::new(Cache { entries: HashTable::new(), bytes: 0, seen: [0; _], seen_count: 0 }) };
 }
 
 /// The hash table uses both the high and the low bits of a hash.
@@ -48,9 +52,12 @@ pub fn compiled(
         | u64::from(may_anchor) << 32
         | u64::from(locale::identity()) << 33;
     let is_it = |entry: &Entry| entry.key == key && short_bytes::equal(&entry.text, text.bytes());
-    let cached = CACHE.try_with(|cache| {
-        cache.borrow_mut().entries.find(hash_of(key), is_it).map(|entry| entry.pattern.clone())
-    });
+    let cached = CACHE.try_with(
+        #[inline(always)]
+        |cache| {
+            cache.borrow_mut().entries.find(hash_of(key), is_it).map(|entry| entry.pattern.clone())
+        },
+    );
     match (cached, subject.get(start..)) {
         (Ok(Some(pattern)), _) => Ok(Some(pattern)),
         (_, Some(subject)) => compile_for(subject, text.bytes(), may_anchor, key),
@@ -77,15 +84,30 @@ fn compile_for(
     if bytes <= MOST_BYTES {
         // A thread whose locals are being destroyed caches nothing.
         let _ = CACHE.try_with(|cache| {
-            cache
-                .borrow_mut()
-                .add(Entry { text: text.into(), key, pattern: pattern.clone() }, bytes)
+            let mut cache = cache.borrow_mut();
+            if cache.has_seen(key) {
+                cache.add(Entry { text: text.into(), key, pattern: pattern.clone() }, bytes);
+            }
         });
     }
     Ok(Some(pattern))
 }
 
 impl Cache {
+    /// Notes a key, and tells whether it had been noted lately. It errs in one case of eight at most.
+    fn has_seen(&mut self, key: u64) -> bool {
+        let (word, bit) = (key as usize / 64 % self.seen.len(), 1 << (key % 64));
+        if self.seen[word] & bit != 0 {
+            return true;
+        }
+        if self.seen_count == self.seen.len() * 8 {
+            (self.seen, self.seen_count) = ([0; _], 0);
+        }
+        self.seen[word] |= bit;
+        self.seen_count += 1;
+        false
+    }
+
     fn add(&mut self, entry: Entry, bytes: usize) {
         if self.bytes + bytes > MOST_BYTES {
             self.entries.clear();
