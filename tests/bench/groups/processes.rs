@@ -97,9 +97,18 @@ fn idle(bench: &mut Bench) {
         [(&few, FEW), (&many, MANY)].map(|(run, count)| run.user_seconds * 1e6 / f64::from(count));
     println!("of CPU time outside the kernel, it takes {own_few:.1} us and {own_many:.1} us");
     let kilobytes = many.peak_bytes / 1e3 / f64::from(MANY);
-    bench.report.target("memory of an idle process", kilobytes, " KB", Goal::AtMost(32.0));
+    bench.report.target("memory of an idle process", kilobytes, " KB", Goal::AtMost(12.0));
     let what = "time for each spawn, with 4 times as many";
     bench.report.target(what, large / small, "x", Goal::AtMost(1.25));
+
+    let resident = sample(&mut workload(vmlua(), "burst", 20_000)).numbers();
+    let returned = (resident[1] - resident[2]) / (resident[1] - resident[0]) * 100.0;
+    bench.report.target(
+        "memory that 20,000 ended processes give back",
+        returned,
+        "%",
+        Goal::AtLeast(90.0),
+    );
 
     let busy = sample(&mut workload(vmlua(), "rest", 1000)).numbers()[0] * 100.0;
     bench.report.target("CPU use while every process waits", busy, "%", Goal::AtMost(0.1));

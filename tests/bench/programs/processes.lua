@@ -68,6 +68,24 @@ function workloads.idle(count)
   for _ = 1, count do receive() end
 end
 
+-- Prints the resident kilobytes before COUNT processes start, while they wait, and after their end.
+function workloads.burst(count)
+  local function resident()
+    local status <close> = assert(io.open("/proc/self/status"))
+    return status:read("a"):match("VmRSS:%s*(%d+)")
+  end
+  print(resident())
+  local first = process.spawn(function() end)
+  workloads.idle(count)
+  print(resident())
+  for pid = first + 1, first + count do
+    send(pid, true)
+    process.join(pid)
+  end
+  process.sleep(0.5)
+  print(resident())
+end
+
 function workloads.spin(count)
   spinners(4, count)
 end

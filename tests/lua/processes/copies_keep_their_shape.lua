@@ -64,3 +64,8 @@ process.send(1, setmetatable({}, { __gc = function() finalized = finalized + 1 e
 process.receive()
 collectgarbage()
 check.equal(finalized, 2)
+
+-- A long string is found as a key of the copy, though nothing has hashed it there.
+local long_key = ("key"):rep(20)
+process.send(echo, { [long_key] = true })
+assert(process.receive()[long_key])

@@ -24,11 +24,11 @@ mod state;
 
 pub use api::Frameless;
 pub use heap::room::{self, quoting};
-pub use heap::{Mode, Pause, Tuning};
+pub use heap::{Mode, Pause, Tuning, release};
 pub use interpreter::{Code, IPAIRS_STEP, NEXT, Stopped, TrapHandler};
 pub use object::{
-    Closure, Gc, Header, LuaString, Native, NativeFn, Slot, Str, Table, Tag, Type, Upvalue, Value,
-    View,
+    Closure, Gc, Header, LuaString, Native, NativeFn, SharedFields, Slot, Str, Table, Tag, Type,
+    Upvalue, Value, View,
 };
 pub use state::{
     Continuation, CoroutineStatus, Event, Global, Hook, HookEvent, HookFunction, HookMask,

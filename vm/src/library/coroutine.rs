@@ -1,7 +1,8 @@
 //! The `coroutine` library.
 
 use crate::core::{
-    CoroutineStatus, Gc, Lua, Native, Result, Resumed, Status, Table, Unwind, Value, quoting,
+    CoroutineStatus, Gc, Lua, Native, Result, Resumed, SharedFields, Status, Table, Unwind, Value,
+    quoting,
 };
 
 static FUNCTIONS: [Native; 8] = [
@@ -23,8 +24,9 @@ static FUNCTIONS: [Native; 8] = [
 static WRAPPED: Native = Native::new("coroutine.wrapped", call_wrapped);
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    static FIELDS: SharedFields = SharedFields::new();
     lua.declare(&WRAPPED);
-    lua.new_library(&FUNCTIONS, 0)
+    lua.shared_table(&FIELDS, || lua.new_library(&FUNCTIONS, 0))
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! The `utf8` library. It takes the original UTF-8, of up to six bytes, where it is told to be lax.
 
 use super::buffer::Buffer;
-use crate::core::{Gc, Lua, Native, Result, Table, Value, sandbox};
+use crate::core::{Gc, Lua, Native, Result, SharedFields, Table, Value, sandbox};
 
 static FUNCTIONS: [Native; 5] = [
     Native::new("utf8.char", char).pure_on_text(),
@@ -23,6 +23,11 @@ const FIRST_CODES: [u32; 7] = [0, 0x80, 0x800, 0x1_0000, 0x20_0000, 0x400_0000, 
 const INVALID: &str = "invalid UTF-8 code";
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    static FIELDS: SharedFields = SharedFields::new();
+    lua.shared_table(&FIELDS, || build(lua))
+}
+
+fn build(lua: &Lua) -> Result<Gc<Table>> {
     let library = lua.new_library(&FUNCTIONS, 1)?;
     ITERATORS.iter().for_each(|native| lua.declare(native));
     lua.set_raw_field(library, "charpattern", lua.string(b"[\0-\x7F\xC2-\xFD][\x80-\xBF]*")?)?;

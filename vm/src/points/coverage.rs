@@ -61,7 +61,7 @@ pub fn describe(tracer: &Tracer, file: &File, root: &Prototype) {
             messages.extend(file.is_guess.then_some(Message::Guessed { file: file.number }));
         }
         let (file, line) = (file.number, prototype.first_line);
-        let mut name = prototype.traced_name();
+        let mut name = prototype.traced_name().into_owned();
         name.truncate(LONGEST_NAME);
         messages.push(Message::Function { file, id, name, line });
         for lines in lines::with_code(prototype).chunks(LINES_PER_MESSAGE) {

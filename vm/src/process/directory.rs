@@ -90,6 +90,10 @@ pub fn remove(id: Pid) {
     let _task = write(&PROCESSES).tasks.remove(&id);
 }
 
+pub fn count() -> usize {
+    read(&PROCESSES).tasks.len()
+}
+
 pub fn find(id: Pid) -> Option<Arc<Task>> {
     read(&PROCESSES).tasks.get(&id).cloned()
 }

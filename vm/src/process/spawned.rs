@@ -14,9 +14,6 @@ use crate::core::{Lua, Native, Process, Result, Status, Wanted};
 use crate::library::{package, warnings};
 use crate::process::probes;
 
-/// The fields of `package` that a child starts with, so that it finds its parent's modules.
-const INHERITED: [&str; 2] = ["path", "cpath"];
-
 /// The position of the message handler in the frame of [`BODY`].
 const HANDLER: usize = 1;
 
@@ -56,11 +53,15 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     child.declare(&BODY);
     child.declare(&MESSAGE_HANDLER);
     child.push(&BODY);
-    for field in INHERITED {
+    // A child finds its parent's modules. `true` stands for the path that it would have anyway.
+    for field in package::SEARCH_PATHS {
         let path = package::raw_field(parent, field)?.as_string();
-        child.push(path.map(|path| child.string(path.bytes())).transpose()?);
+        match path.map(|path| path.bytes()) {
+            Some(path) if path == package::path::initial(field, false) => child.push(true),
+            path => child.push(path.map(|path| child.string(path)).transpose()?),
+        }
     }
-    child.start_process(INHERITED.len())?;
+    child.start_process(package::SEARCH_PATHS.len())?;
 
     let spawned = Context::attach(child.global());
     spawned.spawn_state.is_unstarted.set(true);
@@ -90,8 +91,10 @@ fn begin(lua: &Lua) -> Result<usize> {
     warnings::install(lua.global());
     super::open_libraries(lua)?;
     let library = lua.raw_field(lua.loaded()?, "package")?;
-    for (position, field) in (1..).zip(INHERITED) {
-        lua.set_field(library, field, lua.arg(position))?;
+    for (position, field) in (1..).zip(package::SEARCH_PATHS) {
+        if !lua.arg(position).raw_equals(true.into()) {
+            lua.set_field(library, field, lua.arg(position))?;
+        }
     }
     lua.set_count(0);
     lua.push(&MESSAGE_HANDLER);

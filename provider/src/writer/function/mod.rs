@@ -176,13 +176,13 @@ impl Descriptor {
 
     /// Fills in a vacant descriptor. The id goes last, as it tells readers that the rest is valid.
     fn publish(&self, definition: &Arc<Definition>, id: u64) {
-        let Definition { name, line, lines, .. } = &**definition;
-        let (file, path) = (definition.file(), definition.path());
+        let Definition { line, lines, .. } = &**definition;
+        let (name, file, path) = (definition.name(), definition.file(), definition.path());
         let shared = &self.shared;
         field!(shared, Function.code.function).set(shared.address());
         field!(shared, Function.code.start).set(lines.is_some().into());
         field!(shared, Function.name).set(name.as_ptr().expose_provenance());
-        field!(shared, Function.name_length).set(name.len() as u32 - 1);
+        field!(shared, Function.name_length).set(name.len() as u32);
         field!(shared, Function.file).set(file.as_ptr().expose_provenance());
         field!(shared, Function.file_length).set(file.len() as u32);
         field!(shared, Function.path).set(path.as_ptr().expose_provenance());

@@ -15,7 +15,7 @@ use crate::writer::memory::{ROOT, Table, lock};
 use crate::writer::tracers::{Interest, enabled};
 
 /// The memory that unused descriptors may hold while no tracer is attached.
-const QUARANTINE_BYTES: usize = 1 << 20;
+const QUARANTINE_BYTES: usize = 128 << 10;
 /// The memory that unused descriptors may hold while a tracer is attached.
 const TRACED_QUARANTINE_BYTES: usize = 16 << 20;
 
@@ -51,23 +51,24 @@ impl Registry {
 
     /// Quarantines a descriptor that has lost its last handle, and recycles the oldest ones.
     pub fn retire(&mut self, descriptor: &'static Descriptor) {
-        if !std::mem::replace(&mut lock(&descriptor.state).is_quarantined, true) {
-            self.quarantine_bytes += footprint(&descriptor.definition());
+        let mut state = lock(&descriptor.state);
+        if !std::mem::replace(&mut state.is_quarantined, true) {
+            self.quarantine_bytes += state.definition.as_deref().map_or(0, footprint);
             self.quarantine.push_back(descriptor);
         }
+        drop(state);
         let is_traced = enabled(Interest::ANYTHING);
         let limit = if is_traced { TRACED_QUARANTINE_BYTES } else { QUARANTINE_BYTES };
         while self.quarantine_bytes > limit
             && let Some(oldest) = self.quarantine.pop_front()
         {
-            let definition = oldest.definition();
-            self.quarantine_bytes -= footprint(&definition);
-            lock(&oldest.state).is_quarantined = false;
+            let mut state = lock(&oldest.state);
+            self.quarantine_bytes -= state.definition.as_deref().map_or(0, footprint);
+            state.is_quarantined = false;
             // It may have been defined again while it waited.
             if oldest.handles.load(Ordering::Acquire) == 0 {
                 field!(oldest.shared, Function.id).set(0);
-                lock(&oldest.state).definition = None;
-                self.interned.remove(&definition);
+                state.definition.take().map(|definition| self.interned.remove(&definition));
                 self.table.give_back(oldest);
             }
         }
@@ -76,9 +77,7 @@ impl Registry {
 
 /// The memory that a descriptor holds.
 fn footprint(definition: &Definition) -> usize {
-    let Definition { name, file_and_path, lines, .. } = definition;
-    let lines = lines.as_deref().map_or(0, size_of_val);
-    size_of::<Descriptor>() + size_of::<Definition>() + name.len() + file_and_path.len() + lines
+    size_of::<Descriptor>() + definition.bytes()
 }
 
 #[cfg(test)]

@@ -59,6 +59,17 @@ function idioms.keep_small_chunks(n)
   end)
 end
 
+function idioms.keep_calling_small_functions(n)
+  local list = {}
+  for i = 1, n * 15000 do list[i] = load("return function(x) return x + " .. i .. " end")() end
+  return sum_of(3 * #list, function(i) return list[i % #list + 1](1) end)
+end
+
+function idioms.errors_in_a_large_chunk(n)
+  local fail = load(lines(20000, function(i) return "-- line " .. i end) .. "\nerror('failed')")
+  return sum_of(n * 40000, function() return #select(2, pcall(fail)) end)
+end
+
 function idioms.module_of_many_functions(n)
   local module = load("local M = {}\n" .. lines(n * 8000, function(i)
     return ("M[%d] = function(a, b) if a > b then return a - %d end return b end"):format(i, i)

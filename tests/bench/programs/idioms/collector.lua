@@ -62,6 +62,27 @@ function idioms.survivors_of_every_size(n)
   return #kept
 end
 
+function idioms.surviving_lists_of_every_size(n)
+  local kept = {}
+  for power = 2, 7 do
+    local batch = {}
+    for i = 1, n * 150000 >> power do
+      batch[i] = {}
+      for item = 1, 1 << power do batch[i][item] = item end
+    end
+    for i = 1, #batch, 20 do kept[#kept + 1] = batch[i] end
+    batch = nil
+    collectgarbage()
+  end
+  return #kept
+end
+
+function idioms.small_pause(n)
+  collectgarbage("incremental", 110, 400)
+  local kept = tree(14)
+  return churn(n * 200000) + #kept
+end
+
 function idioms.phases(n)
   local count = 0
   for _, make in ipairs {

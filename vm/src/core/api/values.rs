@@ -3,7 +3,9 @@
 //! The methods that honour metamethods may run Lua code, and so the collector: see the rooting rule
 //! in [`crate::core::object`].
 
-use crate::core::object::{Gc, Native, NativeClosure, Str, Table, Userdata, Value, View};
+use crate::core::object::{
+    Gc, Native, NativeClosure, SharedFields, Str, Table, Userdata, Value, View,
+};
 use crate::core::probes;
 use crate::core::state::{Event, Global, LOADED, Lua, Origin, Resolution, Result, Wanted};
 use crate::front::bytecode::{BinaryOp, UnaryOp};
@@ -64,6 +66,16 @@ impl Lua {
         let table = self.new_table(0, natives.len() + others)?;
         self.add_natives(table, natives)?;
         Ok(table)
+    }
+
+    /// A new table with the fields that `build` gives, which are the same in every call. It takes no
+    /// room for them until it is changed. They must be natives, numbers or shared names.
+    pub fn shared_table(
+        &self,
+        fields: &'static SharedFields,
+        build: impl FnOnce() -> Result<Gc<Table>>,
+    ) -> Result<Gc<Table>> {
+        fields.table(self.heap(), build)
     }
 
     /// The globals table, as the registry has it.

@@ -1,4 +1,8 @@
 //! When the collector runs, and how much it does in each pause.
+//!
+//! Servers set a `pause` below 200 to keep the heap near its live size, and would pay with a whole
+//! cycle for every little growth. So incremental mode then keeps that bound with minor collections,
+//! for as long as those suffice. It still makes a cycle as often as a `pause` of 200 would.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -12,6 +16,13 @@ use crate::core::state::Global;
 /// process that does little stays small and one that does much does not collect all the time.
 const FIRST_HEADROOM: usize = 32 << 10;
 const FULL_HEADROOM: usize = 64 << 10;
+
+const USUAL_PAUSE: u32 = 200;
+
+/// In incremental mode, pauses must be short. A minor collection there comes after no more allocation
+/// than this, and only in a heap whose every table and stack it could afford to scan.
+const INCREMENTAL_NURSERY: usize = 2 << 20;
+const INCREMENTAL_MINOR_HEAP: usize = 64 << 20;
 
 /// How many idle pages one step may return to the operating system.
 const TRIM_PER_STEP: usize = 256;
@@ -53,7 +64,12 @@ pub struct Pacing {
     is_stopped: Cell<bool>,
     /// Whether the barrier has kept its invariant since the last major collection.
     can_collect_young: Cell<bool>,
+    /// Whether the last major collection left blocks so scattered that the next should move them.
+    is_compacting: Cell<bool>,
     size_after_major: Cell<usize>,
+    size_after_collection: Cell<usize>,
+    /// What minor collections have freed since the last major one.
+    freed_young: Cell<usize>,
     headroom: Cell<usize>,
     /// How many pauses stress mode has made.
     stress_pauses: Cell<usize>,
@@ -67,7 +83,7 @@ pub(super) static STRESS: LazyLock<bool> = LazyLock::new(|| {
 impl Pacing {
     pub fn new() -> Self {
         let tuning = Tuning {
-            pause: 200,
+            pause: USUAL_PAUSE,
             step_multiplier: 100,
             step_size: 13,
             minor_multiplier: 20,
@@ -78,7 +94,10 @@ impl Pacing {
             tuning: Cell::new(tuning),
             is_stopped: Cell::new(false),
             can_collect_young: Cell::new(true),
+            is_compacting: Cell::new(false),
             size_after_major: Cell::new(FIRST_HEADROOM),
+            size_after_collection: Cell::new(0),
+            freed_young: Cell::new(0),
             headroom: Cell::new(FIRST_HEADROOM),
             stress_pauses: Cell::new(0),
         }
@@ -121,6 +140,14 @@ impl Heap {
 
     pub(super) fn has_never_collected(&self) -> bool {
         self.pacing.headroom.get() == FIRST_HEADROOM
+    }
+
+    pub(super) fn is_compacting(&self) -> bool {
+        self.pacing.is_compacting.get()
+    }
+
+    pub(super) fn can_collect_young(&self) -> bool {
+        self.pacing.can_collect_young.get()
     }
 
     /// Whether no major collection is under way.
@@ -166,6 +193,24 @@ impl Heap {
         )
     }
 
+    /// The size at which incremental mode must collect.
+    fn incremental_threshold(&self) -> usize {
+        percent(self.pacing.size_after_major.get(), self.tuning().pause)
+    }
+
+    /// In incremental mode, how much may be allocated before a minor collection. `None` if the next
+    /// must be a major one.
+    fn incremental_nursery(&self) -> Option<usize> {
+        let pacing = &self.pacing;
+        let (base, size) = (pacing.size_after_major.get(), pacing.size_after_collection.get());
+        let growth = self.incremental_threshold().saturating_sub(base).max(pacing.headroom.get());
+        let promoted = size.saturating_sub(base);
+        let room = growth.saturating_sub(promoted);
+        let allocated = pacing.freed_young.get() + promoted + room.min(INCREMENTAL_NURSERY);
+        let suffices = room > growth / 4 && allocated < base && base <= INCREMENTAL_MINOR_HEAP;
+        (self.can_collect_young() && suffices).then(|| room.min(INCREMENTAL_NURSERY))
+    }
+
     /// Sets the credit for the next pause.
     pub(super) fn schedule(&self) {
         let (pacing, tuning, size) = (&self.pacing, self.tuning(), self.size());
@@ -175,9 +220,9 @@ impl Heap {
             (Phase::Idle, Mode::Generational) => percent(size, tuning.minor_multiplier)
                 .min(self.major_threshold().saturating_sub(size))
                 .max(pacing.headroom.get()),
-            (Phase::Idle, Mode::Incremental) => {
-                percent(pacing.size_after_major.get(), tuning.pause).saturating_sub(size)
-            }
+            (Phase::Idle, Mode::Incremental) => self
+                .incremental_nursery()
+                .unwrap_or_else(|| self.incremental_threshold().saturating_sub(size)),
         };
         while credit > (size / 16).max(FULL_HEADROOM)
             && !room::is_available(credit.saturating_mul(2))
@@ -194,13 +239,12 @@ impl Heap {
         if (self.is_between_cycles() || is_far_overdue) && !room::is_available(self.size() / 2) {
             return Pause::Full;
         }
-        let pacing = &self.pacing;
-
-        let is_major_due = match *STRESS {
-            true => pacing.stress_pauses.get().is_multiple_of(32),
-            false => self.size() >= self.major_threshold(),
+        let is_major_due = match self.mode() {
+            _ if *STRESS => self.pacing.stress_pauses.get().is_multiple_of(32),
+            Mode::Generational => self.size() >= self.major_threshold(),
+            Mode::Incremental => self.incremental_nursery().is_none(),
         };
-        if self.is_between_cycles() && pacing.can_collect_young.get() && !is_major_due {
+        if self.is_between_cycles() && self.can_collect_young() && !is_major_due {
             Pause::Minor
         } else {
             Pause::Step
@@ -251,6 +295,7 @@ impl Heap {
     }
 
     fn collect_young(&self, global: &Global) {
+        let (pacing, size) = (&self.pacing, self.size());
         self.finish_marking(global);
         self.pages.seal_young();
         let mut young = self.pages.young.take();
@@ -262,10 +307,14 @@ impl Heap {
             }
         });
         self.pages.young.replace(young);
-        self.widen_headroom();
+        pacing
+            .freed_young
+            .set(pacing.freed_young.get().saturating_add(size.saturating_sub(self.size())));
+        self.end_collection();
     }
 
-    fn widen_headroom(&self) {
+    fn end_collection(&self) {
+        self.pacing.size_after_collection.set(self.size());
         self.pacing.headroom.set((self.pacing.headroom.get() * 2).min(FULL_HEADROOM));
     }
 
@@ -283,15 +332,15 @@ impl Heap {
                 return;
             }
             self.finish_marking(global);
-            self.pacing.can_collect_young.set(self.mode() == Mode::Generational);
+            let has_minors = self.mode() == Mode::Generational || self.tuning().pause < USUAL_PAUSE;
+            self.pacing.can_collect_young.set(has_minors);
             self.pages.start_sweep();
             self.phase.set(Phase::Sweeping);
             work /= 2;
         }
-        loop {
-            let Some(space) = self.pages.unswept.borrow_mut().pop() else { break };
+        while let Some(done) = self.sweep_next() {
             // Freeing an object costs more than marking a value.
-            work = work.saturating_sub(2 * self.sweep(space));
+            work = work.saturating_sub(2 * done);
             if work == 0 {
                 return pool::trim(TRIM_PER_STEP);
             }
@@ -299,6 +348,9 @@ impl Heap {
         self.phase.set(Phase::Idle);
         self.interner.shrink_if_sparse();
         self.pacing.size_after_major.set(self.size());
-        self.widen_headroom();
+        self.pacing.freed_young.set(0);
+        self.pacing.is_compacting.set(*STRESS || self.has_scattered_blocks());
+        self.loans.note_major_collection();
+        self.end_collection();
     }
 }

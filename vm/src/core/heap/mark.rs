@@ -2,6 +2,7 @@
 
 use super::weak::{WeakTables, Weakness};
 use super::{Heap, MAX_SMALL_OBJECT, Phase};
+use crate::core::hint::prefetch;
 use crate::core::interpreter::Code;
 use crate::core::object::{
     Closure, Gc, Header, Kind, NativeClosure, Node, Slot, Table, Upvalue, Userdata, Value,
@@ -15,12 +16,41 @@ pub fn is_large(table: &Table) -> bool {
     table.array().len() + table.nodes().len() > SLICE
 }
 
+/// Objects that are yet to be marked, oldest first. Marking spends most of its time waiting for
+/// memory, so a table's values wait here while the processor fetches them.
+#[derive(Default)]
+struct Fetching {
+    objects: [Option<Gc<Header>>; 16],
+    added: usize,
+    taken: usize,
+}
+
+impl Fetching {
+    /// Returns the oldest, if it has to make room.
+    #[inline(always)]
+    fn add(&mut self, object: Gc<Header>) -> Option<Gc<Header>> {
+        prefetch(object.as_ptr());
+        let oldest = self.objects[self.added % self.objects.len()].replace(object);
+        self.added += 1;
+        oldest
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Option<Gc<Header>> {
+        self.taken = self.taken.max(self.added.saturating_sub(self.objects.len()));
+        self.objects[self.taken % self.objects.len()].take().inspect(|_| self.taken += 1)
+    }
+}
+
 /// One step of marking. It borrows the heap's gray list while it lasts.
 pub struct Marker<'a> {
     global: &'a Global,
     heap: &'a Heap,
     color: u8,
     gray: Vec<Gc<Header>>,
+    fetching: Fetching,
+    /// Whether tables move their parts out of pages that are nearly empty.
+    compacts: bool,
     /// The weak tables that were met; `None` until the atomic step.
     pub(super) weak: Option<WeakTables>,
     /// Roughly how many values have been looked at.
@@ -29,6 +59,7 @@ pub struct Marker<'a> {
 
 impl Drop for Marker<'_> {
     fn drop(&mut self) {
+        self.mark_fetched();
         self.heap.gray.replace(std::mem::take(&mut self.gray));
     }
 }
@@ -36,12 +67,21 @@ impl Drop for Marker<'_> {
 impl<'a> Marker<'a> {
     pub fn new(global: &'a Global) -> Self {
         let heap = &global.heap;
-        Self { global, heap, color: heap.color.get(), gray: heap.gray.take(), weak: None, work: 0 }
+        Self {
+            global,
+            heap,
+            color: heap.color.get(),
+            gray: heap.gray.take(),
+            fetching: Fetching::default(),
+            compacts: heap.phase.get() == Phase::Marking && heap.is_compacting(),
+            weak: None,
+            work: 0,
+        }
     }
 
     #[inline(always)]
     pub(super) fn is_marked(&self, object: Gc<Header>) -> bool {
-        object.color.get() == self.color
+        object.color.get() & self.color != 0
     }
 
     #[inline(always)]
@@ -50,6 +90,12 @@ impl<'a> Marker<'a> {
         if !self.is_marked(object) {
             object.color.set(self.color);
             if !matches!(object.kind, Kind::ShortString | Kind::LongString) {
+                if object.kind == Kind::Table {
+                    // SAFETY: the kind says so.
+                    let table = unsafe { object.cast::<Table>() };
+                    prefetch(table.array().as_ptr());
+                    prefetch(table.nodes().as_ptr());
+                }
                 self.gray.push(object);
             }
         }
@@ -62,10 +108,24 @@ impl<'a> Marker<'a> {
         }
     }
 
+    /// Marks `value` before the gray list is next found empty.
+    #[inline(always)]
+    fn mark_soon(&mut self, value: Value) {
+        if let Some(oldest) = value.as_object().and_then(|object| self.fetching.add(object)) {
+            self.mark(oldest);
+        }
+    }
+
+    fn mark_fetched(&mut self) {
+        while let Some(object) = self.fetching.take() {
+            self.mark(object);
+        }
+    }
+
     #[inline(always)]
     fn mark_slots(&mut self, slots: &[Slot]) {
         self.work += slots.len();
-        slots.iter().for_each(|slot| self.mark_value(slot.get()));
+        slots.iter().for_each(|slot| self.mark_soon(slot.get()));
     }
 
     #[inline(always)]
@@ -76,7 +136,7 @@ impl<'a> Marker<'a> {
                 node.release_key();
             } else {
                 self.mark_value(node.key());
-                self.mark_value(node.value());
+                self.mark_soon(node.value());
             }
         }
     }
@@ -93,6 +153,8 @@ impl<'a> Marker<'a> {
         while self.work < limit {
             if let Some(object) = self.gray.pop() {
                 self.scan(object);
+            } else if let Some(object) = self.fetching.take() {
+                self.mark(object);
             } else if let Some((table, position)) = self.heap.partly_scanned.take() {
                 self.scan_slice(table, position);
             } else {
@@ -100,6 +162,13 @@ impl<'a> Marker<'a> {
             }
         }
         false
+    }
+
+    /// Scans one gray object, and returns it.
+    #[inline(never)]
+    pub(super) fn scan_next(&mut self) -> Option<Gc<Header>> {
+        self.mark_fetched();
+        self.gray.pop().inspect(|&object| self.scan(object))
     }
 
     #[inline(always)]
@@ -127,13 +196,16 @@ impl<'a> Marker<'a> {
                     self.mark(object);
                 }),
                 Kind::Coroutine => self.scan_coroutine(&object.cast::<Lua>()),
-                Kind::ShortString | Kind::LongString | Kind::Free => {}
+                Kind::ShortString | Kind::LongString | Kind::Free | Kind::Loan => {}
             }
         }
     }
 
     #[inline(always)]
     fn scan_table(&mut self, table: Gc<Table>) {
+        if self.compacts {
+            table.compact_parts(self.heap);
+        }
         if let Some(metatable) = table.metatable() {
             self.mark(metatable);
             if let Some(weakness) = Weakness::of(self.global, metatable) {
@@ -183,7 +255,8 @@ impl<'a> Marker<'a> {
 
     fn scan_coroutine(&mut self, coroutine: &Lua) {
         if self.heap.phase.get() == Phase::Marking {
-            self.mark_slots(coroutine.live_slots());
+            self.work += coroutine.live_slots().len();
+            coroutine.live_slots().iter().for_each(|slot| self.mark_value(slot.get()));
         } else {
             coroutine.live_slots().iter().for_each(|slot| self.mark_or_spare(slot.get()));
         }

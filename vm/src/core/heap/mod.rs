@@ -5,13 +5,12 @@
 //!
 //! - A **major** collection changes the heap's colour, which unmarks everything at once. It marks
 //!   in steps, finishes in one atomic step, and sweeps in steps.
-//! - A **minor** collection, in generational mode, is just that atomic step, followed by a sweep of
-//!   the pages that were allocated in since the last one.
+//! - A **minor** collection is just that atomic step, followed by a sweep of the pages that
+//!   were allocated in since the last one.
 //!
 //! The invariant is the same for both: a scanned object that points to an unmarked one is in the
 //! remembered set. [`Heap::barrier`] keeps it. Stacks have no barrier, and are always scanned in
-//! the
-//! atomic step.
+//! the atomic step.
 //!
 //! Allocation never collects. It spends credit, and the next safepoint sees that none is left.
 
@@ -19,10 +18,13 @@ mod blocks;
 mod code_list;
 mod compose;
 mod cycle;
+mod loans;
 mod mark;
+mod names;
 mod pages;
 mod poison;
 mod pool;
+pub mod release;
 pub mod room;
 pub mod sampler;
 mod source;
@@ -35,6 +37,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 pub use cycle::{Mode, Pause, Tuning};
+pub use names::{IMMORTAL, NAMES, Names};
 pub use pages::PAGE_LAYOUT;
 pub use source::{AllocatorFn, HostAllocator};
 
@@ -72,6 +75,8 @@ pub struct Heap {
     /// The bit of an address that marks a block in a page, or 0 until there is such a page.
     paged_bit: Cell<usize>,
     source: source::Source,
+    loans: loans::Loans,
+    balance: release::Balance,
     interner: strings::Interner,
     code: code_list::CodeList,
 
@@ -107,6 +112,8 @@ impl Heap {
             sampler: sampler::Sampler::new(),
             paged_bit: Cell::new(0),
             source: source::Source::default(),
+            loans: loans::Loans::default(),
+            balance: release::Balance::default(),
             interner: strings::Interner::default(),
             code: code_list::CodeList::default(),
             color: Cell::new(1),
@@ -169,7 +176,7 @@ impl Heap {
 
     #[inline(always)]
     fn is_marked(&self, object: Gc<Header>) -> bool {
-        object.color.get() == self.color.get()
+        object.color.get() & self.color.get() != 0
     }
 
     /// Whether the minor collection under way keeps `object` without marking it.
@@ -222,7 +229,7 @@ impl Heap {
     fn scan_again(&self, object: Gc<Header>) {
         object.scanned.set(false);
         if self.is_marked(object)
-            && (self.phase.get() == Phase::Marking || self.mode() == Mode::Generational)
+            && (self.phase.get() == Phase::Marking || self.can_collect_young())
         {
             self.remembered.borrow_mut().push(object);
         }

@@ -5,8 +5,11 @@
 //! among the *open* pages of its size or the *full* ones, or releases it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::ptr::null_mut;
 
+use super::loans::{self, BORROWED};
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
 use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
@@ -21,7 +24,7 @@ const SMALL_PAGE_SIZE: usize = 1024;
 /// tells such a page from one of the pool.
 const HOST_PAGE_SIZE: usize = PAGE_SIZE - GRANULE;
 
-/// The room in a page for objects above the common size, until the first collection. A new process
+/// The room in a page for objects of any but the common size, until the first collection. A new process
 /// has only one or two of most such sizes.
 const FIRST_PAGE_ROOM: usize = 192;
 const COMMON_OBJECT_SIZE: usize = 48;
@@ -40,6 +43,7 @@ pub struct Page {
     /// The next open page of this size.
     next: Cell<*const Page>,
     pub object_size: usize,
+    /// The size of the whole page, plus [`BORROWED`] if it lies in another.
     size: usize,
 }
 
@@ -50,11 +54,26 @@ impl Page {
         (self.size - size_of::<Self>()) / self.object_size
     }
 
-    /// Every cell in the page, from the last to the first.
+    /// The addresses of the cells.
     #[inline(always)]
-    pub fn cells(&self) -> impl Iterator<Item = *mut FreeCell> + use<> {
-        let (first, size) = (std::ptr::from_ref(self).wrapping_add(1).cast_mut(), self.object_size);
-        (0..self.capacity()).rev().map(move |index| first.wrapping_byte_add(index * size).cast())
+    pub fn cells(&self) -> Range<*mut FreeCell> {
+        let first = std::ptr::from_ref(self).wrapping_add(1).cast_mut().cast::<FreeCell>();
+        first..first.wrapping_byte_add(self.capacity() * self.object_size)
+    }
+
+    /// A page whose cells are all free.
+    ///
+    /// # Safety
+    /// `memory` has `size` unused bytes, which is room for a cell at least.
+    pub unsafe fn format(memory: *mut u8, size: usize, object_size: usize) -> &'static Self {
+        // SAFETY: the header and the cells lie within the memory.
+        unsafe {
+            let (free_list, next) = (Cell::new(null_mut()), Cell::new(std::ptr::null()));
+            memory.cast::<Self>().write(Self { free_list, next, object_size, size });
+            let page = &*memory.cast::<Self>();
+            page.free_list.set(link_free(page.cells(), object_size));
+            page
+        }
     }
 
     /// # Safety
@@ -65,11 +84,29 @@ impl Page {
         unsafe {
             if self.size == PAGE_SIZE {
                 pool::give_back(memory)
+            } else if self.size & BORROWED != 0 {
+                loans::repay(memory)
             } else {
                 heap.free_memory(memory, self.size)
             }
         }
     }
+}
+
+/// Makes `cells` a list of free cells, and returns the first.
+///
+/// # Safety
+/// They are unused cells of `size` bytes.
+pub unsafe fn link_free(cells: Range<*mut FreeCell>, size: usize) -> *mut FreeCell {
+    let (mut next, mut place) = (null_mut(), cells.end);
+    while place > cells.start {
+        place = place.wrapping_byte_sub(size);
+        // SAFETY: the caller's promise.
+        unsafe { place.write(FreeCell { header: Header::new(Kind::Free), next }) };
+        poison_after(place, size);
+        next = place;
+    }
+    next
 }
 
 /// What the lists hold: a page of small objects, or one large object.
@@ -87,6 +124,9 @@ pub struct Pages {
     pub full: RefCell<Vec<Space>>,
     /// What a major collection has yet to sweep.
     pub unswept: RefCell<Vec<Space>>,
+    /// The pages with loans that it has swept once. It sweeps them again when the others are done, as
+    /// loans are repaid meanwhile.
+    pub lenders: RefCell<VecDeque<&'static Page>>,
 }
 
 impl Pages {
@@ -97,11 +137,18 @@ impl Pages {
             young: RefCell::default(),
             full: RefCell::default(),
             unswept: RefCell::default(),
+            lenders: RefCell::default(),
         }
     }
 
     pub fn reopen(&self, page: &'static Page) {
         page.next.set(self.open[page.object_size / GRANULE].replace(page));
+    }
+
+    pub fn take_open(&self, class: usize) -> Option<&'static Page> {
+        // SAFETY: listed pages are alive.
+        unsafe { self.open[class].get().as_ref() }
+            .inspect(|page| self.open[class].set(page.next.get()))
     }
 
     fn open_pages(&self) -> impl Iterator<Item = Space> {
@@ -126,19 +173,10 @@ impl Pages {
         let mut unswept = self.unswept.borrow_mut();
         let mut all = self.full.take();
         all.append(&mut unswept);
-        all.extend(self.open_pages());
+        all.extend(self.lenders.take().into_iter().map(Space::Page).chain(self.open_pages()));
         all.append(&mut self.young.borrow_mut());
         *unswept = all;
         self.open.iter().for_each(|first| first.set(std::ptr::null()));
-    }
-
-    /// Every space, in whichever list.
-    pub fn all(&self) -> Vec<Space> {
-        let mut all: Vec<Space> = self.open_pages().collect();
-        for list in [&self.young, &self.full, &self.unswept] {
-            all.extend_from_slice(&list.borrow());
-        }
-        all
     }
 }
 
@@ -175,7 +213,7 @@ impl Heap {
     }
 
     /// Allocates `size` bytes, aligned to 16, that start with `object`, which starts with a header.
-    /// Nothing is dropped when it is freed. This never collects.
+    /// Only code is dropped when it is freed. This never collects.
     #[inline(always)]
     pub(in crate::core) fn allocate<T>(
         &self,
@@ -195,7 +233,7 @@ impl Heap {
         }
     }
 
-    /// Allocates an object outside the pages. Code and coroutines must be: they are dropped.
+    /// Allocates an object outside the pages. A coroutine must be.
     /// The first `prefix` of the `size` bytes lie in front of the object.
     #[inline(always)]
     pub(in crate::core) fn allocate_large<T>(
@@ -237,12 +275,9 @@ impl Heap {
         let pages = &self.pages;
         let mut young = pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;
-        // SAFETY: listed pages are alive.
-        let page = match unsafe { pages.open[class].get().as_ref() } {
-            Some(page) => {
-                pages.open[class].set(page.next.get());
-                page
-            }
+        self.loans.note_demand(class);
+        let page = match pages.take_open(class).or_else(|| self.borrow_page(class)) {
+            Some(page) => page,
             None => self.new_page(class * GRANULE)?,
         };
         pages.free_list[class].set(page.free_list.get());
@@ -252,33 +287,19 @@ impl Heap {
 
     fn new_page(&self, object_size: usize) -> Result<&'static Page, OutOfMemory> {
         // When the pool gets no more, the global allocator may still hold memory that was freed.
-        let (memory, size) = match (!self.is_small() && self.uses_pool()).then(pool::take_page) {
+        let (memory, size) = match (!self.is_small() && self.uses_pool())
+            .then(|| self.take_pool_page())
+        {
             Some(Ok(page)) => (page, PAGE_SIZE),
             None if !self.is_small() => (self.allocate_memory(HOST_PAGE_SIZE)?, HOST_PAGE_SIZE),
-            None if object_size > COMMON_OBJECT_SIZE && self.has_never_collected() => {
+            None if object_size != COMMON_OBJECT_SIZE && self.has_never_collected() => {
                 let size = size_of::<Page>() + object_size * (FIRST_PAGE_ROOM / object_size).max(1);
                 (self.allocate_memory(size)?, size)
             }
             _ => (self.allocate_memory(SMALL_PAGE_SIZE)?, SMALL_PAGE_SIZE),
         };
-        let memory = memory.cast::<Page>();
-        // SAFETY: the header and the places lie within the new memory.
-        unsafe {
-            memory.write(Page {
-                free_list: Cell::new(null_mut()),
-                next: Cell::new(std::ptr::null()),
-                object_size,
-                size,
-            });
-            let mut next = null_mut();
-            for place in (*memory).cells() {
-                place.write(FreeCell { header: Header::new(Kind::Free), next });
-                poison_after(place, object_size);
-                next = place;
-            }
-            (*memory).free_list.set(next);
-            Ok(&*memory)
-        }
+        // SAFETY: the memory is new.
+        Ok(unsafe { Page::format(memory, size, object_size) })
     }
 }
 

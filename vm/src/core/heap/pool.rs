@@ -38,6 +38,24 @@ fn pool() -> Guard<'static, Pool> {
 }
 
 impl Pool {
+    fn pages_in_use(&self) -> usize {
+        self.mapped_pages - self.warm.len() - self.cold.len()
+    }
+
+    fn release(&mut self, most: usize) {
+        let count = most.min(self.warm.len());
+        if count == 0 {
+            return;
+        }
+        for range in whole_kernel_pages(&mut self.warm[..count], *KERNEL_PAGE_SIZE) {
+            // SAFETY: the pages are idle, and nothing relies on their contents.
+            unsafe {
+                libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED)
+            };
+        }
+        self.cold.extend(self.warm.drain(..count));
+    }
+
     fn map_chunk(&mut self) -> Result<(), OutOfMemory> {
         // With room for every page in both lists, giving one back cannot fail.
         let pages = self.mapped_pages + CHUNK_SIZE / PAGE_SIZE;
@@ -97,25 +115,23 @@ pub unsafe fn give_back(page: *mut u8) {
 
 /// Returns up to `most` idle pages to the operating system, if more are idle than in use.
 pub fn trim(most: usize) {
-    let mut guard = pool();
-    let pool = &mut *guard;
-    let in_use = pool.mapped_pages - pool.warm.len() - pool.cold.len();
-    let surplus = pool.warm.len().saturating_sub(in_use + SPARE_PAGES).min(most);
-    if surplus == 0 {
-        return;
-    }
-    for range in whole_kernel_pages(&mut pool.warm[..surplus], *KERNEL_PAGE_SIZE) {
-        // SAFETY: the pages are idle, and nothing relies on their contents.
-        unsafe {
-            libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED)
-        };
-    }
-    pool.cold.extend(pool.warm.drain(..surplus));
+    let mut pool = pool();
+    let surplus = pool.warm.len().saturating_sub(pool.pages_in_use() + SPARE_PAGES);
+    pool.release(surplus.min(most));
+}
+
+/// Returns up to `most` idle pages to the operating system.
+pub fn release(most: usize) {
+    pool().release(most);
+}
+
+/// Whether the next page takes no new memory.
+pub fn has_resident_page() -> bool {
+    !pool().warm.is_empty()
 }
 
 pub fn bytes_in_use() -> usize {
-    let pool = pool();
-    (pool.mapped_pages - pool.warm.len() - pool.cold.len()) * PAGE_SIZE
+    pool().pages_in_use() * PAGE_SIZE
 }
 
 /// Unmaps the idle pages, to leave their addresses to other kinds of memory. Returns whether any

@@ -11,8 +11,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{OutOfMemory, pool};
 
-/// How much may be allocated between two checks of the room.
+/// How much may be allocated between two checks of the room, at least.
 const STRIDE: usize = 1 << 20;
+
+/// A check looks for this much more than it needs, or else for the next. Far from the limit, checks
+/// are thus rare.
+const SURPLUSES: [usize; 2] = [256 << 20, 32 << 20];
+
+/// The part of a surplus that may be allocated before the next check. The rest is left for threads
+/// and C code, which do not ask.
+const TRUSTED_PART: usize = 16;
+
+/// The surplus that the last check found.
+static SURPLUS: AtomicUsize = AtomicUsize::new(0);
+/// How much may still be allocated before the next check.
+static ALLOWANCE: AtomicUsize = AtomicUsize::new(STRIDE);
 
 /// The least room: a stride, the native stack, and small allocations that nobody counts.
 const MARGIN: usize = 6 << 20;
@@ -21,23 +34,26 @@ const MARGIN: usize = 6 << 20;
 const SHORTENED_PIECE: usize = 1024;
 
 pub static IS_LIMITED: LazyLock<bool> = LazyLock::new(|| {
-    let is_limited = [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
         let mut limit =
             libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: it writes one `rlimit`.
         unsafe { libc::getrlimit(resource, &raw mut limit) };
         limit.rlim_cur != libc::RLIM_INFINITY
-    });
-    // Left alone, glibc comes to serve requests of up to 32 MB from its own arena, and what it
-    // keeps of them when they are freed is lost to the heaps' pages. A host's allocator is the
-    // host's to tune.
-    #[cfg(target_env = "gnu")]
-    if is_limited && crate::core::state::Process::main_exists() {
-        // SAFETY: it only sets a parameter.
-        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
-    }
-    is_limited
+    })
 });
+
+/// Whether `bytes` of new addresses could be had. Asking `malloc` would touch memory, and change which
+/// sizes it maps from then on.
+fn can_map(bytes: usize) -> bool {
+    let (protection, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+    // SAFETY: this unmaps only what it has mapped.
+    unsafe {
+        let mapping = libc::mmap(std::ptr::null_mut(), bytes, protection, flags, -1, 0);
+        mapping != libc::MAP_FAILED && libc::munmap(mapping, bytes) == 0
+    }
+}
 
 fn can_allocate(bytes: usize) -> bool {
     let Ok(layout) = Layout::array::<u8>(bytes) else { return false };
@@ -53,25 +69,32 @@ fn can_allocate(bytes: usize) -> bool {
 
 /// Whether `bytes` could be allocated, and leave the room that is kept free.
 pub fn is_available(bytes: usize) -> bool {
-    if !*IS_LIMITED {
-        return true;
-    }
-    // The collector's lists grow with the number of objects.
-    let needed = bytes.saturating_add(MARGIN + pool::bytes_in_use() / 2);
-    can_allocate(needed) || pool::unmap_idle() && can_allocate(needed)
+    !*IS_LIMITED || bytes < SURPLUS.load(Relaxed) / 2 || check(bytes).is_some()
 }
 
-/// Asks for `bytes` before they are allocated. The room is checked once in a stride, and after a
-/// refusal at every request.
+/// The surplus that allocating `bytes` would leave, beyond the room that is kept free.
+fn check(bytes: usize) -> Option<usize> {
+    // The collector's lists grow with the number of objects.
+    let needed = bytes.saturating_add(MARGIN + pool::bytes_in_use() / 2);
+    SURPLUSES.into_iter().find(|&surplus| can_map(needed.saturating_add(surplus))).or_else(|| {
+        let fits = || can_map(needed) || can_allocate(needed);
+        (fits() || pool::unmap_idle() && fits()).then_some(0)
+    })
+}
+
+/// Asks for `bytes` before they are allocated. The room is checked when the allowance is used up, and
+/// after a refusal at every request.
 #[inline]
 pub fn claim(bytes: usize) -> Result<(), OutOfMemory> {
-    static SINCE_LAST_CHECK: AtomicUsize = AtomicUsize::new(0);
     if !*IS_LIMITED
-        || SINCE_LAST_CHECK.fetch_add(bytes.min(STRIDE), Relaxed).saturating_add(bytes) < STRIDE
+        || ALLOWANCE.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     {
         return Ok(());
     }
-    is_available(bytes).then(|| SINCE_LAST_CHECK.store(0, Relaxed)).ok_or(OutOfMemory)
+    let surplus = check(bytes);
+    SURPLUS.store(surplus.unwrap_or(0), Relaxed);
+    ALLOWANCE.store(surplus.map_or(0, |surplus| (surplus / TRUSTED_PART).max(STRIDE)), Relaxed);
+    surplus.map(drop).ok_or(OutOfMemory)
 }
 
 /// Joins the pieces of a message, which may quote a program's strings. They are cut short if there

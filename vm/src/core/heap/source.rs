@@ -158,7 +158,9 @@ impl Heap {
     /// Memory outside the pool, aligned at least as the host's allocator aligns. `size` is not 0.
     #[inline]
     pub(super) fn allocate_memory(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        let Some(host) = self.source.host.get() else { return allocate_own(size) };
+        let Some(host) = self.source.host.get() else {
+            return allocate_own(size).inspect(|_| self.balance.allocating(size));
+        };
         layout(size)?;
         // SAFETY: the block is new.
         checked(unsafe { host.resize(null_mut(), 0, size) }).or_else(|_| self.overdraw(size))
@@ -178,7 +180,7 @@ impl Heap {
                 unsafe { host.resize(memory, size, 0) };
                 return;
             }
-            None => {}
+            None => self.balance.freed(size),
         }
         // SAFETY: the caller's promise.
         unsafe { alloc::dealloc(memory, Layout::from_size_align_unchecked(size, GRANULE)) }
@@ -199,7 +201,8 @@ impl Heap {
         unsafe {
             let Some(host) = self.source.host.get() else {
                 room::claim(new_size - size)?;
-                return checked(alloc::realloc(memory, layout(size)?, new_size));
+                let grown = checked(alloc::realloc(memory, layout(size)?, new_size));
+                return grown.inspect(|_| self.balance.allocating(new_size - size));
             };
             let new = match self.source.is_overdrawn(memory) {
                 true => self.allocate_memory(new_size)?,
@@ -245,7 +248,7 @@ impl Heap {
         }
     }
 
-    pub(super) fn reduce_debt(&self, bytes: usize) {
+    pub(in crate::core) fn reduce_debt(&self, bytes: usize) {
         self.source.debt.set(self.source.debt.get() - bytes);
     }
 

@@ -5,28 +5,35 @@ use std::mem::MaybeUninit;
 
 use hashbrown::HashTable;
 
+use super::names::NAMES;
 use super::{Heap, OutOfMemory, Phase};
 use crate::core::object::{Kind, LuaString, Str};
 use crate::front::short_bytes;
 
-/// About how many names the standard libraries have. Every process starts with them.
-const FIRST_STRINGS: usize = 200;
+/// With more strings of its own than this, a heap lists the shared names beside them, so that one
+/// search finds either kind.
+const FEW_STRINGS: usize = 56;
+
+/// The size of the largest string in a page. Strings come in every size, and `malloc` makes better
+/// use of the gaps between long survivors.
+const LARGEST_IN_PAGE: usize = 160;
 
 /// Holds every short string of the heap, weakly: sweeping one removes it.
 #[derive(Default)]
 pub struct Interner {
     table: UnsafeCell<HashTable<Str>>,
+    lists_names: Cell<bool>,
     /// Some of the strings of one byte, by that byte. Only a process that takes text apart has it.
     single_bytes: OnceCell<Box<[Cell<Option<Str>>; 256]>>,
 }
 
 /// The table wants 64 bits, and uses the highest as well as the lowest.
 #[inline(always)]
-fn widen(hash: u32) -> u64 {
+pub(super) fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-fn rehash(string: &Str) -> u64 {
+pub(super) fn rehash(string: &Str) -> u64 {
     widen(string.short_hash())
 }
 
@@ -47,6 +54,18 @@ impl Interner {
                 entry.remove();
             }
         });
+    }
+
+    /// The shared name of `bytes`, which the table does not list.
+    #[inline(never)]
+    fn find_name(&self, bytes: &[u8], hash: u32) -> Option<Str> {
+        self.with(|table| {
+            if table.len() >= FEW_STRINGS && table.try_reserve(NAMES.all().len(), rehash).is_ok() {
+                NAMES.all().for_each(|name| _ = table.insert_unique(rehash(&name), name, rehash));
+                self.lists_names.set(true);
+            }
+        });
+        NAMES.find(bytes, hash)
     }
 
     pub fn shrink_if_sparse(&self) {
@@ -95,7 +114,7 @@ impl Heap {
     /// An interned string that is found may be dead, and waiting to be swept.
     #[inline(always)]
     fn revive(&self, string: Str) -> Str {
-        if self.phase.get() == Phase::Sweeping {
+        if self.phase.get() == Phase::Sweeping && !self.is_marked(string.erase()) {
             string.erase().color.set(self.color.get());
         }
         string
@@ -147,8 +166,11 @@ impl Heap {
         length: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<Str, OutOfMemory> {
-        let string =
-            self.allocate(LuaString::size_for(length), LuaString::new(kind, hash, length))?;
+        let (size, string) = (LuaString::size_for(length), LuaString::new(kind, hash, length));
+        let string = match kind == Kind::LongString && size > LARGEST_IN_PAGE {
+            true => self.allocate_large(0, size, string)?,
+            false => self.allocate(size, string)?,
+        };
         // SAFETY: the allocation has room for the bytes and the NUL.
         unsafe {
             let bytes = string.as_ptr().add(1).cast::<u8>();
@@ -193,10 +215,12 @@ impl Heap {
 
     #[inline(never)]
     fn intern_new(&self, bytes: &[u8], hash: u32) -> Result<Str, OutOfMemory> {
-        let room = |table: &HashTable<Str>| if table.is_empty() { FIRST_STRINGS } else { 1 };
-        self.interner
-            .with(|table| table.try_reserve(room(table), rehash))
-            .map_err(|_| OutOfMemory)?;
+        if !self.interner.lists_names.get()
+            && let Some(name) = self.interner.find_name(bytes, hash)
+        {
+            return Ok(name);
+        }
+        self.interner.with(|table| table.try_reserve(1, rehash)).map_err(|_| OutOfMemory)?;
         let string = self.copy_string(Kind::ShortString, hash, bytes)?;
         self.interner.with(|table| {
             table.insert_unique(widen(hash), string, rehash);

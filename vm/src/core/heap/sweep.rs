@@ -2,11 +2,10 @@
 
 use std::ptr::null_mut;
 
-use super::Heap;
-
+use super::loans::Loan;
 use super::pages::{FreeCell, Page, Space};
 use super::poison::poison_after;
-use crate::core::interpreter::Code;
+use super::{Heap, Phase, release};
 use crate::core::object::{Closure, Gc, Header, Kind, LuaString, NativeClosure, Table, Userdata};
 use crate::core::state::Lua;
 
@@ -17,7 +16,7 @@ impl Heap {
     /// Sweeps a space that is in no list, and lists what is left. Returns the work done.
     pub(super) fn sweep(&self, space: Space) -> usize {
         match space {
-            Space::Page(page) => return self.sweep_page(page),
+            Space::Page(page) => return self.sweep_page(page, self.phase.get() == Phase::Sweeping),
             Space::Large(object) if self.is_marked(object) => {
                 self.pages.full.borrow_mut().push(space)
             }
@@ -27,35 +26,60 @@ impl Heap {
         LARGE_OBJECT_WORK
     }
 
-    fn sweep_page(&self, page: &'static Page) -> usize {
-        let (color, capacity) = (self.color.get(), page.capacity());
-        let (mut next, mut vacant, mut were_vacant) = (null_mut(), 0, 0);
-        for place in page.cells() {
-            // SAFETY: every place starts with a header, each kind is paired with its type, and an
-            // unmarked object is unreachable.
-            unsafe {
-                let (header, object) = (&(*place).header, Gc::from_raw(place.cast::<Header>()));
+    /// Sweeps one space for a major collection. Returns the work done, or `None` at the end.
+    pub(super) fn sweep_next(&self) -> Option<usize> {
+        let space = self.pages.unswept.borrow_mut().pop();
+        // A page that was borrowed, and lends in its turn, was mostly met before its own lender.
+        let lender = || self.pages.lenders.borrow_mut().pop_front();
+        space.map(|space| self.sweep(space)).or_else(|| Some(self.sweep_page(lender()?, false)))
+    }
+
+    fn sweep_page(&self, page: &'static Page, may_wait_for_loans: bool) -> usize {
+        let (color, size, cells) = (self.color.get(), page.object_size, page.cells());
+        let (mut first, mut vacant, mut were_vacant) = (null_mut::<FreeCell>(), 0, 0);
+        let (mut link, mut following, mut has_loans) = (&raw mut first, cells.start, false);
+        // SAFETY: every place starts with a header, each kind is paired with its type, and an
+        // unmarked object is unreachable.
+        unsafe {
+            while following < cells.end {
+                let (place, object) = (following, Gc::from_raw(following.cast::<Header>()));
+                following = place.byte_add(size);
+                let header = &(*place).header;
                 if header.color.get() == color {
                     continue;
                 }
                 match header.kind {
                     Kind::Table => object.cast::<Table>().free_parts(self),
                     Kind::ShortString => self.interner.remove(object.cast()),
+                    Kind::Code => self.free_code(object.cast()),
                     Kind::Free => were_vacant += 1,
+                    Kind::Loan => {
+                        has_loans = true;
+                        following = place.byte_add((*place.cast::<Loan>()).bytes as usize);
+                        continue;
+                    }
                     _ => {}
                 }
-                place.write(FreeCell { header: Header::new(Kind::Free), next });
-                poison_after(place, page.object_size);
+                place.cast::<Header>().write(Header::new(Kind::Free));
+                poison_after(place, size);
+                link.write(place);
+                link = &raw mut (*place).next;
+                vacant += 1;
             }
-            next = place;
-            vacant += 1;
+            link.write(null_mut());
         }
+        let capacity = page.capacity();
         self.count_freed((vacant - were_vacant) * page.object_size);
         if vacant == capacity {
             // SAFETY: nothing is left in it.
             unsafe { page.release(self) };
+        } else if has_loans
+            && may_wait_for_loans
+            && self.pages.lenders.borrow_mut().try_reserve(1).is_ok()
+        {
+            self.pages.lenders.borrow_mut().push_back(page);
         } else if vacant > capacity / 8 {
-            page.free_list.set(next);
+            page.free_list.set(first);
             self.pages.reopen(page);
         } else {
             // Its few vacancies are not worth sweeping it again in every minor collection.
@@ -71,19 +95,16 @@ impl Heap {
         unsafe {
             let size = match object.kind {
                 Kind::Coroutine => return Lua::free(object.cast(), self),
-                Kind::Code => {
-                    let code = object.cast::<Code>();
-                    self.unlist_code(&code);
-                    self.count_freed(code.outside_bytes());
-                    self.reduce_debt(code.outside_bytes());
-                    code.as_ptr().drop_in_place();
-                    size_of::<Code>()
-                }
                 Kind::LongString => LuaString::size_for(object.cast::<LuaString>().len()),
                 Kind::Userdata => object.cast::<Userdata>().size(),
                 Kind::Closure => object.cast::<Closure>().size(),
                 Kind::NativeClosure => object.cast::<NativeClosure>().size(),
-                Kind::Free | Kind::ShortString | Kind::Table | Kind::Upvalue => {
+                Kind::Free
+                | Kind::Loan
+                | Kind::Code
+                | Kind::ShortString
+                | Kind::Table
+                | Kind::Upvalue => {
                     unreachable!("always small")
                 }
             };
@@ -102,11 +123,18 @@ impl Heap {
 
 impl Drop for Heap {
     fn drop(&mut self) {
-        const UNUSED_COLOR: u8 = u8::MAX;
+        const UNUSED_COLOR: u8 = 4;
+        release::note_ended_heap(self.size());
         self.color.set(UNUSED_COLOR);
         self.interner.clear();
-        for space in self.pages.all() {
-            self.sweep(space);
+        // A page that has lent cells may be empty only in a later round.
+        loop {
+            self.pages.start_sweep();
+            let spaces = self.pages.unswept.take();
+            if spaces.is_empty() {
+                break;
+            }
+            spaces.into_iter().for_each(|space| _ = self.sweep(space));
         }
     }
 }

@@ -48,7 +48,7 @@ fn each_reference(object: Gc<Header>, visit: &mut impl FnMut(Gc<Header>)) {
                 values.extend(coroutine.live_slots().iter().map(Slot::get));
                 coroutine.open_upvalues().for_each(|upvalue| visit(upvalue.erase()));
             }
-            Kind::ShortString | Kind::LongString | Kind::Free => {}
+            Kind::ShortString | Kind::LongString | Kind::Free | Kind::Loan => {}
         }
     }
     values.into_iter().filter_map(Value::as_object).for_each(visit);

@@ -4,11 +4,12 @@
 //! keys, a value is reachable only through a reachable key. Strings count as values, not objects,
 //! and so are never removed.
 
-use std::collections::HashMap;
-
 use super::mark::Marker;
 use crate::core::object::{Gc, Header, Table, Value};
 use crate::core::state::{Event, Global};
+
+/// After this many passes over the waiting entries, they are taken to form chains.
+const PLAIN_ROUNDS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Weakness {
@@ -79,33 +80,36 @@ impl Marker<'_> {
             self.propagate(usize::MAX);
             let Some(weak) = &mut self.weak else { return };
             let mut waiting = std::mem::take(&mut weak.waiting);
-            let mut ready: Vec<Value> = waiting
-                .extract_if(.., |(key, _)| self.is_marked(*key))
-                .map(|(_, value)| value)
-                .collect();
-            let is_done = ready.is_empty();
-            // A chain of entries, each value the next key, would take a round for every link.
-            let mut by_key: HashMap<*mut Header, Vec<Value>> = HashMap::new();
-            if round >= 2 && !is_done {
-                waiting
-                    .iter()
-                    .for_each(|(key, value)| by_key.entry(key.as_ptr()).or_default().push(*value));
-            }
-            while let Some(value) = ready.pop() {
-                self.mark_value(value);
-                ready.extend(
-                    value
-                        .as_object()
-                        .and_then(|key| by_key.remove(&key.as_ptr()))
-                        .unwrap_or_default(),
-                );
+            let count = waiting.len();
+            waiting.retain(|&(key, value)| {
+                let is_ready = self.is_marked(key);
+                if is_ready {
+                    self.mark_value(value);
+                }
+                !is_ready
+            });
+            let is_done = waiting.len() == count;
+            if round >= PLAIN_ROUNDS && !is_done {
+                self.follow_chains(&mut waiting);
             }
             if let Some(weak) = &mut self.weak {
+                waiting.append(&mut weak.waiting);
                 weak.waiting = waiting;
             }
             if is_done {
                 return;
             }
+        }
+    }
+
+    /// Scans the gray objects, and marks the values that wait for each. In a chain of entries, where
+    /// a value leads to the next key, a pass over them all would find only one link.
+    fn follow_chains(&mut self, waiting: &mut [(Gc<Header>, Value)]) {
+        waiting.sort_unstable_by_key(|(key, _)| key.as_ptr());
+        while let Some(object) = self.scan_next() {
+            let first = waiting.partition_point(|(key, _)| key.as_ptr() < object.as_ptr());
+            let entries = waiting[first..].iter().take_while(|(key, _)| *key == object);
+            entries.for_each(|&(_, value)| self.mark_value(value));
         }
     }
 

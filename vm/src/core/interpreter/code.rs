@@ -1,21 +1,23 @@
 //! A process's own copy of a function's code: its constants as values, and its words.
 //!
-//! Both are made at the first call, so code that never runs costs little.
+//! Both are made at the first call, so code that never runs costs little. They lie in one block,
+//! which [cold code](super::cold) gives back.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::offset_of;
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::mem::{MaybeUninit, offset_of};
+use std::ptr::slice_from_raw_parts;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use vmtrace_provider::{layout, objects};
 
-use super::site::Site;
+use super::site::{Site, Sites};
 use super::trap::Traps;
 use super::word::{Word, lower_word};
 use super::{lower, opcodes};
 use crate::core::heap::sampler::{Part, Resize};
 use crate::core::heap::{Heap, OutOfMemory};
-use crate::core::object::{Gc, Header, Kind, Table, Value};
+use crate::core::object::{Gc, Header, Kind, LuaString, Table, Value};
 use crate::core::probes::CodeTrace;
 use crate::core::state::Frame;
 use crate::front::bytecode::{self, Constant, Instruction, Prototype};
@@ -33,30 +35,44 @@ pub struct Code {
     entry: Cell<*const Word>,
     frame_bytes: usize,
     pub prototype: Arc<Prototype>,
-    lowered: OnceCell<Lowered>,
-    /// The address and the length of two parts of `lowered`, where tracers can find them.
-    shown_constants: Cell<[usize; 2]>,
-    shown_children: Cell<[usize; 2]>,
-    /// The long constants of the whole chunk, so that equal ones are one string.
-    long_strings: Gc<Table>,
-    /// Boxed, as words point at them.
-    #[expect(clippy::vec_box)]
-    sites: RefCell<Vec<Box<Site>>>,
+    /// The start of the block. These two are empty until the code is lowered.
+    constants: Cell<*const [Value]>,
+    children: Cell<*const [Child]>,
+    /// The long constants of the whole chunk, if it has any, so that equal ones are one string.
+    long_strings: Option<Gc<Table>>,
+    sites: Sites,
+    /// The size of its block, and in the code of a whole chunk that of the chunk too.
     outside_bytes: Cell<usize>,
-    pub(in crate::core) trace: CodeTrace,
+    /// It is replaced only when the code gives back its block.
+    trace: UnsafeCell<CodeTrace>,
     pub(super) traps: RefCell<Option<Rc<Traps>>>,
     /// Its place in the heap's list of code.
-    pub(in crate::core) list_index: Cell<usize>,
+    pub(in crate::core) list_index: Cell<u32>,
+    /// Whether it has been called again after a rest, and so keeps its block.
+    pub(super) is_warm: Cell<bool>,
 }
 
 const _: () = assert!(offset_of!(Code, descriptor) == offset_of!(layout::Code, function));
 const _: () = assert!(offset_of!(Code, start) == offset_of!(layout::Code, start));
 
-struct Lowered {
-    constants: Vec<Value>,
-    /// The first tells tracers of the call, and is skipped unless they asked.
-    words: Vec<Word>,
-    children: Box<[Cell<Option<Gc<Code>>>]>,
+type Child = Cell<Option<Gc<Code>>>;
+
+/// The size of the block: the constants, the children, padding, and then the words. The first word
+/// tells tracers of the call, and is skipped unless they asked.
+fn block_bytes(prototype: &Prototype) -> usize {
+    prototype.constants.len() * size_of::<Value>()
+        + (prototype.children.len() + 1) * size_of::<Child>()
+        + (prologue_length(prototype) + prototype.code.len()) * size_of::<Word>()
+}
+
+fn prologue_length(prototype: &Prototype) -> usize {
+    1 + usize::from(prototype.is_vararg)
+}
+
+fn has_long_strings(prototype: &Prototype) -> bool {
+    let is_long = |constant: &Constant| matches!(constant, Constant::String(text) if text.len() > LuaString::MAX_SHORT);
+    prototype.constants.iter().any(is_long)
+        || prototype.children.iter().any(|child| has_long_strings(child))
 }
 
 /// About how much memory a chunk holds.
@@ -77,19 +93,19 @@ fn chunk_bytes(prototype: &Prototype) -> usize {
 impl Code {
     /// The code of a chunk, or of a function that came from another process.
     pub fn new(heap: &Heap, prototype: Arc<Prototype>) -> Result<Gc<Self>, OutOfMemory> {
-        let code = Self::in_chunk(heap, prototype, Table::new(heap, 0, 0)?)?;
-        code.hold(
-            heap,
-            chunk_bytes(&code.prototype)
-                + code.prototype.source.as_ref().map_or(0, |source| source.len()),
-        );
+        let bytes = chunk_bytes(&prototype) + prototype.source.as_deref().map_or(0, <[u8]>::len);
+        let long_strings = has_long_strings(&prototype).then(|| Table::new(heap, 0, 0));
+        let code = Self::in_chunk(heap, prototype, long_strings.transpose()?)?;
+        code.set_outside_bytes(heap, bytes);
+        heap.count_allocated(bytes);
+        heap.add_debt(bytes);
         Ok(code)
     }
 
     fn in_chunk(
         heap: &Heap,
         prototype: Arc<Prototype>,
-        long_strings: Gc<Table>,
+        long_strings: Option<Gc<Table>>,
     ) -> Result<Gc<Self>, OutOfMemory> {
         let code = Self {
             header: Header::new(Kind::Code),
@@ -99,31 +115,104 @@ impl Code {
             entry: Cell::new(lower_word()),
             frame_bytes: usize::from(prototype.frame_size) * size_of::<Value>(),
             prototype,
-            lowered: OnceCell::new(),
-            shown_constants: Cell::default(),
-            shown_children: Cell::default(),
+            constants: Cell::new(&[]),
+            children: Cell::new(&[]),
             long_strings,
-            sites: RefCell::default(),
+            sites: Sites::default(),
             outside_bytes: Cell::new(0),
-            trace: CodeTrace::default(),
+            trace: UnsafeCell::default(),
             traps: RefCell::default(),
             list_index: Cell::new(0),
+            is_warm: Cell::new(false),
         };
         heap.allocate_code(code)
     }
 
-    fn hold(&self, heap: &Heap, bytes: usize) {
-        let old_bytes = self.outside_bytes.replace(self.outside_bytes.get() + bytes);
+    fn set_outside_bytes(&self, heap: &Heap, bytes: usize) {
+        let old_bytes = self.outside_bytes.replace(bytes);
         // SAFETY: all code is on the heap.
         let owner = unsafe { Gc::from_raw(self) }.erase();
-        heap.offer_part(Resize { owner, part: Part::Code, old_bytes }, old_bytes + bytes);
-        heap.count_allocated(bytes);
-        heap.add_debt(bytes);
+        heap.offer_part(Resize { owner, part: Part::Code, old_bytes }, bytes);
     }
 
-    /// The memory that it holds, and that the heap's size includes.
-    pub(in crate::core) fn outside_bytes(&self) -> usize {
-        self.outside_bytes.get()
+    /// Frees all that dead code holds.
+    ///
+    /// # Safety
+    /// The code is unreachable, and is not used again.
+    pub(in crate::core) unsafe fn destroy(code: Gc<Self>, heap: &Heap) {
+        // SAFETY: the caller's promise.
+        let chunk_bytes = code.outside_bytes.get() - unsafe { code.free_block(heap) };
+        heap.count_freed(chunk_bytes);
+        heap.reduce_debt(chunk_bytes);
+        // SAFETY: as above.
+        unsafe { code.as_ptr().drop_in_place() };
+    }
+
+    /// Makes the code as it was before its first call.
+    ///
+    /// # Safety
+    /// No frame runs the code, it has no traps to disarm, and nothing borrows from it.
+    pub(super) unsafe fn discard_block(&self, heap: &Heap) {
+        // SAFETY: the caller's promise.
+        self.set_outside_bytes(heap, self.outside_bytes.get() - unsafe { self.free_block(heap) });
+    }
+
+    /// Returns the size of the block, if there was one.
+    ///
+    /// # Safety
+    /// As for [`discard_block`](Self::discard_block).
+    unsafe fn free_block(&self, heap: &Heap) -> usize {
+        if !self.is_lowered() {
+            return 0;
+        }
+        self.start.set(std::ptr::null());
+        self.entry.set(lower_word());
+        self.descriptor.set(0);
+        self.children.set(&[]);
+        let (block, bytes) = (self.constants.replace(&[]), block_bytes(&self.prototype));
+        // SAFETY: the caller's promise, and the block has that size.
+        unsafe {
+            *self.trace.get() = CodeTrace::default();
+            self.sites.clear();
+            heap.free_block(block.cast_mut().cast(), bytes);
+        }
+        bytes
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(feature = "probes"), expect(dead_code))]
+    pub(in crate::core) fn trace(&self) -> &CodeTrace {
+        // SAFETY: see the field.
+        unsafe { &*self.trace.get() }
+    }
+
+    pub fn is_lowered(&self) -> bool {
+        !self.start.get().is_null()
+    }
+
+    /// The first word of lowered code, which tells tracers of the call.
+    #[inline(always)]
+    fn prologue(&self) -> *const Word {
+        self.start.get().wrapping_sub(prologue_length(&self.prototype))
+    }
+
+    /// Whether the code is lowered, and no tracer has asked for its calls or its lines.
+    pub(super) fn is_unwatched(&self) -> bool {
+        self.is_lowered() && self.entry() != self.prologue() && self.traps.borrow().is_none()
+    }
+
+    /// Sends the next call to the handler that lowers code, which so learns of it.
+    pub(super) fn rest(&self) {
+        self.entry.set(lower_word());
+    }
+
+    pub(super) fn is_resting(&self) -> bool {
+        self.is_lowered() && self.entry() == lower_word()
+    }
+
+    fn children(&self) -> &[Child] {
+        // SAFETY: they lie in the block, or there are none.
+        unsafe { &*self.children.get() }
     }
 
     #[inline(always)]
@@ -143,8 +232,8 @@ impl Code {
 
     /// Makes calls of lowered code go to `probes::enter`, or not.
     pub(in crate::core) fn set_traced(&self, is_traced: bool) {
-        if let Some(lowered) = self.lowered.get() {
-            self.entry.set(lowered.words.as_ptr().wrapping_add(usize::from(!is_traced)));
+        if self.is_lowered() {
+            self.entry.set(self.prologue().wrapping_add(usize::from(!is_traced)));
         }
     }
 
@@ -152,7 +241,9 @@ impl Code {
     /// `probes::enter` only those that find 0 there. With `None`, it sends them all.
     #[cfg(feature = "probes")]
     pub(in crate::core) fn set_counted(&self, countdown: Option<usize>) {
-        if let Some(prologue) = self.lowered.get().and_then(|lowered| lowered.words.first()) {
+        if self.is_lowered() {
+            // SAFETY: lowered code has that word.
+            let prologue = unsafe { &*self.prologue() };
             prologue.k.set(countdown.unwrap_or(0) as u64);
             prologue.op.set(countdown.map_or(opcodes::Op::Enter, |_| opcodes::Op::Count));
         }
@@ -186,28 +277,24 @@ impl Code {
     #[inline(always)]
     pub(in crate::core) fn constant(&self, index: usize) -> Value {
         // SAFETY: only running code asks, and its operands were verified.
-        unsafe { *self.lowered.get().unwrap_unchecked().constants.get_unchecked(index) }
+        unsafe { *(&*self.constants.get()).get_unchecked(index) }
     }
 
     pub(in crate::core) fn each_reference(&self, mut visit: impl FnMut(Gc<Header>)) {
-        visit(self.long_strings.erase());
-        self.sites.borrow().iter().for_each(|site| site.each_reference(&mut visit));
+        self.long_strings.into_iter().for_each(|table| visit(table.erase()));
+        self.sites.iter().for_each(|site| site.each_reference(&mut visit));
         if let Some(traps) = &*self.traps.borrow() {
             traps.each_reference(&mut visit);
         }
-        if let Some(lowered) = self.lowered.get() {
-            lowered
-                .constants
-                .iter()
-                .filter_map(|constant| constant.as_object())
-                .for_each(&mut visit);
-            lowered.children.iter().filter_map(Cell::get).for_each(|child| visit(child.erase()));
-        }
+        // SAFETY: they lie in the block, or there are none.
+        let constants = unsafe { &*self.constants.get() };
+        constants.iter().filter_map(|constant| constant.as_object()).for_each(&mut visit);
+        self.children().iter().filter_map(Cell::get).for_each(|child| visit(child.erase()));
     }
 
-    /// Keeps an allocation site for as long as the code lives.
+    /// Keeps an allocation site for as long as the words live.
     pub(super) fn keep(&self, site: Site) -> *const Site {
-        &raw const **self.sites.borrow_mut().push_mut(Box::new(site))
+        self.sites.add(site)
     }
 
     fn value_of(&self, heap: &Heap, constant: &Constant) -> Result<Value, OutOfMemory> {
@@ -218,13 +305,13 @@ impl Code {
             Constant::Float(float) => float.into(),
             Constant::String(ref text) => {
                 let string = heap.new_string(text)?;
-                if string.is_short() {
+                let Some(known) = self.long_strings.filter(|_| !string.is_short()) else {
                     return Ok(string.into());
+                };
+                if known.get(string.into()).is_nil() {
+                    known.set_string(heap, string, string.into())?;
                 }
-                if self.long_strings.get(string.into()).is_nil() {
-                    self.long_strings.set_string(heap, string, string.into())?;
-                }
-                self.long_strings.get(string.into())
+                known.get(string.into())
             }
         })
     }
@@ -233,24 +320,31 @@ impl Code {
 impl Gc<Code> {
     /// Makes the constants and the words, unless that is done. Tells whether it did.
     pub(super) fn lower(self, heap: &Heap) -> Result<bool, OutOfMemory> {
-        if self.lowered.get().is_some() {
+        if self.is_lowered() {
             return Ok(false);
         }
-        let prototype = &*self.prototype;
-        let (mut constants, mut words) = (Vec::new(), Vec::new());
-        constants.try_reserve_exact(prototype.constants.len()).map_err(|_| OutOfMemory)?;
-        words.try_reserve_exact(prototype.code.len() + 2).map_err(|_| OutOfMemory)?;
-        for constant in &prototype.constants {
-            constants.push(self.value_of(heap, constant)?);
+        let (prototype, bytes) = (&*self.prototype, block_bytes(&self.prototype));
+        let block = heap.allocate_block(bytes)?;
+        // SAFETY: the block has room for the three parts, and each is filled before it is read.
+        unsafe {
+            let constants = block.cast::<Value>();
+            for (index, constant) in prototype.constants.iter().enumerate() {
+                let value =
+                    self.value_of(heap, constant).inspect_err(|_| heap.free_block(block, bytes));
+                constants.add(index).write(value?);
+            }
+            let children = constants.add(prototype.constants.len()).cast::<Child>();
+            children.write_bytes(0, prototype.children.len());
+            let end = children.add(prototype.children.len()).cast::<u8>();
+            let words = end.add(end.align_offset(align_of::<Word>())).cast::<MaybeUninit<Word>>();
+            let count = prologue_length(prototype) + prototype.code.len();
+            self.constants.set(slice_from_raw_parts(constants, prototype.constants.len()));
+            self.children.set(slice_from_raw_parts(children, prototype.children.len()));
+            let words = std::slice::from_raw_parts_mut(words, count);
+            self.start.set(lower::lower(prototype, &*self.constants.get(), words));
+            opcodes::fuse(words.assume_init_ref());
         }
-        let start = lower::lower(prototype, &constants, &mut words);
-        opcodes::fuse(&words);
-        self.hold(heap, size_of_val(&*constants) + size_of_val(&*words));
-        self.start.set(start);
-        let children = prototype.children.iter().map(|_| Cell::new(None)).collect();
-        let lowered = self.lowered.get_or_init(|| Lowered { constants, words, children });
-        self.shown_constants.set([lowered.constants.as_ptr().addr(), lowered.constants.len()]);
-        self.shown_children.set([lowered.children.as_ptr().addr(), lowered.children.len()]);
+        self.set_outside_bytes(heap, self.outside_bytes.get() + bytes);
         self.set_traced(false);
         heap.barrier_back(self);
         Ok(true)
@@ -258,7 +352,7 @@ impl Gc<Code> {
 
     /// The code of the child prototype at `index`, of lowered code.
     pub(super) fn child(self, heap: &Heap, index: usize) -> Result<Self, OutOfMemory> {
-        let child = &self.lowered.get().expect("running code is lowered").children[index];
+        let child = &self.children()[index];
         if let Some(child) = child.get() {
             return Ok(child);
         }
@@ -277,7 +371,7 @@ impl Code {
         frame_bytes: offset_of!(Self, frame_bytes),
         prototype: offset_of!(Self, prototype),
         long_strings: offset_of!(Self, long_strings),
-        constants: offset_of!(Self, shown_constants),
-        children: offset_of!(Self, shown_children),
+        constants: offset_of!(Self, constants),
+        children: offset_of!(Self, children),
     };
 }

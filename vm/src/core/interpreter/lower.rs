@@ -2,6 +2,8 @@
 //!
 //! An instruction that no handler suits becomes [`Op::Generic`], so nothing here must be complete.
 
+use std::mem::MaybeUninit;
+
 use super::opcodes::Op;
 use super::word::Word;
 use crate::core::object::{Tag, Value};
@@ -51,18 +53,21 @@ fn call(op: Op, function: u16, arguments: Count, results: Count) -> Option<Word>
     ))
 }
 
-/// Fills `words`, which has room for the code and two more. Returns the first instruction's word.
-pub fn lower(prototype: &Prototype, constants: &[Value], words: &mut Vec<Word>) -> *const Word {
-    words.push(Word::bare(Op::Enter));
-    if prototype.is_vararg {
-        words.push(Word::bare(Op::PrepareVarargs));
+/// Fills `words` with the prologue, and then the code. Returns the first instruction's word.
+pub fn lower(
+    prototype: &Prototype,
+    constants: &[Value],
+    words: &mut [MaybeUninit<Word>],
+) -> *const Word {
+    let (prologue, body) = words.split_at_mut(words.len() - prototype.code.len());
+    for (word, op) in prologue.iter_mut().zip([Op::Enter, Op::PrepareVarargs]) {
+        word.write(Word::bare(op));
     }
-    let start = words.as_ptr_range().end;
-    words.extend(prototype.code.iter().enumerate().map(|(position, &instruction)| {
-        Lowering { prototype, constants, start, position }
-            .word(instruction)
-            .unwrap_or(Word::bare(Op::Generic))
-    }));
+    let start = body.as_ptr().cast();
+    for (position, (word, &instruction)) in body.iter_mut().zip(&prototype.code).enumerate() {
+        let lowering = Lowering { prototype, constants, start, position };
+        word.write(lowering.word(instruction).unwrap_or(Word::bare(Op::Generic)));
+    }
     start
 }
 

@@ -9,6 +9,7 @@
 //! [`run`] starts them, and gets control back only after a slow path.
 
 mod code;
+mod cold;
 mod generic;
 mod handlers;
 mod lower;

@@ -6,6 +6,7 @@
 //! template stays the same is sampled less and less often.
 
 use std::cell::{Cell, RefCell, UnsafeCell};
+use std::ptr::NonNull;
 
 use super::Code;
 use crate::core::heap::{Heap, OutOfMemory};
@@ -40,6 +41,35 @@ pub struct Site {
     votes: RefCell<Vec<(Str, u8)>>,
     samples: Cell<u8>,
     gap: Cell<u16>,
+    /// The site of the same code that was made before this one.
+    older: Option<NonNull<Site>>,
+}
+
+/// The sites of one function. They never move, as words point at them.
+#[derive(Default)]
+pub struct Sites(Cell<Option<NonNull<Site>>>);
+
+impl Sites {
+    pub fn add(&self, site: Site) -> *const Site {
+        let site = NonNull::from(Box::leak(Box::new(Site { older: self.0.get(), ..site })));
+        self.0.set(Some(site));
+        site.as_ptr()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Site> {
+        // SAFETY: listed sites are alive.
+        let follow = |link: Option<NonNull<Site>>| link.map(|site| unsafe { site.as_ref() });
+        std::iter::successors(follow(self.0.get()), move |site| follow(site.older))
+    }
+
+    /// # Safety
+    /// Nothing refers to the sites.
+    pub unsafe fn clear(&self) {
+        while let Some(site) = self.0.get() {
+            // SAFETY: the caller's promise, and each came from a box.
+            self.0.set(unsafe { Box::from_raw(site.as_ptr()) }.older);
+        }
+    }
 }
 
 /// The constant keys that the constructor at `position` stores.
@@ -82,6 +112,7 @@ impl Site {
             votes: RefCell::default(),
             samples: Cell::new(0),
             gap: Cell::new(2),
+            older: None,
         })
     }
 

@@ -57,10 +57,6 @@ impl Code {
         unsafe { std::slice::from_raw_parts(self.word(0), self.prototype.code.len()) }
     }
 
-    pub fn is_lowered(&self) -> bool {
-        !self.word(0).is_null()
-    }
-
     /// Gives lowered code traps at `positions`, which ascend, in place of any that it has. An
     /// `IterateLoop` needs a trap on the `IterateCall` before it too.
     pub fn set_traps(&self, positions: &[u32], handler: Box<dyn TrapHandler>) {

@@ -23,7 +23,7 @@ use std::ptr::NonNull;
 
 pub use function::{Closure, Native, NativeClosure, NativeFn, Upvalue};
 pub use string::{LuaString, Str};
-pub use table::{KeyError, Node, Table, Template};
+pub use table::{KeyError, Node, SharedFields, Table, Template};
 pub use userdata::Userdata;
 pub use value::{Slot, Tag, Type, Value, View};
 
@@ -42,13 +42,15 @@ pub enum Kind {
     Userdata,
     Code,
     Coroutine,
+    /// The first of some cells that a page has lent to another.
+    Loan,
 }
 
 /// The first four bytes of every object.
 #[repr(C)]
 pub struct Header {
     pub(in crate::core) kind: Kind,
-    /// The object is marked if this is the heap's current colour. A new object has none: 0.
+    /// The object is marked if this has the bit of the heap's current colour. A new object has none.
     pub(in crate::core) color: Cell<u8>,
     /// The collector has scanned the object, so a store into it must go through the barrier.
     pub(in crate::core) scanned: Cell<bool>,

@@ -68,7 +68,7 @@ pub(super) fn follow_tracers(global: &Global) {
 
 fn type_of(kind: Kind) -> ObjectType {
     match kind {
-        Kind::Table | Kind::Free => ObjectType::Table,
+        Kind::Table | Kind::Free | Kind::Loan => ObjectType::Table,
         Kind::ShortString | Kind::LongString => ObjectType::String,
         Kind::Closure | Kind::NativeClosure | Kind::Upvalue => ObjectType::Function,
         Kind::Userdata => ObjectType::Userdata,

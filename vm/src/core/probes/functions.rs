@@ -2,6 +2,7 @@
 //!
 //! Code gets one when it first runs, and keeps it until it is collected. Natives keep theirs.
 
+use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::sync::atomic::Ordering;
 
@@ -23,7 +24,7 @@ pub struct CodeTrace {
 /// Sends the calls of lowered code through its prologue if a tracer wants them, and else past it.
 pub(super) fn set_entry(code: &Code) {
     code.set_traced(
-        enabled(Interest::CALLS) && code.trace.function.get().is_some_and(Function::is_traced),
+        enabled(Interest::CALLS) && code.trace().function.get().is_some_and(Function::is_traced),
     );
 }
 
@@ -38,7 +39,7 @@ pub fn describe_code(lua: &Lua, code: &Code) {
 
 #[inline(always)]
 pub(super) fn code_function(code: &Code) -> &Function {
-    code.trace.function.get_or_init(|| {
+    code.trace().function.get_or_init(|| {
         let function = define(&code.prototype);
         code.descriptor.set(function.address());
         function
@@ -52,12 +53,12 @@ fn define(prototype: &Prototype) -> Function {
 }
 
 /// What tracers call a function's file. A chunk from no file is named as in an error message.
-pub(super) fn file_name(prototype: &Prototype) -> Vec<u8> {
+pub(super) fn file_name(prototype: &Prototype) -> Cow<'_, [u8]> {
     match (prototype.file(), prototype.source.as_deref()) {
-        (Some(file), _) => file.name.to_vec(),
-        (None, Some([b'@' | b'=', name @ ..])) => name.to_vec(),
-        (None, Some(source)) => bytecode::chunk_id(source),
-        (None, None) => b"?".to_vec(),
+        (Some(file), _) => Cow::Borrowed(&file.name),
+        (None, Some([b'@' | b'=', name @ ..])) => name.into(),
+        (None, Some(source)) => bytecode::chunk_id(source).into(),
+        (None, None) => Cow::Borrowed(b"?"),
     }
 }
 

@@ -155,7 +155,7 @@ fn follow_tracers(global: &Global) {
     }
     let is_watched = enabled(Interest::CALLS) || enabled(Interest::COROUTINES);
     global.coroutines().for_each(|coroutine| coroutine.set_traced(is_watched));
-    global.heap.all_code().iter().for_each(|code| set_entry(code));
+    global.heap.each_code(|code| set_entry(&code));
     super::allocations::follow_tracers(global);
     global.trace.debugger.follow_tracers(global);
     sampling::follow_tracers(global);

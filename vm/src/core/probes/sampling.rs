@@ -99,7 +99,7 @@ impl Frames for Begun<'_> {
 
     fn counter(&self, depth: u32) -> Option<CallCounter> {
         match self.frame(depth).code() {
-            Some(code) => code.trace.counter.borrow().clone(),
+            Some(code) => code.trace().counter.borrow().clone(),
             None => self.lua.global().trace.sampling.counter_of(self.frame(depth).native()?),
         }
     }
@@ -131,12 +131,19 @@ pub fn pass_native(lua: &Lua, native: &Native) -> bool {
     let sampling = &lua.global().trace.sampling;
     let has_passed = match sampling.countdown_of(native) {
         Some(countdown) => countdown.pass(),
-        None => !(enabled(Interest::CALLS) && with_native(native, Function::is_traced)),
+        None => !(enabled(Interest::CALLS) && is_traced(native)),
     };
     if has_passed {
         sampling.untimed.update(|calls| calls + 1);
     }
     has_passed
+}
+
+/// Inlined, this would hand out a reference to a local of a handler, whose last call would then not
+/// be a jump.
+#[inline(never)]
+fn is_traced(native: &Native) -> bool {
+    with_native(native, Function::is_traced)
 }
 
 /// Takes back a call that has passed, as a slower path is about to count it again.
@@ -151,7 +158,7 @@ pub(super) fn enter_sample(lua: &Lua, function: &Function) {
     let (trace, frame) = (&lua.global().trace, lua.frame());
     let frames = Begun { lua, depth: lua.depth() };
     if let Some(code) = frame.code() {
-        let mut counter = code.trace.counter.borrow_mut();
+        let mut counter = code.trace().counter.borrow_mut();
         let counter = counter.get_or_insert_with(|| {
             let counter = trace.provider().counter(function);
             code.set_counted(Some(std::ptr::from_ref(counter.countdown()).expose_provenance()));
@@ -261,7 +268,7 @@ pub(super) fn follow_tracers(global: &Global) {
         }
         for code in global.heap.all_code().iter() {
             code.set_counted(None);
-            code.trace.counter.take();
+            code.trace().counter.take();
         }
         sampling.natives.take();
     }

@@ -98,6 +98,7 @@ impl Lua {
         // In generational mode a step is a whole collection, of one kind or the other.
         self.collect(match (heap.next_pause(), heap.mode()) {
             (Pause::Step, Mode::Generational) => Pause::Full,
+            (Pause::Minor, Mode::Incremental) => Pause::Step,
             (pause, _) => pause,
         })?;
         Ok(heap.is_between_cycles())

@@ -29,6 +29,10 @@ const PREFIX: usize = 16;
 const FIRST_SLOTS: usize = NATIVE_SLOTS + 14;
 const FIRST_FRAMES: usize = 4;
 
+/// The same for a main coroutine, which nearly always loads a module.
+const MAIN_SLOTS: usize = FIRST_SLOTS + 14;
+const MAIN_FRAMES: usize = FIRST_FRAMES + 2;
+
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 /// How a resume came back. The values are at the top of a stack.
@@ -61,17 +65,21 @@ impl Lua {
 
     pub(super) fn allocate(global: &Global) -> Result<Gc<Self>, OutOfMemory> {
         let heap = &global.heap;
-        let stack_bytes = (FIRST_SLOTS + SPARE_SLOTS) * size_of::<Slot>();
+        let (slots, frame_count) = match global.first_coroutine.get() {
+            Some(_) => (FIRST_SLOTS, FIRST_FRAMES),
+            None => (MAIN_SLOTS, MAIN_FRAMES),
+        };
+        let stack_bytes = (slots + SPARE_SLOTS) * size_of::<Slot>();
         let stack = heap.allocate_block(stack_bytes)?.cast::<Slot>();
         // SAFETY: the stack is a block of that size, and nothing uses it.
         let free_stack = |_: &OutOfMemory| unsafe { heap.free_block(stack.cast(), stack_bytes) };
         let frames = heap
-            .allocate_block(FIRST_FRAMES * size_of::<Frame>())
+            .allocate_block(frame_count * size_of::<Frame>())
             .inspect_err(free_stack)?
             .cast::<Frame>();
         // SAFETY: both blocks have room for this; zeros are nils, and a valid frame.
         unsafe {
-            stack.write_bytes(0, FIRST_SLOTS + SPARE_SLOTS);
+            stack.write_bytes(0, slots + SPARE_SLOTS);
             frames.write_bytes(0, 1);
         }
         let lua = Self {
@@ -86,8 +94,8 @@ impl Lua {
             status: Cell::new(CoroutineStatus::Suspended),
             moves: Cell::new(0),
             top: Cell::new(StackPtr(stack) + 1),
-            stack_end: Cell::new(StackPtr(stack) + FIRST_SLOTS),
-            last_frame: Cell::new(frames.wrapping_add(FIRST_FRAMES - 1)),
+            stack_end: Cell::new(StackPtr(stack) + slots),
+            last_frame: Cell::new(frames.wrapping_add(frame_count - 1)),
             global,
             handlers: Cell::new(&interpreter::PLAIN),
             budget: Cell::new(0),
@@ -107,7 +115,7 @@ impl Lua {
             heap.allocate_large(PREFIX, PREFIX + size_of::<Self>(), lua).inspect_err(|error| {
                 free_stack(error);
                 // SAFETY: the frames are a block of that size, and nothing uses it.
-                unsafe { heap.free_block(frames.cast(), FIRST_FRAMES * size_of::<Frame>()) };
+                unsafe { heap.free_block(frames.cast(), frame_count * size_of::<Frame>()) };
             })?;
         let inherited =
             global.first_coroutine.get().map_or(0, |_| global.main().extra_space().get());

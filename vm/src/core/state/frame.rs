@@ -355,20 +355,20 @@ impl Lua {
     #[cold]
     pub(super) fn resize_frames(&self, capacity: usize) -> Result<()> {
         let (old, old_capacity, depth) = (self.frames.get(), self.frame_capacity(), self.depth());
-        let resize = || self.resize_of(Part::Frames, old_capacity * size_of::<Frame>());
-        let new = self.heap().allocate_part(capacity * size_of::<Frame>(), resize)?.cast::<Frame>();
-        // SAFETY: both arrays hold the frames in use, and the old one is a block of that size.
-        unsafe {
-            new.copy_from_nonoverlapping(old, depth + 1);
-            self.moves.set(self.moves.get().wrapping_add(1));
-            compiler_fence(Ordering::SeqCst);
+        let [old_bytes, bytes] = [old_capacity, capacity].map(|count| count * size_of::<Frame>());
+        self.moves.set(self.moves.get().wrapping_add(1));
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: the array is a block of that size.
+        let new = unsafe { self.heap().resize_block(old.cast_mut().cast(), old_bytes, bytes) };
+        if let Ok(new) = new.map(<*mut u8>::cast::<Frame>) {
             self.frames.set(new);
-            self.frame.set(new.add(depth));
-            self.last_frame.set(new.add(capacity - 1));
-            compiler_fence(Ordering::SeqCst);
-            self.moves.set(self.moves.get().wrapping_add(1));
-            self.heap().free_block(old.cast_mut().cast(), old_capacity * size_of::<Frame>());
+            self.frame.set(new.wrapping_add(depth));
+            self.last_frame.set(new.wrapping_add(capacity - 1));
         }
+        compiler_fence(Ordering::SeqCst);
+        self.moves.set(self.moves.get().wrapping_add(1));
+        new?;
+        self.heap().offer_part(self.resize_of(Part::Frames, old_bytes), bytes);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use vmtrace_provider::objects;
 
 use super::{CoroutineStatus, Event, Lua, Result, Scheduler};
 use crate::core::foreign::ForeignState;
-use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::heap::{Heap, NAMES, Names, OutOfMemory};
 use crate::core::object::{Gc, Str, Table, Type, Value};
 
 use crate::core::probes;
@@ -18,24 +18,16 @@ use crate::core::probes;
 /// Takes a piece of a warning, and whether more pieces follow.
 pub type WarningFn = Rc<dyn Fn(&Global, &[u8], bool) -> Result<()>>;
 
-/// The objects that a process cannot do without.
-struct Essentials {
-    main: Gc<Lua>,
-    event_names: [Str; Event::COUNT],
-    type_names: [Str; Type::COUNT],
-    /// The message of a memory error, which cannot be allocated when it is needed.
-    out_of_memory: Str,
-}
-
 #[repr(C)]
 pub struct Global {
     pub heap: Heap,
     current: Cell<Option<Gc<Lua>>>,
     /// The newest coroutine. The main one is last.
     pub(super) first_coroutine: Cell<Option<Gc<Lua>>>,
-    essentials: OnceCell<Essentials>,
-    /// It is set with the essentials, and kept apart so that tracers know where it lies.
+    /// These two, and `current`, are set before anything else can look.
+    main: Cell<Option<Gc<Lua>>>,
     registry: Cell<Option<Gc<Table>>>,
+    names: &'static Names,
     pub(super) metatables: [Cell<Option<Gc<Table>>>; Type::COUNT],
     /// The error that is on its way to a handler.
     pub(super) error: Cell<Value>,
@@ -67,20 +59,15 @@ impl Global {
     pub const PRELOAD_KEY: &str = "_PRELOAD";
 
     #[inline(always)]
-    fn essentials(&self) -> &Essentials {
-        // SAFETY: `Process::new` sets them before anything else can look.
-        unsafe { self.essentials.get().unwrap_unchecked() }
-    }
-
-    #[inline(always)]
     pub fn main(&self) -> Gc<Lua> {
-        self.essentials().main
+        // SAFETY: see the field.
+        unsafe { self.main.get().unwrap_unchecked() }
     }
 
     /// The coroutine that is running.
     #[inline(always)]
     pub fn current(&self) -> Gc<Lua> {
-        // SAFETY: as for the essentials.
+        // SAFETY: as for the main coroutine.
         unsafe { self.current.get().unwrap_unchecked() }
     }
 
@@ -96,37 +83,30 @@ impl Global {
 
     #[inline(always)]
     pub fn registry(&self) -> Gc<Table> {
-        // SAFETY: as for the essentials.
+        // SAFETY: as for the main coroutine.
         unsafe { self.registry.get().unwrap_unchecked() }
     }
 
     #[inline(always)]
     pub fn event_name(&self, event: Event) -> Str {
-        self.essentials().event_names[event as usize]
+        self.names.events[event as usize]
     }
 
     /// What `type` returns.
     #[inline(always)]
     pub fn type_name(&self, kind: Type) -> Str {
-        self.essentials().type_names[kind as usize]
+        self.names.types[kind as usize]
     }
 
     pub(in crate::core) fn out_of_memory_message(&self) -> Str {
-        self.essentials().out_of_memory
+        self.names.out_of_memory
     }
 
     pub(in crate::core) fn each_root(&self, mut visit: impl FnMut(Value)) {
-        let Essentials { main, event_names, type_names, out_of_memory } = self.essentials();
-        let others = [
-            (*main).into(),
-            self.registry().into(),
-            (*out_of_memory).into(),
-            self.current().into(),
-            self.error.get(),
-        ];
+        let others =
+            [self.main().into(), self.registry().into(), self.current().into(), self.error.get()];
         others.into_iter().for_each(&mut visit);
         self.each_paused_coroutine(|coroutine| visit(coroutine.into()));
-        event_names.iter().chain(type_names).for_each(|&name| visit(name.into()));
         self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
     }
 
@@ -186,8 +166,9 @@ impl Process {
             heap,
             current: Cell::new(None),
             first_coroutine: Cell::new(None),
-            essentials: OnceCell::new(),
+            main: Cell::new(None),
             registry: Cell::new(None),
+            names: &NAMES,
             metatables: Default::default(),
             error: Cell::new(Value::NIL),
             loops: Cell::new(0),
@@ -207,27 +188,13 @@ impl Process {
         let main = Lua::allocate(global)?;
         main.status.set(CoroutineStatus::Running);
         main.recursions.set(1);
+        global.main.set(Some(main));
         global.set_current(&main);
 
         let registry = Table::new(heap, 2, 4)?;
         registry.set_integer(heap, Global::MAIN_KEY, main.into())?;
         registry.set_integer(heap, Global::GLOBALS_KEY, Table::new(heap, 0, 0)?.into())?;
-        let out_of_memory = heap.new_string(b"not enough memory")?;
-        let (mut event_names, mut type_names) = ([out_of_memory; _], [out_of_memory; _]);
-        let names = Event::NAMES
-            .iter()
-            .zip(&mut event_names)
-            .chain(Type::NAMES.iter().zip(&mut type_names));
-        for (name, string) in names {
-            *string = heap.new_string(name.as_bytes())?;
-        }
         global.registry.set(Some(registry));
-        global.essentials.get_or_init(|| Essentials {
-            main,
-            event_names,
-            type_names,
-            out_of_memory,
-        });
         Ok(process)
     }
 

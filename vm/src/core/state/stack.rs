@@ -3,7 +3,7 @@
 //! No slot ever holds a freed object, even above the top: when marking ends, the collector has
 //! marked the slots below the top, and clears the rest.
 
-use std::ops::{Add, Deref, Sub};
+use std::ops::{Add, Deref, Range, Sub};
 
 use super::{Flags, Frame, Lua, Result, Unwind};
 use crate::core::heap::sampler::Part;
@@ -12,6 +12,9 @@ use crate::front::limits::{ERROR_STACK_SLOTS, MAX_STACK_SLOTS, NATIVE_SLOTS};
 
 /// Slots past the end of the stack, where the VM may put a metamethod and its arguments unasked.
 pub const SPARE_SLOTS: usize = 6;
+
+/// The sizes at which a stack is costly to grow again, and cheap to keep for one more collection.
+const KEPT_SLOTS: Range<usize> = 1 << 10..1 << 17;
 
 /// A pointer to a slot of a stack. It is valid until that stack grows or the collector runs, so the
 /// core keeps an offset across such moments. No layer above the core can get one.
@@ -199,15 +202,15 @@ impl Lua {
     fn resize_stack(&self, size: usize) -> Result<()> {
         let (old, old_size) = (self.stack.get(), self.stack_size());
         let bytes = |size: usize| (size + SPARE_SLOTS) * size_of::<Slot>();
-        let resize = || self.resize_of(Part::Stack, bytes(old_size));
-        let new = self.heap().allocate_part(bytes(size), resize)?.cast::<Slot>();
-        let kept = old_size.min(size) + SPARE_SLOTS;
-        // SAFETY: both blocks have the slots that are kept, and the new one has the rest.
-        unsafe {
-            new.copy_from_nonoverlapping(old.0, kept);
-            (kept..size + SPARE_SLOTS)
-                .for_each(|index| new.add(index).write(Slot::new(Value::NIL)));
-        }
+        // SAFETY: the stack is a block of that size, and all that points into it is moved below. The
+        // new block has room for the slots that are added.
+        let new = unsafe {
+            let block =
+                self.heap().resize_block(old.0.cast_mut().cast(), bytes(old_size), bytes(size))?;
+            let added = old_size + SPARE_SLOTS..size + SPARE_SLOTS;
+            added.for_each(|index| block.cast::<Slot>().add(index).write(Slot::new(Value::NIL)));
+            block.cast::<Slot>()
+        };
         let moved = |place: StackPtr| StackPtr(new) + (place - old);
         self.frames().iter().for_each(|frame| frame.base.set(moved(frame.base.get())));
         self.open_upvalues()
@@ -215,8 +218,7 @@ impl Lua {
         self.top.set(moved(self.top.get()));
         self.stack.set(StackPtr(new));
         self.stack_end.set(StackPtr(new) + size);
-        // SAFETY: the old stack is a block of this size, and nothing points into it now.
-        unsafe { self.heap().free_block(old.0.cast_mut().cast(), bytes(old_size)) };
+        self.heap().offer_part(self.resize_of(Part::Stack, bytes(old_size)), bytes(size));
         Ok(())
     }
 
@@ -266,9 +268,17 @@ impl Lua {
         self.stack.get().slots(self.offset_of(self.top.get()))
     }
 
+    /// Whether calls have reached the upper part of a stack of moderate size since the last
+    /// collection, which cleared it. They would then probably make it grow again.
+    fn was_deep_lately(&self) -> bool {
+        let size = self.stack_size();
+        let upper = || self.place_at(size / 3).slots(size - size / 3);
+        KEPT_SLOTS.contains(&size) && upper().iter().any(|slot| !slot.is_nil())
+    }
+
     /// Clears the slots that the collector does not mark.
     pub(in crate::core) fn clear_dead_slots(&self, may_shrink: bool) {
-        if may_shrink {
+        if may_shrink && !self.was_deep_lately() {
             self.shrink();
         }
         let top = self.top.get();

@@ -8,6 +8,9 @@ pub fn chunk_id(source: &[u8]) -> Vec<u8> {
     const CUT: &[u8] = b"...";
     const OPEN: &[u8] = b"[string \"";
     const CLOSE: &[u8] = b"\"]";
+    // Only a path is shown by its end, and a name may be megabytes of code.
+    let reach = if source.starts_with(b"@") { source.len() } else { MAX_CHUNK_ID + 1 };
+    let source = &source[..source.len().min(reach)];
     let source = &source[..memchr::memchr(0, source).unwrap_or(source.len())];
     match source {
         [b'=', text @ ..] => text[..text.len().min(MAX_CHUNK_ID)].to_vec(),

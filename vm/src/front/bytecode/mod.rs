@@ -10,9 +10,11 @@ mod instruction;
 mod prototype;
 #[cfg(test)]
 mod tests;
+mod text;
 mod verify;
 
 pub use chunk::{dump, undump};
 pub use chunk_id::chunk_id;
 pub use instruction::*;
 pub use prototype::*;
+pub use text::{Text, text};

@@ -1,11 +1,9 @@
 //! A compiled function: instructions, constants, children and debug information.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use super::{Instruction, Register};
-
-/// Lua text, which need not be UTF-8.
-pub type Text = Arc<[u8]>;
+use super::{Instruction, Register, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constant {
@@ -107,11 +105,11 @@ impl Prototype {
     }
 
     /// The function's name in reports. It ends in its ordinal, as in `f#1`, if it has one.
-    pub fn traced_name(&self) -> Vec<u8> {
+    pub fn traced_name(&self) -> Cow<'_, [u8]> {
         let unnamed: &[u8] = if self.first_line == 0 { b"<main>" } else { b"<anonymous>" };
-        let mut name = self.name.as_deref().unwrap_or(unnamed).to_vec();
+        let mut name = Cow::from(self.name.as_deref().unwrap_or(unnamed));
         if let Some(Provenance { ordinal: ordinal @ 1.., .. }) = self.provenance.get() {
-            name.extend(format!("#{ordinal}").bytes());
+            name.to_mut().extend(format!("#{ordinal}").bytes());
         }
         name
     }

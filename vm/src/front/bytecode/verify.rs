@@ -158,11 +158,15 @@ impl Prototype {
         let has_all_lines = self.lines.len() == self.code.len();
         require(has_all_lines || self.lines.is_empty(), "lines do not match the code")?;
         require(self.locals.is_sorted_by_key(|local| local.start), "locals are out of order")?;
-        let mut active_ends = BinaryHeap::new();
+        // Usually they would fit even if all were active at once.
+        let (may_overflow, mut active_ends) =
+            (self.locals.len() > self.frame_size.into(), BinaryHeap::new());
         for local in &self.locals {
             let is_inside = local.start <= local.end && local.end as usize <= self.code.len();
             require(is_inside, "a local's range is outside the code")?;
-            active_ends.push(Reverse(local.end));
+            if may_overflow {
+                active_ends.push(Reverse(local.end));
+            }
             while active_ends.peek().is_some_and(|&Reverse(end)| end <= local.start) {
                 active_ends.pop();
             }

@@ -25,6 +25,7 @@ mod tests;
 mod token;
 mod value;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::front::bytecode::{Prototype, Text, chunk_id};
@@ -39,6 +40,14 @@ use token::Token;
 
 /// How much source is compiled between two checks of memory. It takes under a megabyte.
 const BYTES_PER_MEMORY_CHECK: u32 = 16 << 10;
+
+/// The size of the largest chunk whose buffers are kept. Making them is much of the time of one.
+const SMALL_CHUNK: usize = 1 << 10;
+
+thread_local! {
+    /// The empty buffers of the last small chunk that this thread compiled.
+    static SPARE: Cell<Option<Box<Function>>> = const { Cell::new(None) };
+}
 
 /// Compiles a chunk, or gives the message of its first error.
 pub fn compile(source: &[u8], chunk_name: &[u8]) -> std::result::Result<Arc<Prototype>, Vec<u8>> {
@@ -60,7 +69,7 @@ pub fn compile_within(
     let mut compiler = Compiler {
         lexer: Lexer::new(source, chunk_name),
         chunk_name: chunk_name.into(),
-        function: Box::default(),
+        function: SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default(),
         enclosing: Vec::new(),
         spare_functions: Vec::new(),
         variables: Vec::new(),
@@ -71,7 +80,12 @@ pub fn compile_within(
         next_look_at_room: BYTES_PER_MEMORY_CHECK,
         has_room,
     };
-    compiler.main_chunk().map_err(|error| error.message)
+    let chunk = compiler.main_chunk().map_err(|error| error.message)?;
+    if source.len() <= SMALL_CHUNK {
+        // A thread whose locals are being destroyed keeps nothing.
+        let _ = SPARE.try_with(|spare| spare.set(Some(compiler.function)));
+    }
+    Ok(chunk)
 }
 
 struct SyntaxError {

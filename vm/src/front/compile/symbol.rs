@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
 
-use crate::front::bytecode::Text;
+use crate::front::bytecode::{self, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol(u32);
@@ -43,7 +43,7 @@ impl Symbols {
         if let Some(&symbol) = self.by_text.get(text) {
             return symbol;
         }
-        let (symbol, text) = (Symbol(self.entries.len() as u32), Text::from(text));
+        let (symbol, text) = (Symbol(self.entries.len() as u32), bytecode::text(text));
         self.entries.push(Entry { text: text.clone(), variable: None });
         self.by_text.insert(text, symbol);
         symbol

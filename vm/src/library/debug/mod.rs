@@ -7,7 +7,9 @@ pub use hooks::call_hook;
 
 use super::stdio::File;
 use super::system::c_text;
-use crate::core::{Gc, Lua, Native, Result, Status, Table, Unwind, Value, Wanted, debug};
+use crate::core::{
+    Gc, Lua, Native, Result, SharedFields, Status, Table, Unwind, Value, Wanted, debug,
+};
 
 static FUNCTIONS: [Native; 17] = [
     Native::new("debug.debug", prompt),
@@ -33,7 +35,8 @@ static FUNCTIONS: [Native; 17] = [
 ];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
-    lua.new_library(&FUNCTIONS, 0)
+    static FIELDS: SharedFields = SharedFields::new();
+    lua.shared_table(&FIELDS, || lua.new_library(&FUNCTIONS, 0))
 }
 
 /// The coroutine that a function is asked about, and the position of its other arguments.

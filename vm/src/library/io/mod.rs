@@ -11,7 +11,7 @@ use handle::{Closer, Handle, check_file};
 use super::flush;
 use super::stdio::File;
 use super::system::{Outcome, c_text};
-use crate::core::{Gc, Lua, Native, Result, Table, Value, quoting};
+use crate::core::{Gc, Lua, Native, Result, SharedFields, Table, Value, quoting};
 
 static FUNCTIONS: [Native; 11] = [
     Native::new("io.close", close),
@@ -48,10 +48,15 @@ static METAMETHODS: [Native; 3] = [
 ];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    static FIELDS: SharedFields = SharedFields::new();
     let registry = lua.global().registry();
     let metatable = lua.new_library(&METAMETHODS, 2)?;
     lua.set_raw_field(metatable, "__name", lua.string(handle::KIND)?)?;
-    lua.set_raw_field(metatable, "__index", lua.new_library(&METHODS, 0)?)?;
+    lua.set_raw_field(
+        metatable,
+        "__index",
+        lua.shared_table(&FIELDS, || lua.new_library(&METHODS, 0))?,
+    )?;
     lua.set_raw_field(registry, handle::KIND, metatable)?;
 
     let library = lua.new_library(&FUNCTIONS, 3)?;

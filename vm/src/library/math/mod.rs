@@ -5,7 +5,7 @@ mod random;
 use std::f64::consts::PI;
 use std::ffi::c_int;
 
-use crate::core::{Frameless, Gc, Lua, Native, Result, Table, Value};
+use crate::core::{Frameless, Gc, Lua, Native, Result, SharedFields, Table, Value};
 use crate::front::number::{self, Number};
 
 // Rust's `asin` and the like call the C library too, but Rust lacks these two.
@@ -86,6 +86,12 @@ static FUNCTIONS: [Native; 31] = [
 ];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    static FIELDS: SharedFields = SharedFields::new();
+    random::seed_anew(lua);
+    lua.shared_table(&FIELDS, || build(lua))
+}
+
+fn build(lua: &Lua) -> Result<Gc<Table>> {
     let constants: [(_, Value); _] = [
         ("huge", f64::INFINITY.into()),
         ("maxinteger", i64::MAX.into()),
@@ -94,7 +100,6 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
     ];
     let library = lua.new_library(&FUNCTIONS, constants.len())?;
     constants.into_iter().try_for_each(|(name, value)| lua.set_raw_field(library, name, value))?;
-    random::seed_anew(lua);
     Ok(library)
 }
 

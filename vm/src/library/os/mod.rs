@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::{Mutex, PoisonError};
 
 use super::system::{Errno, c_text};
-use crate::core::{Gc, Lua, Native, Result, Table, View};
+use crate::core::{Gc, Lua, Native, Result, SharedFields, Table, View};
 
 static FUNCTIONS: [Native; 11] = [
     Native::new("os.clock", time::clock).pure(),
@@ -23,7 +23,8 @@ static FUNCTIONS: [Native; 11] = [
 ];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
-    lua.new_library(&FUNCTIONS, 0)
+    static FIELDS: SharedFields = SharedFields::new();
+    lua.shared_table(&FIELDS, || lua.new_library(&FUNCTIONS, 0))
 }
 
 /// A string argument as a C pointer, which is null if it is absent.

@@ -14,6 +14,9 @@ use crate::core::{Gc, Global, Lua, Native, Result, Table, Value};
 /// The key in the registry that, when true, keeps the environment out of the search paths.
 pub const IGNORE_ENVIRONMENT: &str = "LUA_NOENV";
 
+/// The fields that hold search paths.
+pub const SEARCH_PATHS: [&str; 2] = ["path", "cpath"];
+
 const PACKAGE: &str = "_PACKAGE";
 
 static FUNCTIONS: [Native; 2] =
@@ -32,14 +35,8 @@ pub fn open(lua: &Lua) -> Result<Gc<Table>> {
     lua.set_raw_field(library, "searchers", searchers)?;
 
     let ignores_environment = lua.raw_field(registry, IGNORE_ENVIRONMENT)?.is_truthy();
-    for (field, variable, default) in
-        [("path", "LUA_PATH", path::DEFAULT_LUA), ("cpath", "LUA_CPATH", &path::default_c())]
-    {
-        let path = match versioned_variable(variable).filter(|_| !ignores_environment) {
-            Some((_, path)) => lua.string(path::with_default(&path, default.as_bytes()))?,
-            None => lua.string(default)?,
-        };
-        lua.set_raw_field(library, field, path)?;
+    for field in SEARCH_PATHS {
+        lua.set_raw_field(library, field, lua.string(path::initial(field, ignores_environment))?)?;
     }
     lua.set_raw_field(library, "config", lua.string("/\n;\n?\n!\n-\n")?)?;
     lua.set_raw_field(library, "loaded", lua.loaded()?)?;

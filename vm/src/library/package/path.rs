@@ -18,6 +18,18 @@ pub fn default_c() -> String {
     ["/usr/local/lib/lua/5.4/?.so;", &system, "/usr/local/lib/lua/5.4/loadall.so;./?.so"].concat()
 }
 
+/// What `package.path` or `package.cpath`, as `field` says, is in a new process.
+pub fn initial(field: &str, ignores_environment: bool) -> Vec<u8> {
+    let (variable, default) = match field {
+        "path" => ("LUA_PATH", DEFAULT_LUA.to_owned()),
+        _ => ("LUA_CPATH", default_c()),
+    };
+    match versioned_variable(variable).filter(|_| !ignores_environment) {
+        Some((_, path)) => with_default(&path, default.as_bytes()),
+        None => default.into_bytes(),
+    }
+}
+
 /// The name and value of the variable `name` with `_5_4` added, or else of `name` itself.
 pub fn versioned_variable(name: &str) -> Option<(String, Vec<u8>)> {
     [[name, "_5_4"].concat(), name.to_owned()]

@@ -11,7 +11,7 @@ mod pack;
 mod replace;
 mod search;
 
-use crate::core::{Event, Gc, Lua, Native, Result, Table};
+use crate::core::{Event, Gc, Lua, Native, Result, SharedFields, Table};
 
 static FUNCTIONS: [Native; 17] = [
     Native::new("string.byte", bytes::byte).costs(cost::byte).quick(bytes::quick_byte),
@@ -37,7 +37,8 @@ static FUNCTIONS: [Native; 17] = [
 const MAX_SIZE: usize = i32::MAX as usize;
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
-    let library = lua.new_library(&FUNCTIONS, 0)?;
+    static FIELDS: SharedFields = SharedFields::new();
+    let library = lua.shared_table(&FIELDS, || lua.new_library(&FUNCTIONS, 0))?;
     lua.declare(&search::NEXT_MATCH);
     let metatable = lua.new_library(&arithmetic::METAMETHODS, 1)?;
     let index = lua.global().event_name(Event::Index);

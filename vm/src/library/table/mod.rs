@@ -7,7 +7,7 @@ mod sort;
 use list::List;
 
 use super::buffer::Buffer;
-use crate::core::{Event, Frameless, Gc, Lua, Native, Result, Table, Value};
+use crate::core::{Event, Frameless, Gc, Lua, Native, Result, SharedFields, Table, Value};
 use crate::front::limits::NATIVE_SLOTS;
 
 static FUNCTIONS: [Native; 6] = [
@@ -25,6 +25,11 @@ static SORT: Native = Native::new("table.sort", sort::sort).costs(cost::sort);
 const EDITING: &[Event] = &[Event::Index, Event::NewIndex, Event::Length];
 
 pub fn open(lua: &Lua) -> Result<Gc<Table>> {
+    static FIELDS: SharedFields = SharedFields::new();
+    lua.shared_table(&FIELDS, || build(lua))
+}
+
+fn build(lua: &Lua) -> Result<Gc<Table>> {
     let library = lua.new_library(&FUNCTIONS, 1)?;
     lua.add_natives(library, std::slice::from_ref(&SORT))?;
     Ok(library)

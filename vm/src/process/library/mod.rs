@@ -12,7 +12,7 @@ use super::scheduler::{self, NEVER, Time};
 use super::settings::{self, settings};
 use super::task::{Delivery, Pid, Reason, Task, Wait};
 use super::{MAIN_PROCESS, alert, copy, directory, report, spawned};
-use crate::core::{Lua, Native, Result, Unwind, Value};
+use crate::core::{Lua, Native, Result, SharedFields, Unwind, Value};
 
 use crate::library::stdio::File;
 
@@ -44,6 +44,7 @@ pub fn open_libraries(lua: &Lua) -> Result<()> {
 }
 
 fn open(lua: &Lua) -> Result<usize> {
+    static FIELDS: SharedFields = SharedFields::new();
     let global = lua.global();
     settings::load().map_err(|problem| lua.error(problem))?;
     if global.scheduler().is_none() {
@@ -53,7 +54,7 @@ fn open(lua: &Lua) -> Result<usize> {
         File::input().exempt_from_flush_all();
         directory::add(&Context::attach(global).task);
     }
-    lua.give(lua.new_library(&FUNCTIONS, 0)?)
+    lua.give(lua.shared_table(&FIELDS, || lua.new_library(&FUNCTIONS, 0))?)
 }
 
 /// The first argument, a pid or a registered name. An unregistered name gives 0, which is no pid.

@@ -1,5 +1,5 @@
-//! The watchdog, like Go's `sysmon`: a thread that retakes processors from stalled workers, and
-//! detects deadlock.
+//! The watchdog, like Go's `sysmon`: a thread that retakes processors from stalled workers, detects
+//! deadlock, and gives the memory of ended processes back to the system.
 //!
 //! It checks each processor's tick count while any is held, and sleeps while none is.
 
@@ -11,7 +11,7 @@ use super::pool;
 use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
-use crate::core::INTERRUPT;
+use crate::core::{INTERRUPT, release};
 use crate::process::{MAIN_PROCESS, directory, report};
 
 /// The time between checks, and the time after one that found a stall, as more are then likely.
@@ -25,6 +25,9 @@ const STALL_TIMEOUT: Time = 20 * MILLISECOND;
 /// How long a new thread may take to reach its processor. No other worker is woken meanwhile, and a
 /// debugger or DTrace can keep a new thread stopped for good.
 const START_TIMEOUT: Time = 200 * MILLISECOND;
+
+/// How long the memory of ended processes is kept for new ones.
+const RELEASE_DELAY: Time = 100 * MILLISECOND;
 
 static THREAD: OnceLock<Thread> = OnceLock::new();
 
@@ -52,7 +55,12 @@ fn watch() {
     // The pool has its processors by the time that its lock is free.
     drop(pool::state());
     let mut observations = vec![Observation::default(); pool::processors().len()];
+    let mut release_at = NEVER;
     loop {
+        if release_at <= now() {
+            release::of_ended_heaps();
+            release_at = NEVER;
+        }
         let now = now();
         let mut interval = INTERVAL;
         for (processor, observation) in pool::processors().iter().zip(&mut observations) {
@@ -68,7 +76,11 @@ fn watch() {
         if pool::has_queued_work() || timers::earliest() <= now {
             pool::wake_worker();
         }
-        timers::park_until(next_check(now + interval));
+        let next = next_check(now + interval);
+        if release_at == NEVER && release::is_worthwhile(directory::count) {
+            release_at = now + RELEASE_DELAY;
+        }
+        timers::park_until(next.min(release_at));
     }
 }
 

@@ -153,7 +153,9 @@ impl Objects<'_, '_> {
         }
         let label = Label::Other(walk.name("long constants"));
         let long_strings = walk.pages.field(address, layout.long_strings)?;
-        walk.refer(label, Object { kind: Kind::Table, address: long_strings });
+        if long_strings != 0 {
+            walk.refer(label, Object { kind: Kind::Table, address: long_strings });
+        }
         let outside: usize = walk.pages.field(address, layout.outside_bytes)?;
         Ok(Measure { bytes: outside.saturating_add(layout.size), detail: function.name })
     }

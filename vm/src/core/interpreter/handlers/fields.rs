@@ -50,6 +50,15 @@ fn inherited(global: &Global, mut metatable: Gc<Table>, key: Str) -> Option<Valu
     None
 }
 
+/// A quick test that an object with `metatable` inherits no field `key`. It may give a false no.
+#[inline(always)]
+fn surely_gives_nil(metatable: Gc<Table>, key: Str) -> bool {
+    match metatable.cached_parent() {
+        Some(parent) => parent.metatable().is_none() && parent.surely_lacks(key),
+        None => metatable.is_known_to_lack(Event::Index.bit()),
+    }
+}
+
 /// `R[a] = T[k]`
 #[inline(always)]
 pub fn get<T: Operand, N: Next>(m: Machine) -> Unwind {
@@ -68,7 +77,7 @@ fn get_unhinted<T: Operand>(m: Machine) -> Unwind {
     let node = if table.surely_lacks(m.key()) { None } else { find(m, table, m.key()) };
     match node {
         Some(node) if !node.slot().is_nil() => m.a().set(node.value()),
-        _ if table.metatable().is_none() => m.a().clear(),
+        _ if table.metatable().is_none_or(|meta| surely_gives_nil(meta, m.key())) => m.a().clear(),
         _ => return m.outlined(get_inherited::<T>),
     }
     m.next::<Dispatch>()
@@ -166,7 +175,7 @@ pub fn set_parent(m: Machine) -> Unwind {
 pub fn set<T: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
     let Some(table) = T::get(m).as_table() else { return m.cold(set_unhinted::<T, V>) };
     let node = hinted(m, table);
-    if !node.has_key(m.key()) {
+    if !node.has_key(m.key()) || table.is_shared() {
         return m.cold(set_unhinted::<T, V>);
     }
     if node.slot().is_nil() {
@@ -190,6 +199,7 @@ fn set_unhinted<T: Operand, V: Operand>(m: Machine) -> Unwind {
         return metamethods::new_index(m, object, m.key_value(), value);
     };
     match find(m, table, key) {
+        Some(_) if table.is_shared() => return m.generic(),
         Some(node) if !node.slot().is_nil() || takes_new_keys(table) => {
             node.slot().set(value);
             table.forget_events();

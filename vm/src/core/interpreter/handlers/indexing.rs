@@ -98,6 +98,7 @@ fn set_hashed<K: Operand, V: Operand>(m: Machine) -> Unwind {
     match find(table, K::get(m)) {
         Ok(Some(node))
             if (!node.slot().is_nil() || takes_new_keys(table))
+                && !table.is_shared()
                 && !m.heap().needs_barrier(table, V::get(m)) =>
         {
             node.slot().set(V::get(m));

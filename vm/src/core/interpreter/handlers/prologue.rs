@@ -1,19 +1,17 @@
 //! What runs before a function's first instruction, and before each one under a hook.
 
-use crate::core::interpreter::generic;
 use crate::core::interpreter::machine::{Dispatch, Machine};
 use crate::core::interpreter::opcodes::{Op, PLAIN};
+use crate::core::interpreter::{cold, generic};
 use crate::core::probes;
 use crate::core::state::{Flags, Lua, Result, Unwind};
 
-/// The entry of a function that has never run.
+/// The entry of a function that has never run, or is resting.
 #[inline(always)]
 pub fn lower(m: Machine) -> Unwind {
     let (lua, code) = (m.lua, m.closure().code);
-    match code.lower(m.heap()) {
-        Ok(true) => probes::describe_code(lua, &code),
-        Ok(false) => {}
-        Err(error) => return error.into(),
+    if let Err(error) = cold::enter(lua, code) {
+        return error.into();
     }
     lua.frame().pc.set(code.entry());
     Unwind::Transfer

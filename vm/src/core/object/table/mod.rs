@@ -14,12 +14,14 @@ mod length;
 mod metatable;
 mod node;
 mod resize;
+mod shared;
 mod template;
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 
 pub use node::Node;
+pub use shared::SharedFields;
 pub use template::Template;
 
 use super::{Gc, Header, Slot, Str, Tag, Value};
@@ -61,6 +63,8 @@ mod flag {
     pub const PRESIZED: u8 = 8;
     /// Entries are moving to a new hash part, so a tracer that reads the table must try again.
     pub const IS_RESIZING: u8 = 128;
+    /// The hash part is one that all heaps share, and must not be written to.
+    pub const SHARED: u8 = 16;
 }
 
 /// Why a store failed.
@@ -246,6 +250,7 @@ impl Gc<Table> {
     /// Stores without metamethods.
     #[inline]
     pub fn set(self, heap: &Heap, key: Value, value: Value) -> Result<(), KeyError> {
+        self.unshare(heap)?;
         if let Some(slot) = self.slot(key) {
             slot.set(value);
             self.forget_events();

@@ -236,7 +236,7 @@ impl Table {
             return self.node_at(hash).find(|node| {
                 node.has_identical_key(key)
                     || node.key().as_string().is_some_and(|other| {
-                        other.short_hash() == hash && other.bytes() == string.bytes()
+                        other.hash() == hash && other.bytes() == string.bytes()
                     })
             });
         }
@@ -339,6 +339,7 @@ impl Gc<Table> {
         if value.is_nil() {
             return Ok(());
         }
+        self.unshare(heap)?;
         // An item goes to the array part, as it would if the table had no nodes to spare.
         let is_appended = key.as_integer() == Some(self.array().len() as i64 + 1)
             && (self.has(flag::PRESIZED) || !self.has_nodes());

@@ -7,7 +7,7 @@ use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::flag::{HASHES_INTEGERS, IS_RESIZING, OWNS_ARRAY, OWNS_NODES, PRESIZED};
+use super::flag::{HASHES_INTEGERS, IS_RESIZING, OWNS_ARRAY, OWNS_NODES, PRESIZED, SHARED};
 use super::{Node, Table};
 use crate::core::heap::sampler::{Part, Resize};
 use crate::core::heap::{Heap, OutOfMemory};
@@ -102,13 +102,30 @@ impl Table {
         }
     }
 
+    /// Moves the parts out of pages that are nearly empty. Every entry keeps its position.
+    #[inline(never)]
+    pub(in crate::core) fn compact_parts(&self, heap: &Heap) {
+        // SAFETY: owned parts are blocks of these sizes, and nothing borrows them across a safepoint.
+        unsafe {
+            if self.has(OWNS_ARRAY) {
+                let (slots, bytes) = (self.array.get().as_ptr(), array_bytes(self.array().len()));
+                self.array
+                    .set(NonNull::new_unchecked(heap.compact_block(slots.cast(), bytes).cast()));
+            }
+            if self.has(OWNS_NODES) {
+                let (nodes, bytes) = (self.nodes.get().cast_mut(), size_of_val(self.nodes()));
+                self.nodes.set(heap.compact_block(nodes.cast(), bytes).cast());
+            }
+        }
+    }
+
     #[inline(always)]
     fn array_resize(&self) -> Resize {
         self.part_resize(Part::Array, OWNS_ARRAY, array_bytes(self.array().len()))
     }
 
     #[inline(always)]
-    fn nodes_resize(&self) -> Resize {
+    pub(super) fn nodes_resize(&self) -> Resize {
         self.part_resize(Part::Nodes, OWNS_NODES, size_of_val(self.nodes()))
     }
 
@@ -262,7 +279,7 @@ impl Gc<Table> {
             self.set_flag(IS_RESIZING, true);
             compiler_fence(Ordering::Release);
             self.adopt_nodes(nodes.cast(), count);
-            self.set_flag(HASHES_INTEGERS | PRESIZED, false);
+            self.set_flag(HASHES_INTEGERS | PRESIZED | SHARED, false);
             if shrinks {
                 for (index, slot) in old_array.iter().enumerate().skip(array_size) {
                     if !slot.is_nil() {

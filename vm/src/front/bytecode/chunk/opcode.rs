@@ -24,6 +24,7 @@ macro_rules! stored_enum {
                 }
             }
 
+            #[inline(always)]
             fn read(reader: &mut Reader) -> Result<Self, LoadError> {
                 Ok(match reader.byte()? {
                     $($number => Self::$variant $({ $($field: Stored::read(reader)?),* })?,)*

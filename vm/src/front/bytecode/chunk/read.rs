@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::LoadError;
 use super::opcode::{Stored, tag, text};
-use crate::front::bytecode::{Capture, Constant, LocalInfo, Prototype, Text, UpvalueInfo};
+use crate::front::bytecode::{self, Capture, Constant, LocalInfo, Prototype, Text, UpvalueInfo};
 use crate::front::limits::MAX_NESTING;
 
 const ENDS_EARLY: LoadError = LoadError::Corrupt("its body ends early");
 
 pub fn body(bytes: &[u8]) -> Result<Arc<Prototype>, LoadError> {
-    let mut reader = Reader { bytes, texts: Vec::new() };
+    let mut reader = Reader { bytes, texts: SmallVec::new() };
     let prototype = reader.function(0)?;
     if !reader.bytes.is_empty() {
         return Err(LoadError::Corrupt("its body goes on after the function"));
@@ -21,16 +23,25 @@ pub fn body(bytes: &[u8]) -> Result<Arc<Prototype>, LoadError> {
 
 pub struct Reader<'a> {
     bytes: &'a [u8],
-    texts: Vec<Text>,
+    texts: SmallVec<[Text; 16]>,
 }
 
 impl Reader<'_> {
+    #[inline(always)]
     pub fn byte(&mut self) -> Result<u8, LoadError> {
         self.bytes.split_off_first().copied().ok_or(ENDS_EARLY)
     }
 
     /// Unsigned LEB128.
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, LoadError> {
+        match self.bytes.first() {
+            Some(..0x80) => self.byte().map(u64::from),
+            _ => self.long_number(),
+        }
+    }
+
+    fn long_number(&mut self) -> Result<u64, LoadError> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.byte()?;
@@ -65,7 +76,7 @@ impl Reader<'_> {
             text::ABSENT => Ok(None),
             text::NEW => {
                 let length = u32::read(self)? as usize;
-                let contents = Text::from(self.bytes.split_off(..length).ok_or(ENDS_EARLY)?);
+                let contents = bytecode::text(self.bytes.split_off(..length).ok_or(ENDS_EARLY)?);
                 self.texts.push(contents.clone());
                 Ok(Some(contents))
             }
