@@ -1,6 +1,7 @@
 //! `vmtrace stacks`: what is everything doing now?
 //!
-//! It only reads memory, so it needs no BPF and nothing of the VM, which may even be stopped.
+//! It reads memory, and the registers of a stock Lua, so it needs no BPF and nothing of the VM, which
+//! may even be stopped.
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 use super::family::{Arrival, Family, Hold, Miss};
 use super::launch::Launch;
 use super::{Period, Signals, TraceOptions, Traceable, Tracer};
+use crate::model::units::duration;
 use crate::os;
 use crate::render::Output;
 use crate::runtime::{Finder, Runtime};
@@ -22,6 +23,7 @@ const DAEMON_GRACE: Duration = Duration::from_secs(1);
 const FORK_GRACE: Duration = Duration::from_millis(200);
 /// How long a command may outlast its trace before a person is told what the wait is for.
 const SILENT_WAIT: Duration = Duration::from_millis(500);
+const NOTABLE_HEAD_START_NS: u64 = 20_000_000;
 /// How many interpreters without a VM get a note.
 const MOST_WITHOUT_VM: usize = 5;
 
@@ -264,6 +266,7 @@ impl<T: Tracer> Session<T> {
             return self.miss(Miss::of(pid, error));
         }
         self.idle_since = None;
+        self.notes.extend(self.note_on_head_start(runtime).filter(|_| hold.is_none() && !is_late));
         if is_late {
             let cause = match self.launch {
                 Some(_) => "its environment or network namespace had been replaced",
@@ -274,6 +277,17 @@ impl<T: Tracer> Session<T> {
             ));
         }
         Ok(())
+    }
+
+    /// Says how much a command's VM has run unseen, as one without probes cannot wait for a tracer.
+    fn note_on_head_start(&self, runtime: Rc<dyn Runtime>) -> Option<String> {
+        let is_expected = self.launch.is_some() && self.tracer.needs_first_calls();
+        let used =
+            runtime.process().cpu_ns().filter(|ns| is_expected && *ns >= NOTABLE_HEAD_START_NS)?;
+        let (pid, used) = (runtime.pid(), duration(used));
+        Some(format!(
+            "Pid {pid} could not wait for vmtrace, so its first {used} of CPU time is missing."
+        ))
     }
 
     /// Notes a VM that is not traced. Only a failure with the first one ends the trace.

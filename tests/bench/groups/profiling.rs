@@ -14,7 +14,7 @@ pub fn run(bench: &mut Bench) {
         return;
     }
     if bench.wants("cpu") {
-        ["2", "100"].into_iter().for_each(|depth| cpu(bench, "", vmlua, depth));
+        ["2", "100"].into_iter().for_each(|depth| cpu(bench, depth));
     }
     if bench.wants("wall") {
         wall(bench, ["calls", "100"]);
@@ -38,7 +38,7 @@ fn workload(mut lua: Command, arguments: [&str; 2]) -> Command {
     lua
 }
 
-pub fn traced(options: &[&str], lua: &Command) -> Command {
+fn traced(options: &[&str], lua: &Command) -> Command {
     let mut command = vmtrace();
     command.args(options).arg("--").arg(lua.get_program()).args(lua.get_args());
     command
@@ -52,9 +52,9 @@ fn slowdown(traced: f64, plain: f64) -> f64 {
     (traced / plain - 1.0) * 100.0
 }
 
-pub fn cpu(bench: &mut Bench, prefix: &str, lua: impl Fn() -> Command, depth: &str) {
-    let what = format!("{prefix}profile at 99 Hz, depth {depth}");
-    cost(bench, &what, &[], [lua(), lua()].map(|lua| workload(lua, ["calls", depth])), 1.0);
+fn cpu(bench: &mut Bench, depth: &str) {
+    let what = format!("profile at 99 Hz, depth {depth}");
+    cost(bench, &what, &[], [vmlua(), vmlua()].map(|lua| workload(lua, ["calls", depth])), 1.0);
 }
 
 fn view(

@@ -125,12 +125,14 @@ fn a_command_is_found_and_profiled() {
     require!(Need::Bpf, Need::Stock(Stock::Lua54));
     let scratch = Scratch::new();
     scratch
-        .write("main.lua", format!("{PRELUDE} repeating(1, function() spin(1e5) end) os.exit(3)"));
+        .write("main.lua", format!("{PRELUDE} repeating(2, function() spin(1e5) end) os.exit(3)"));
     let mut command = vmtrace();
     command
         .current_dir(scratch.path())
         .args(["profile", "--hz", "997", "--format", "json", "-o", "report"]);
     command.args(["--", "lua5.4", "main.lua"]).run().code(3);
     let report: Value = serde_json::from_str(&scratch.read("report")).unwrap();
-    assert!(share(&report, "spin") > 90.0 && number(&report["total_ns"]) > 0.5e9, "{report:#}");
+    assert!(share(&report, "spin") > 90.0, "{report:#}");
+    let is_explained = report["notes"].to_string().contains("could not wait for vmtrace");
+    assert!(is_explained || number(&report["cpu_ns"]) > 1.9e9, "{report:#}");
 }

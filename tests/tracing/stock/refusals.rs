@@ -16,7 +16,8 @@ pub fn refusal(command: &[&str], pid: u32) -> Output {
 fn each_command_that_needs_probes_says_so() {
     require!(Need::Stock(Stock::Lua54));
     let target = start(Stock::Lua54, "gate()");
-    let commands: [&[&str]; 8] = [
+    let commands: [&[&str]; 9] = [
+        &["heap"],
         &["latency"],
         &["latency", "--children"],
         &["account"],

@@ -173,7 +173,9 @@ impl Found {
             doubtful.chain(self.unreadable.keys().copied()).collect();
         doubtful.remove(&self.vm.main.address);
         // If the collector's list cannot tell, most allocators have left their mark on a freed one.
-        let freed = lists.freed_among(&self.vm, doubtful.clone()).unwrap_or_else(|| {
+        let is_short = self.vm.heap_bytes <= OBJECT_LIST_LIMIT;
+        let freed = is_short.then(|| lists.freed_among(&self.vm, doubtful.clone())).flatten();
+        let freed = freed.unwrap_or_else(|| {
             let mut is_intact =
                 |address| reader.coroutine(address).is_ok_and(|each| reader.is_intact(&each));
             doubtful.into_iter().filter(|address| !is_intact(*address)).collect()
