@@ -27,7 +27,7 @@ impl Process {
     }
 
     /// This thread starts to run `coroutine`. It may be inside another process, which then waits.
-    #[inline]
+    #[inline(always)]
     pub fn enter_from_host(&mut self, coroutine: u64) -> HostCall {
         let worker = worker::current();
         let outer_process = field!(worker, Worker.process).get();
@@ -40,7 +40,7 @@ impl Process {
     }
 
     /// Ends a call. Another thread may do this for one that waits outside the process.
-    #[inline]
+    #[inline(always)]
     pub fn return_to_host(&mut self, call: HostCall) {
         let idleness = if call.outer_process == 0 { layout::Worker::IN_HOST } else { 0 };
         worker::change_state_of(call.worker, call.outer_process, idleness);
