@@ -12,6 +12,7 @@
 /* The state of the loop below. stack.h says why it is in a map. */
 struct c_stack_copy {
 	unsigned long page, end;
+	struct registers registers;
 	struct native_message message;
 };
 
@@ -39,20 +40,21 @@ static long send_page(__u32 turn, struct c_stack_copy **context)
 }
 
 /* Returns 0 on success. Otherwise the sample has yet to be counted. */
-static __always_inline long send_with_c_stack(struct key *key, __u32 thread)
+static __noinline long send_with_c_stack(struct key *key, __u32 thread)
 {
 	struct c_stack_copy *copy = single(&c_stack_copies);
 	struct stack *stack = single(&stacks);
-	struct registers registers;
+	struct registers *registers;
 
-	if (!copy || !stack || read_registers(&registers))
+	if (!copy || !stack || read_registers(&copy->registers))
 		return -1;
+	registers = &copy->registers;
 	copy->message = (struct native_message){
-		{ MESSAGE_NATIVE, key->vm }, *key, thread, { registers.ip, registers.sp, registers.rbp },
+		{ MESSAGE_NATIVE, key->vm }, *key, thread, { registers->ip, registers->sp, registers->rbp },
 		stack->interpreter_caller,
 	};
-	copy->page = registers.sp - registers.sp % C_STACK_PAGE;
-	copy->end = c_stack_end(registers.sp);
+	copy->page = registers->sp - registers->sp % C_STACK_PAGE;
+	copy->end = c_stack_end(registers->sp);
 	bpf_loop(C_STACK_BYTES / C_STACK_PAGE, send_page, &copy, 0);
 	return bpf_ringbuf_output(&messages, &copy->message, sizeof(copy->message), BPF_RB_NO_WAKEUP);
 }

@@ -55,7 +55,7 @@ static __always_inline int name_function(unsigned long address, struct name_mess
 }
 
 /* Finds the function that the code at `address` belongs to. */
-static __always_inline void identify(struct walk *walk, unsigned long address, int is_innermost)
+static __noinline void identify(struct walk *walk, unsigned long address, int is_innermost)
 {
 	struct vm_function function;
 	struct vm_code code;

@@ -9,6 +9,9 @@
  *
  * A VM is known by a mark that the loader puts on its first thread. The mark ends with that process,
  * and means the same in every pid namespace. Other threads cost one failed lookup.
+ *
+ * Nested calls share 512 bytes of stack, and Linux 6.1 rounds each frame up to 32. A helper with
+ * locals of its own is therefore not inlined into a function that is under way during a walk.
  */
 #pragma once
 
@@ -59,7 +62,7 @@ struct {
 SINGLE(settings, struct settings);
 SINGLE(counters, struct counters);
 
-static __always_inline void count(struct key *key, enum activity activity, __u64 amount)
+static __noinline void count(struct key *key, enum activity activity, __u64 amount)
 {
 	struct count_message message = { { MESSAGE_COUNT, key->vm }, *key, 0 };
 	struct counters *totals = single(&counters);
@@ -95,7 +98,7 @@ static __always_inline struct mark *mark_of(struct task_struct *task)
 }
 
 /* Returns a thread's id in its own pid namespace, as gettid does. */
-static __always_inline __u32 own_id(struct task_struct *task)
+static __noinline __u32 own_id(struct task_struct *task)
 {
 	struct pid *pid = 0;
 	__u32 level = 0, id = 0;
@@ -107,7 +110,7 @@ static __always_inline __u32 own_id(struct task_struct *task)
 }
 
 /* Returns a thread's record. A new record gets the two times as its first_woken and first_ran. */
-static __always_inline struct thread *thread_of(struct mark *mark, __u32 id, __u64 woken, __u64 ran)
+static __noinline struct thread *thread_of(struct mark *mark, __u32 id, __u64 woken, __u64 ran)
 {
 	struct thread_key key = { mark->vm, id };
 	struct thread *thread = bpf_map_lookup_elem(&threads, &key);

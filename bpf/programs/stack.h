@@ -162,7 +162,7 @@ static long send_name(__u32 turn, struct stack **context)
 }
 
 /* Sends a new stack after its names. If one is missing, the stack's next sample tries again. */
-static __always_inline void send_stack(struct stack *stack)
+static __noinline void send_stack(struct stack *stack)
 {
 	struct sent_key key = { 0, stack->message.hash };
 	__u64 size;
