@@ -182,7 +182,8 @@ impl Runtime for StockLua {
     }
 
     fn suspended_coroutines(self: Rc<Self>) -> Look {
-        Box::new(move || suspended::look(&self.vms))
+        let mut mains = Default::default();
+        Box::new(move || suspended::look(&self.vms, &mut mains))
     }
 
     fn walker(&self) -> Result<Walker> {

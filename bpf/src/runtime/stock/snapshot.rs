@@ -55,11 +55,10 @@ pub fn read_all(vms: &Vms, may_pause: bool) -> ReadResult<Vec<VmStacks>> {
 }
 
 /// Names those of one VM's coroutines that have not been freed. `stacks` has them by address.
-pub fn name_live(vms: &Vms, global: usize, stacks: BTreeMap<usize, Stack>) -> Vec<CoroutineView> {
+pub fn name_live(vms: &Vms, vm: Vm, stacks: BTreeMap<usize, Stack>) -> Vec<CoroutineView> {
     let (memory, release) = (&vms.process.memory, &vms.release);
     let (pages, list_pages) = (Pages::new(memory), Pages::with_limit(memory, OBJECT_LIST_LIMIT));
     let mut reader = Reader::new(&pages, release);
-    let Some(vm) = reader.confirmed_vm(global) else { return Vec::new() };
     let mut found = Found { others: stacks, ..Found::new(vm) };
     found.drop_freed(&mut reader, &mut Reader::new(&list_pages, release), None);
     found.name(&mut reader, vms).coroutines

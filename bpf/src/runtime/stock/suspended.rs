@@ -6,14 +6,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
-use super::reader::{Pages, Progress, Reader, coroutines_in};
+use vmtrace_provider::layout::CoroutineStatus;
+
+use super::reader::{self, Pages, Progress, Reader, coroutines_in};
 use super::snapshot;
 use super::vms::{MAX_COROUTINES, SEARCH_LIMIT, Vms};
 use crate::model::{MAX_DEPTH, Stack, frames_of, stack_of};
 use crate::os::{self, ReadError, ReadResult};
 
-/// Returns each different stack, with the number of coroutines that have it.
-pub fn look(vms: &Vms) -> ReadResult<Vec<(Stack, f64)>> {
+/// Returns each different stack, with the number of coroutines that have it. `mains` keeps
+/// the last stack that could be read of each main coroutine.
+pub fn look(vms: &Vms, mains: &mut HashMap<usize, reader::Stack>) -> ReadResult<Vec<(Stack, f64)>> {
     let (memory, release) = (&vms.process.memory, &vms.release);
     let (mut by_global, mut count) = (BTreeMap::<_, BTreeMap<_, _>>::new(), 0);
     let search = os::visit_private_memory(&vms.process, SEARCH_LIMIT, |address, bytes| {
@@ -36,8 +39,15 @@ pub fn look(vms: &Vms) -> ReadResult<Vec<(Stack, f64)>> {
         return Err(ReadError::OverBudget);
     }
     let mut counts = HashMap::<_, f64>::new();
-    for (global, stacks) in by_global {
-        for coroutine in snapshot::name_live(vms, global, stacks) {
+    mains.retain(|global, _| by_global.contains_key(global));
+    for (global, mut stacks) in by_global {
+        let mut reader = Reader::new(memory, release);
+        let Some(vm) = reader.confirmed_vm(global) else { continue };
+        // A local function is named by the function that defines it, which is often on this stack.
+        mains.extend(reader.stack_at(vm.main.address).map(|main| (global, main)));
+        stacks.extend(mains.get(&global).map(|main| (vm.main.address, main.clone())));
+        let coroutines = snapshot::name_live(vms, vm, stacks).into_iter();
+        for coroutine in coroutines.filter(|it| it.status == CoroutineStatus::Suspended) {
             *counts.entry(coroutine.calls).or_default() += 1.0;
         }
     }
