@@ -62,7 +62,7 @@ const READERS: &[&[&str]] = &[
     &["list"],
     &["latency", "-d", "0.01"],
     &["account", "-d", "0.01"],
-    &["profile", "--wall", "-d", "0.01"],
+    &["profile", "--coroutines", "--lines", "-d", "0.01"],
     &["top", "-d", "0.01"],
 ];
 
