@@ -181,6 +181,7 @@ fn run_file(file: &str) -> Result<(), String> {
 }
 
 fn main() -> ExitCode {
+    provider::stacks_on_signal();
     provider::init(Runtime::new("tiny"));
     let file = std::env::args().nth(1).ok_or("usage: tiny FILE".to_owned());
     match file.and_then(|file| run_file(&file)) {

@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -51,6 +52,9 @@ impl Run for Command {
         let share = |file: &File| file.try_clone().expect("a second descriptor");
         let (stdout, stderr) = (capture(), capture());
         self.stdin(Stdio::piped()).stdout(share(&stdout)).stderr(share(&stderr));
+        // A shell starts a background job with SIGINT ignored, and `vmlua` would keep that.
+        // SAFETY: it only makes a system call.
+        unsafe { self.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
         let words = [self.get_program()].into_iter().chain(self.get_args());
         let command = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         match self.spawn() {

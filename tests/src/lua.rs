@@ -11,6 +11,7 @@ pub fn lua_command(program: impl AsRef<OsStr>) -> Command {
     for name in ["LUA_INIT", "LUA_PATH", "LUA_CPATH"] {
         command.env_remove(name).env_remove(format!("{name}_5_4"));
     }
+    command.env_remove("COLUMNS");
     command
 }
 

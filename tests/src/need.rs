@@ -10,6 +10,8 @@ use crate::{Run, Stock, Tracer, lua_command, paths};
 pub enum Need {
     /// The privilege to load BPF programs, and a kernel with uprobes.
     Bpf,
+    /// The privilege to mount, and to change user.
+    Root,
     /// A real outside tracer, and `Bpf`.
     Tracer(Tracer),
     /// The `prometheus` and `promtool` of `tools/unpack-prometheus`.
@@ -18,6 +20,8 @@ pub enum Need {
     Servers,
     /// The launcher of `tools/unpack-prosody`.
     Prosody,
+    /// The lcov 2 of `tools/unpack-lcov`.
+    Lcov2,
     /// PUC Lua 5.4.
     ReferenceLua,
     /// One of Debian's interpreters.
@@ -55,11 +59,13 @@ impl Need {
     pub fn missing(self) -> Option<String> {
         match self {
             Need::Bpf => missing_bpf(),
+            Need::Root => missing_root(),
             Need::Tracer(tracer) => missing_bpf().or_else(|| missing_program(&tracer.path())),
             Need::Prometheus => missing_program(&paths::unpacked("prometheus")),
             Need::Servers => missing_program(&paths::unpacked("servers")),
             Need::Prosody => (!paths::unpacked("prosody").is_file())
                 .then(|| "Prosody is not unpacked; run `tools/setup bench`".into()),
+            Need::Lcov2 => missing_program(&paths::unpacked("lcov")),
             Need::ReferenceLua => missing_program(&paths::reference_lua()),
             Need::Stock(lua) => missing_program(&lua.path()),
             Need::LuaModule(name) => Need::ReferenceLua.missing().or_else(|| missing_module(name)),
@@ -83,14 +89,19 @@ fn missing_module(name: &str) -> Option<String> {
     absent.then(|| format!("the Lua module {name} is not installed; run `tools/setup test`"))
 }
 
-fn missing_bpf() -> Option<String> {
+fn missing_root() -> Option<String> {
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let capabilities = status
         .lines()
         .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    if capabilities.unwrap_or(0) & CAP_SYS_ADMIN == 0 {
-        Some("tracing needs root (in a container, a privileged one); `make test` uses sudo".into())
+    (capabilities.unwrap_or(0) & CAP_SYS_ADMIN == 0)
+        .then(|| "this needs root (in a container, a privileged one); `make test` uses sudo".into())
+}
+
+fn missing_bpf() -> Option<String> {
+    if let Some(reason) = missing_root() {
+        Some(reason)
     } else if !Path::new("/sys/bus/event_source/devices/uprobe").exists() {
         Some("this kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS".into())
     } else if !Path::new("/proc/sys/kernel/unprivileged_bpf_disabled").exists() {

@@ -61,3 +61,12 @@ fn a_running_host_is_traced_through_a_library_that_has_been_deleted() {
     assert_eq!(row(&tracer.interrupt().json(), "rule")["count"], 1009);
     host.succeed();
 }
+
+#[test]
+fn an_interpreter_with_the_default_allocator_prints_its_stacks_on_a_signal() {
+    let scratch = Scratch::new();
+    let mut tiny = start_tiny(&scratch);
+    tiny.signal(libc::SIGUSR1);
+    tiny.wait_for_stderr("fib.tiny:2");
+    tiny.finish().success().stdout_has("610\n");
+}

@@ -8,10 +8,19 @@
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
+#[cfg(feature = "probes")]
+#[global_allocator]
+static ALLOCATOR: vmtrace_provider::Allocator = vmtrace_provider::Allocator;
+
 #[unsafe(no_mangle)]
 extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
     #[cfg(panic = "unwind")]
     abort_on_panic();
+    #[cfg(feature = "probes")]
+    // SAFETY: it is the global allocator.
+    unsafe {
+        ALLOCATOR.announce();
+    }
     // SAFETY: C passes that many strings.
     let word = |index: usize| unsafe { CStr::from_ptr(*words.add(index)) };
     vmlua::run(

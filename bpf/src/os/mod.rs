@@ -6,6 +6,7 @@
 
 mod candidate;
 mod clock;
+mod counter;
 mod files;
 pub mod overlay;
 mod pause;
@@ -26,6 +27,7 @@ use rustix::rand::GetRandomFlags;
 
 pub use candidate::Candidate;
 pub use clock::monotonic_shift;
+pub use counter::COUNTER_IS_SOUND;
 pub use files::FileCache;
 pub use pause::with_thread_paused;
 pub use places::Places;
@@ -34,7 +36,7 @@ pub use resident::{private_mappings, visit_private_memory};
 pub use sources::Sources;
 pub use spelling::{Glob, real_path};
 pub use threads::OsThread;
-pub use tree::{all_pids, descendants, is_descendant, require_process, stat};
+pub use tree::{all_pids, descendants, is_asleep, is_descendant, require_process, stat};
 pub use vmtrace_provider::reader::{
     Error as ReadError, Memory, ProcessMemory, Result as ReadResult,
 };

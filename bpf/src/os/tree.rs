@@ -62,3 +62,11 @@ pub fn is_descendant(mut pid: i32, ancestor: i32) -> ProcResult<bool> {
     }
     Ok(pid == ancestor)
 }
+
+/// Whether every thread of a process sleeps in the kernel.
+pub fn is_asleep(pid: i32) -> bool {
+    let threads = procfs::process::Process::new(pid).and_then(|process| process.tasks());
+    threads.is_ok_and(|threads| {
+        threads.flatten().flat_map(|thread| thread.stat()).all(|stat| "SD".contains(stat.state))
+    })
+}

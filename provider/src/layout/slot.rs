@@ -56,6 +56,9 @@ impl Slot {
     pub const FOLLOW_SAMPLES: u32 = 1 << 19;
     /// Count every call, but time only as many as is cheap. It has no effect with globs.
     pub const SAMPLE: u32 = 256;
+    /// The machine's cycle counter may serve as the clock. The VM cannot find that out itself, as it
+    /// may have given up opening files.
+    pub const SOUND_COUNTER: u32 = 1 << 31;
 
     /// The room for globs.
     pub const GLOBS_SIZE: usize = 4096;

@@ -52,13 +52,10 @@ pub fn note_progress() {
     }
 }
 
-/// Moves the clock to the cycle counter, if that is sound. The time does not jump.
+/// Moves the clock to the cycle counter, which a tracer has found sound. The time does not jump.
 pub fn calibrate() {
     static DONE: Once = Once::new();
     DONE.call_once(|| {
-        if !counter_is_sound() {
-            return;
-        }
         let (first_cycles, first_ns) = reading();
         while Clock::monotonic() < first_ns + CALIBRATION_NS {
             std::hint::spin_loop();
@@ -78,23 +75,4 @@ fn reading() -> (u64, u64) {
     let tries = (0..8).map(|_| (Clock::cycles(), Clock::monotonic(), Clock::cycles()));
     let tightest = tries.min_by_key(|(before, _, after)| after.wrapping_sub(*before));
     tightest.map_or((0, 0), |(before, ns, after)| (before.midpoint(after), ns))
-}
-
-/// The counter must tick at one rate in every power state, and agree across CPUs. The kernel checks
-/// the second, and withdraws the counter from its own clock sources if it fails.
-#[cfg(target_arch = "x86_64")]
-fn counter_is_sound() -> bool {
-    use std::arch::x86_64::__cpuid;
-    const POWER_MANAGEMENT: u32 = 0x8000_0007;
-    const INVARIANT: u32 = 1 << 8;
-    const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
-    __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT
-        && __cpuid(POWER_MANAGEMENT).edx & INVARIANT != 0
-        && std::fs::read_to_string(SOURCES)
-            .is_ok_and(|sources| sources.split_whitespace().any(|source| source == "tsc"))
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn counter_is_sound() -> bool {
-    false
 }

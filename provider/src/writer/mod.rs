@@ -52,7 +52,7 @@ pub mod api {
         Unscheduled, Words,
     };
     pub use super::sampling::{CallCounter, Countdown, Frames};
-    pub use super::signal::stacks_on_signal;
+    pub use super::signal::{Allocator, stacks_on_signal};
     pub use super::stack::Stack;
     pub use super::timeline::{Chain, Ending};
     pub use super::tracers::{Interest, Request, enabled, generation, poll, requests};

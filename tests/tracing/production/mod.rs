@@ -5,6 +5,7 @@ mod harm;
 mod losses;
 mod privilege;
 mod released;
+mod seccomp;
 mod untrusted;
 
 use std::process::Command;

@@ -164,6 +164,7 @@ fn rust_items(
     use vmtrace_provider::{Ending, Exit, Function, Interest, Runtime, Stack, Switch, Unscheduled};
 
     vmtrace_provider::init(Runtime::new("demo").with_sizes(16, 4));
+    let _: unsafe fn(&vmtrace_provider::Allocator) = vmtrace_provider::Allocator::announce;
     vmtrace_provider::stacks_on_signal();
     let _: (u32, u64) = (vmtrace_provider::poll(), vmtrace_provider::now());
     let _: bool = vmtrace_provider::enabled(Interest::CALLS) && function.is_traced();

@@ -18,9 +18,9 @@ use crate::library::stdio::File;
 
 /// Runs the `vmlua` command, and returns its exit status. `arguments` starts with the program's name.
 ///
-/// It is meant to be all that a program does: it takes over `SIGINT` and `SIGUSR1`, a script may
-/// exit, as does one that uses processes, and the memory of the VM is left for the end of the
-/// program to free.
+/// It is meant to be all that a program does: it handles `SIGINT` and `SIGUSR1` unless they are
+/// ignored or handled already, a script may exit, as does one that uses processes, and the memory
+/// of the VM is left for the end of the program to free.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> i32 {
     crate::core::probes::command_started();
     crate::points::install();

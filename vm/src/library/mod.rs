@@ -9,6 +9,7 @@ pub mod io;
 pub mod math;
 pub mod os;
 pub mod package;
+pub mod signal_mask;
 pub mod stdio;
 pub mod string;
 pub mod system;

@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 
 use libc::FILE;
 
+use super::signal_mask::as_program;
 use super::system::{Errno, Outcome};
 
 unsafe extern "C" {
@@ -66,7 +67,7 @@ impl File {
 
     pub fn pipe(command: &CStr, mode: &CStr) -> Outcome<Self> {
         // SAFETY: both are C strings.
-        Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr()) })
+        as_program(|| Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr()) }))
     }
 
     /// Lets `fflush(NULL)` and `exit` pass this stream, if it only reads and may block in that.

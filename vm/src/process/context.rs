@@ -76,6 +76,11 @@ impl Context {
         }
         RefMut::filter_map(peer, Option::as_mut).ok()
     }
+
+    /// Empties the cache of receivers, which a fork has left behind.
+    pub fn forget_peers(&self) {
+        std::mem::forget(self.peers.take());
+    }
 }
 
 impl Scheduler for Context {

@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWrite
 use foldhash::HashMap;
 
 use super::MAIN_PROCESS;
+use super::fork::Held;
+use super::outcome::{self, ExitStatus, Outcome};
 use super::settings::settings;
 use super::task::{Pid, Task};
 
@@ -141,4 +143,18 @@ pub fn unregister(task: &Task) {
     if names.get(&name) == Some(&task.id) {
         names.remove(&name);
     }
+}
+
+/// Locks the directory for a fork, in whose child all but the survivor count as killed.
+pub fn hold() -> Held {
+    let (mut names, mut table) = (write(&NAMES), write(&PROCESSES));
+    Box::new(move |survivor| {
+        names.retain(|_, id| *id == survivor);
+        let lost = Arc::new(Outcome::new(ExitStatus::Killed, Default::default(), b"forked"));
+        for (id, task) in table.tasks.extract_if(|id, _| *id != survivor) {
+            outcome::store(id, &lost);
+            task.trace.lost();
+            std::mem::forget(task);
+        }
+    })
 }

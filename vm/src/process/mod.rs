@@ -16,6 +16,7 @@ mod context;
 mod copy;
 mod directory;
 mod exit;
+mod fork;
 mod library;
 mod mailbox;
 mod main_process;

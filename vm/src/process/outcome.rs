@@ -165,6 +165,12 @@ pub fn mark_joined(id: Pid) {
     }
 }
 
+/// Locks the stored outcomes for a fork.
+pub fn hold() -> super::fork::Held {
+    let store = lock(&STORE);
+    Box::new(move |_| drop(store))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,7 @@ use super::copy::{self, Fragment};
 use super::outcome::{ExitStatus, Outcome};
 use super::settings::settings;
 use super::task::Pid;
-use super::{directory, report, scheduler};
+use super::{directory, fork, report, scheduler};
 use crate::core::{Lua, Native, Process, Result, Status, Wanted};
 use crate::library::{package, warnings};
 use crate::process::probes;
@@ -44,7 +44,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
         0 => "function".into(),
         _ => format!("arguments[{index}]"),
     })?;
-    scheduler::start().map_err(|problem| parent.error(problem))?;
+    scheduler::start(&context.task).map_err(|problem| parent.error(problem))?;
 
     let reservation = directory::Reservation::new();
     let process = Process::new(reservation.id())?;
@@ -160,6 +160,9 @@ fn end(process: Process, result: Result<()>) {
         is_clean = lua.close_running(&outcome.text).is_ok() && lua.shut_down().is_ok();
     }
     probes::exited(global, &outcome, &task.queued);
+    if fork::ends_the_program(task.id) {
+        std::process::exit(i32::from(outcome.status != ExitStatus::Normal));
+    }
     task.retire();
     drop(process);
 }

@@ -54,7 +54,7 @@ impl Request {
         );
         let mut slot = Slot {
             kinds: self.kinds.iter().fold(0, |bits, kind| bits | kind.bit()),
-            flags: self.flags,
+            flags: self.flags | if *os::COUNTER_IS_SOUND { Slot::SOUND_COUNTER } else { 0 },
             globs_length: globs.len() as u32,
             payload_length: length as u32,
             ..Slot::zeroed()

@@ -80,7 +80,8 @@ impl Status {
         field!(self.shared, Process.wait_at).set(words.wait as usize);
     }
 
-    pub(super) fn unlist(&self) {
+    /// Hides the process from tracers for good, as a child of `fork` must for those that it has lost.
+    pub fn unlist(&self) {
         field!(self.shared, Process.id).set(0);
     }
 
@@ -178,7 +179,7 @@ impl Status {
             if before.is_multiple_of(2) && changes.get() == before {
                 return total;
             }
-            std::thread::yield_now();
+            std::hint::spin_loop();
         }
     }
 }

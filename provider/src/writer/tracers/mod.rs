@@ -126,11 +126,13 @@ fn check_for_changes() {
 
 fn start_generation() {
     let mut accepted = lock(&ACCEPTED);
-    clock::calibrate();
     for (slot, request) in accepted.iter_mut().enumerate() {
         let leased = leased_token(slot);
         if leased != token(slot) {
             *request = (leased != 0).then(|| Arc::new(Request::read(slot, leased)));
+            if request.as_ref().is_some_and(|request| request.flags & Slot::SOUND_COUNTER != 0) {
+                clock::calibrate();
+            }
             field!(SHARED_SLOTS.items()[slot], Slot.since).set(clock::now());
             TOKENS.items()[slot].set(leased);
         }

@@ -4,12 +4,13 @@
 //! a stand-in gives the original back.
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::abi::CFunction;
 use super::jump::or_raise;
 use crate::core::object::Native;
 use crate::core::state::{Lua, Wanted};
+use crate::core::{Guard, lock};
 
 macro_rules! stand_ins {
     ($($row:literal)* ; $columns:tt) => { [$(stand_ins!($row $columns)),*] };
@@ -22,9 +23,9 @@ static STAND_INS: [[CFunction; 20]; 20] = stand_ins!(
     [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19]
 );
 
-fn originals() -> MutexGuard<'static, Vec<&'static Native>> {
+fn originals() -> Guard<'static, Vec<&'static Native>> {
     static ORIGINALS: Mutex<Vec<&'static Native>> = Mutex::new(Vec::new());
-    ORIGINALS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&ORIGINALS)
 }
 
 unsafe extern "C" fn stand_in<const NUMBER: usize>(state: *mut c_void) -> c_int {

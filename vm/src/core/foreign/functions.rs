@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use super::abi::{CFunction, state_of};
 use super::{builtins, jump, names};
@@ -36,7 +36,7 @@ fn intern_slowly(function: CFunction, body: NativeFn) -> &'static Native {
     if let Some(native) = builtins::behind(function) {
         return native;
     }
-    let mut interned = INTERNED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut interned = crate::core::lock(&INTERNED);
     interned.entry(function as usize).or_insert_with(|| names::new_native(function, body))
 }
 

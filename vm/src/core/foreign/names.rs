@@ -4,10 +4,12 @@
 //! dynamic linker, and gets a better one each time that it turns up in a place of higher [`Rank`].
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{CStr, c_char};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashSet;
 
 use super::abi::CFunction;
 use crate::core::object::{Gc, Native, NativeFn, Table, Value};
@@ -184,7 +186,7 @@ fn search(lua: &Lua) {
     let roots = [lua.globals(), environment.filter(|_| is_environment).into(), loaded];
     let mut queue: VecDeque<(Value, Vec<u8>, usize)> =
         roots.into_iter().map(|root| (root, Vec::new(), 0)).collect();
-    let (mut seen, mut named) = (HashSet::new(), HashSet::new());
+    let (mut seen, mut named) = (HashSet::default(), HashSet::default());
     while let Some((value, path, depth)) = queue.pop_front().filter(|_| seen.len() < MOST_TABLES) {
         let table = value.as_table().filter(|table| table.capacity() <= LARGEST_TABLE);
         if table.is_none_or(|table| !seen.insert(table.as_ptr())) {
@@ -217,7 +219,7 @@ fn name_member(member: Value, name: &[u8]) {
         && let Some((closure, function)) = member.as_native_closure().zip(named.native.foreign)
     {
         let name = String::from_utf8_lossy(name).into_owned();
-        let mut aliases = ALIASES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut aliases = crate::core::lock(&ALIASES);
         let key = (function as usize, name.clone());
         if aliases.len() == MOST_ALIASES && !aliases.contains_key(&key) {
             return;

@@ -4,9 +4,10 @@
 //! pause of the collector. The other way, names and sources in bytecode get a copy that ends in a NUL.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 use std::sync::{Arc, Weak};
+
+use foldhash::{HashMap, HashSet};
 
 use super::abi::Text;
 

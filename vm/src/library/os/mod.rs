@@ -3,7 +3,7 @@
 mod time;
 
 use std::ffi::{CStr, c_char};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::system::{Errno, c_text};
 use crate::core::{Gc, Lua, Native, Result, SharedFields, Table, View};
@@ -46,7 +46,7 @@ fn execute(lua: &Lua) -> Result<usize> {
     let command = optional_pointer(lua, 1)?;
     let status = lua.blocking(|| {
         // SAFETY: the command is a C string, or null to ask whether there is a shell.
-        let status = unsafe { libc::system(command) };
+        let status = super::signal_mask::as_program(|| unsafe { libc::system(command) });
         Errno::unless(status != -1).map(|()| status)
     });
     if command.is_null() { lua.give(status != Ok(0)) } else { lua.give_command_status(status) }
@@ -102,7 +102,7 @@ fn set_locale(lua: &Lua) -> Result<usize> {
     ];
     let locale = optional_pointer(lua, 1)?;
     let category = lua.check_option(2, Some("all"), &categories)?;
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = crate::core::lock(&TURN);
     // SAFETY: `setlocale` takes and gives a C string or null.
     let result = unsafe { give_c_text(lua, libc::setlocale(category, locale)) };
     crate::core::locale::follow();

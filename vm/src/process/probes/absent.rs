@@ -20,6 +20,8 @@ impl TaskTrace {
 
     pub fn count_taken(&self, _fragment: &Fragment) {}
 
+    pub fn lost(&self) {}
+
     pub fn named(&self, _name: &[u8]) {}
 
     pub fn woken(&self, _reason: Reason) {}

@@ -44,6 +44,11 @@ impl TaskTrace {
         self.0.set_name(Some(name));
     }
 
+    /// Hides a process that a fork has left behind.
+    pub fn lost(&self) {
+        self.0.unlist();
+    }
+
     /// Reports a wake-up. It is needed only during an alert.
     pub fn woken(&self, reason: Reason) {
         self.0.wake(match reason {
@@ -174,7 +179,7 @@ static ALERTED: AtomicU32 = AtomicU32::new(0);
 pub fn update_alert() {
     // Without the lock, an old answer could overwrite a newer one.
     static ORDER: Mutex<()> = Mutex::new(());
-    let _order = ORDER.lock();
+    let _order = crate::core::lock(&ORDER);
     let generation = provider::generation();
     alert::set_traced(enabled(Interest::ANYTHING));
     ALERTED.store(generation, Ordering::Release);

@@ -22,11 +22,11 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use pool::{ParkedThread, start, stop};
+pub use pool::{ParkedThread, hold, start, stop};
 pub use timers::{MILLISECOND, NEVER, Time, now};
 pub use watchdog::notice_signal;
 use worker::{Decision, Worker};
-pub use worker::{adopt, enqueue, run_next};
+pub use worker::{adopt, enqueue, run_next, running_task};
 
 use super::context::Context;
 use super::task::Wait;
@@ -41,7 +41,7 @@ const HANDOFF_BUDGET: i32 = 256;
 #[inline(always)]
 pub fn wait(lua: &Lua, wait: Wait, then: impl Continuation) -> Result<usize> {
     if !pool::is_started() {
-        start().map_err(|problem| lua.error(problem))?;
+        start(&Context::of(lua.global()).task).map_err(|problem| lua.error(problem))?;
     }
     lua.check_interrupt()?;
     lua.continue_with(then);

@@ -15,8 +15,10 @@ use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use super::watchdog;
 use super::worker::{self, Worker};
-use crate::library::flush;
+use crate::library::{flush, signal_mask};
+use crate::process::fork::{self, Held};
 use crate::process::settings::settings;
+use crate::process::task::Task;
 use crate::process::{lock, report};
 
 /// The usual stack size of a main thread, so that natives can nest as deeply on every thread.
@@ -31,13 +33,7 @@ static IS_STARTED: AtomicBool = AtomicBool::new(false);
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static IDLE_PROCESSORS: AtomicUsize = AtomicUsize::new(0);
 static SEARCHERS: AtomicUsize = AtomicUsize::new(0);
-static POOL: Mutex<Pool> = Mutex::new(Pool {
-    idle: Vec::new(),
-    parked_threads: Vec::new(),
-    without_processor: 0,
-    is_watchdog_asleep: false,
-    is_stopped: false,
-});
+static POOL: Mutex<Pool> = Mutex::new(Pool::NEW);
 
 pub struct Pool {
     idle: Vec<&'static Processor>,
@@ -80,6 +76,14 @@ impl ParkedThread {
 }
 
 impl Pool {
+    const NEW: Self = Self {
+        idle: Vec::new(),
+        parked_threads: Vec::new(),
+        without_processor: 0,
+        is_watchdog_asleep: false,
+        is_stopped: false,
+    };
+
     fn acquire(&mut self, holder: ThreadId) -> Option<&'static Processor> {
         let processor = self.idle.pop_if(|_| !self.is_stopped)?;
         IDLE_PROCESSORS.store(self.idle.len(), SeqCst);
@@ -152,10 +156,17 @@ pub fn is_started() -> bool {
 }
 
 /// Seats the calling thread, which runs the only process there is, unless that has been done.
-pub fn start() -> Result<(), String> {
+pub fn start(task: &Task) -> Result<(), String> {
     if is_started() {
         return Ok(());
     }
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        fork::install_handlers();
+        // SAFETY: the handler is an ordinary function.
+        unsafe { libc::atexit(at_exit) };
+    });
+    Worker::with(|worker| worker.running.set(task));
     let mut pool = state();
     watchdog::start().map_err(|error| format!("cannot start the scheduler's thread: {error}"))?;
     let processors =
@@ -164,14 +175,26 @@ pub fn start() -> Result<(), String> {
     Worker::with(|worker| pool.acquire(worker.id()).map(|processor| worker.acquire(processor)));
     IS_STARTED.store(true, SeqCst);
     OWNER.store(std::process::id(), Relaxed);
-    // SAFETY: the handler is an ordinary function.
-    unsafe { libc::atexit(at_exit) };
     Ok(())
+}
+
+/// Locks the pool and the run queues for a fork. In the child, the scheduler has then not started.
+pub fn hold() -> Held {
+    let mut pool = state();
+    let queues: Vec<_> = processors().iter().map(Processor::hold).collect();
+    Box::new(move |_| {
+        queues.into_iter().for_each(|empty| empty());
+        *pool = Pool::NEW;
+        IDLE_PROCESSORS.store(0, SeqCst);
+        SEARCHERS.store(0, SeqCst);
+        IS_STARTED.store(false, SeqCst);
+        Worker::with(Worker::after_fork);
+    })
 }
 
 /// However the program ends, the other processes must not run on through the rest of `exit`.
 extern "C" fn at_exit() {
-    // A child of `fork` has no other threads, but may have the locks that they held.
+    // A child of `fork` has no other threads. After a bare `clone`, it may have locks that they held.
     if OWNER.load(Relaxed) == std::process::id() {
         stop();
         flush::prepare_exit();
@@ -209,7 +232,7 @@ fn start_worker() {
     }
     drop(pool);
     let builder = std::thread::Builder::new().name("vmlua worker".into()).stack_size(STACK_BYTES);
-    if let Err(error) = builder.spawn(move || work_at(processor)) {
+    if let Err(error) = signal_mask::spawn(builder, move || work_at(processor)) {
         // The watchdog tries again for as long as work is waiting.
         static SAID: Once = Once::new();
         SAID.call_once(|| {
@@ -276,12 +299,13 @@ pub fn hand_off(processor: &'static Processor, id: ThreadId, pinned_thread: &Par
 
 /// Releases `processor`, if any, and parks until there is work. Returns `None` if the thread should
 /// end.
-pub fn park(processor: Option<&'static Processor>, may_end: bool) -> Option<&'static Processor> {
+pub fn park(processor: Option<&'static Processor>) -> Option<&'static Processor> {
     let parked = ParkedThread::new();
     let is_own = |other: &Arc<ParkedThread>| Arc::ptr_eq(other, &parked);
     let mut pool = state();
     processor.into_iter().for_each(|processor| pool.release(processor, parked.id));
-    let is_surplus = may_end && pool.parked_threads.len() >= processors().len();
+    let is_surplus =
+        signal_mask::is_own_thread() && pool.parked_threads.len() >= processors().len();
     pool.parked_threads.push(Arc::clone(&parked));
     drop(pool);
     if has_queued_work() {

@@ -86,6 +86,16 @@ impl Processor {
         task.inspect(|task| task.is_in_run_queue.store(false, Relaxed))
     }
 
+    /// Locks the queue for a fork. In the child, the result leaves the processor idle and empty.
+    pub fn hold(&self) -> impl FnOnce() {
+        let mut queue = lock(&self.queue);
+        move || {
+            std::mem::forget((std::mem::take(&mut *queue), self.take_next()));
+            self.length.store(0, SeqCst);
+            self.holder.store(Self::IDLE, SeqCst);
+        }
+    }
+
     /// Moves up to `most` of the tasks that have waited longest to the queue of `thief`.
     pub fn steal_into(&self, thief: &Self, most: usize) {
         let tasks: Vec<_> =

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::process::fork::Held;
 use crate::process::lock;
 use crate::process::task::{Pid, Task};
 
@@ -54,8 +55,21 @@ pub fn earliest() -> Time {
 fn change<T>(change: impl FnOnce(&mut Timers) -> T) -> T {
     let mut timers = lock(&TIMERS);
     let result = change(&mut timers);
-    EARLIEST.store(timers.first_key_value().map_or(NEVER, |(&(time, ..), _)| time), SeqCst);
+    note_earliest(&timers);
     result
+}
+
+fn note_earliest(timers: &Timers) {
+    EARLIEST.store(timers.first_key_value().map_or(NEVER, |(&(time, ..), _)| time), SeqCst);
+}
+
+/// Locks the timers for a fork, whose child keeps only the survivor's.
+pub fn hold() -> Held {
+    let mut timers = lock(&TIMERS);
+    Box::new(move |survivor| {
+        timers.extract_if(.., |&(_, id, _), _| id != survivor).for_each(std::mem::forget);
+        note_earliest(&timers);
+    })
 }
 
 /// Moves the timer whose time is in `record` to `time`, which may be [`NEVER`].

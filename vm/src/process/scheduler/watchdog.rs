@@ -3,7 +3,7 @@
 //!
 //! It checks each processor's tick count while any is held, and sleeps while none is.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::Thread;
 
@@ -12,6 +12,7 @@ use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use crate::core::{INTERRUPT, release};
+use crate::library::signal_mask;
 use crate::process::{MAIN_PROCESS, directory, report};
 
 /// The time between checks, and the time after one that found a stall, as more are then likely.
@@ -29,7 +30,8 @@ const START_TIMEOUT: Time = 200 * MILLISECOND;
 /// How long the memory of ended processes is kept for new ones.
 const RELEASE_DELAY: Time = 100 * MILLISECOND;
 
-static THREAD: OnceLock<Thread> = OnceLock::new();
+/// The leaked handle of the watchdog's thread, or null. A child of `fork` starts another.
+static THREAD: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 /// A processor's holder and tick count as last seen, and since when they have been so.
 #[derive(Clone, Copy, Default)]
@@ -39,14 +41,16 @@ struct Observation {
 }
 
 pub fn start() -> std::io::Result<()> {
-    let handle = std::thread::Builder::new().name("vmlua watchdog".into()).spawn(watch)?;
-    THREAD.get_or_init(|| handle.thread().clone());
+    let builder = std::thread::Builder::new().name("vmlua watchdog".into());
+    let thread = signal_mask::spawn(builder, watch)?.thread().clone();
+    THREAD.store(Box::leak(Box::new(thread)), SeqCst);
     Ok(())
 }
 
 /// Wakes the watchdog. A signal handler may call this: it is a swap and a system call.
 pub fn notice_signal() {
-    if let Some(thread) = THREAD.get() {
+    // SAFETY: the handle is never freed.
+    if let Some(thread) = unsafe { THREAD.load(SeqCst).as_ref() } {
         thread.unpark();
     }
 }

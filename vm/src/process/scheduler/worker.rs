@@ -39,6 +39,8 @@ pub struct Worker {
     slice_began: Cell<Time>,
     /// The processor's tick count when a poll last found a task waiting to run next.
     saw_next_at: Cell<u32>,
+    /// The task that the thread runs or ran last, or null.
+    pub running: Cell<*const Task>,
     trace: WorkerTrace,
 }
 
@@ -57,6 +59,7 @@ thread_local! {
             processor: Cell::new(None),
             slice_began: Cell::new(NEVER),
             saw_next_at: Cell::new(0),
+            running: Cell::new(std::ptr::null()),
             trace: WorkerTrace::new(),
         }
     };
@@ -85,11 +88,18 @@ pub fn run_next(task: Arc<Task>) {
     });
 }
 
+/// The task of the process whose C code is calling, if this thread is a worker.
+pub fn running_task() -> Option<&'static Task> {
+    // SAFETY: a worker runs foreign code only for a process, whose task lasts as long as it does.
+    Worker::with(|worker| unsafe { worker.running.get().as_ref() })
+}
+
 /// The main loop of a thread that was started for `processor`, or that has found it gone.
 pub fn serve(processor: Option<&'static Processor>) {
     Worker::with(|worker| {
         processor.into_iter().for_each(|processor| worker.acquire(processor));
-        worker.work(true, true);
+        worker.work(true);
+        worker.running.set(std::ptr::null());
     });
 }
 
@@ -102,7 +112,7 @@ pub fn adopt(task: Arc<Task>) -> ! {
             let has_pending_kill = task.has_pending_kill();
             worker.run(task, global, has_pending_kill);
         }
-        worker.work(false, false);
+        worker.work(false);
     });
     unreachable!("the main thread never retires")
 }
@@ -121,6 +131,12 @@ impl Worker {
         self.id.get()
     }
 
+    /// Forgets the thread's id and its processor, which were the parent's.
+    pub fn after_fork(&self) {
+        self.id.set(0);
+        self.processor.set(None);
+    }
+
     pub fn acquire(&self, processor: &'static Processor) {
         self.id();
         self.trace.register();
@@ -133,7 +149,7 @@ impl Worker {
         processor.holder.load(SeqCst) == self.id.get()
     }
 
-    fn work(&self, mut is_searching: bool, may_end: bool) {
+    fn work(&self, mut is_searching: bool) {
         loop {
             while let Some(processor) = self.processor.get() {
                 let task = match std::mem::take(&mut is_searching) {
@@ -146,8 +162,7 @@ impl Worker {
                 let Some(task) = task else { break };
                 self.start(task, processor);
             }
-            let Some(processor) = probes::idling(|| pool::park(self.processor.take(), may_end))
-            else {
+            let Some(processor) = probes::idling(|| pool::park(self.processor.take())) else {
                 return;
             };
             self.acquire(processor);
@@ -248,6 +263,7 @@ impl Worker {
     #[inline(always)]
     fn run(&self, mut task: Arc<Task>, global: &Global, mut has_pending_kill: bool) {
         let context = Context::of(global);
+        self.running.set(Arc::as_ptr(&task));
         loop {
             let result = match has_pending_kill {
                 true => Err(Unwind::Kill),
