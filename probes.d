@@ -3,8 +3,8 @@
  *
  * A probe has the same name in every tracer, with a dash where this file has two underscores:
  *
- *   dtrace -n 'vm$target:::function-time { @[copyinstr(arg1)] = quantize(arg3) }' -p PID
- *   bpftrace -e 'usdt:*:vm:function-time { @[str(arg1)] = hist(arg3) }' -p PID
+ *   dtrace -n 'vm$target:::function-time { @[copyinstr(arg1), copyinstr(arg0), arg2] = quantize(arg3) }' -p PID
+ *   bpftrace -e 'usdt:*:vm:function-time { @[str(arg1), str(arg0), arg2] = hist(arg3) }' -p PID
  *
  * A uintptr_t points at NUL-terminated text in resident memory. Times are nanoseconds. Ids of
  * coroutines, processes and messages are unique in the VM and never reused. A process is a Lua

@@ -64,8 +64,12 @@ struct {
 	__type(value, __u64);
 } cursors SEC(".maps");
 
-/* If the loader clears this, every record counts as lost, and the program loads faster. */
-const volatile __u8 has_rows = 1;
+const volatile struct {
+	/* If the loader clears this, every record counts as lost, and the program loads faster. */
+	__u8 has_rows;
+	/* 1 if a value on the bound between two buckets goes in the lower one. */
+	__u8 edge;
+} constants = { 1, 0 };
 
 SINGLE(settings, struct settings);
 SINGLE(counters, struct counters);
@@ -182,7 +186,8 @@ static long chain_records(__u32 step, struct work *work)
 static __always_inline void add_events(struct row *row, struct vm_record *record, __u64 value,
 				       __u64 weight)
 {
-	__u64 bucket = bucket_of(value), outermost = record->flags & VM_RECORD_OUTERMOST;
+	__u64 bucket = bucket_of(constants.edge && value ? value - 1 : value);
+	__u64 outermost = record->flags & VM_RECORD_OUTERMOST;
 
 	barrier_var(bucket);
 	if (bucket >= BUCKETS)
@@ -308,7 +313,7 @@ static __always_inline __u64 add_batch(struct scratch *scratch, unsigned long ba
 	claimed = advance(scratch->key.vm, batch, written);
 	if (claimed < 0)
 		return held;
-	if (error || !has_rows)
+	if (error || !constants.has_rows)
 		return claimed;
 	scratch->first = claimed < held ? held - claimed : 0;
 	scratch->end = held;

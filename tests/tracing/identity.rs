@@ -143,3 +143,35 @@ fn functions_on_one_line_stay_apart() {
         ["1,anonymous:1", "3,anonymous:1#1", "4,anonymous:1#2", "2,f", "5,f#1"]
     );
 }
+
+#[test]
+fn functions_on_one_line_stay_apart_when_lcov_2_merges_reports() {
+    require!(Need::Bpf, Need::Lcov2);
+    let three = "local t = {function() end, function() end, function() end}";
+    for source in
+        [format!("{three} t[tonumber(...)]()"), format!("{three}\nlocal n = ...\nt[tonumber(n)]()")]
+    {
+        let scratch = Scratch::new();
+        scratch.write("main.lua", &source);
+        for run in ["1", "3"] {
+            let mut command = vmtrace();
+            command
+                .current_dir(scratch.path())
+                .args(["coverage", "--format", "lcov", "-o", run, "--"]);
+            command.arg(paths::binary("vmlua")).args(["main.lua", run]).run().success();
+        }
+        let lcov = |words: &str| {
+            let mut command = std::process::Command::new(paths::unpacked("lcov"));
+            let output = command.current_dir(scratch.path()).args(words.split(' ')).run().success();
+            assert!(!output.stderr.contains("WARNING"), "{output}");
+            output
+        };
+        lcov("lcov -a 1 -a 3 -o merged");
+        let merged = scratch.read("merged");
+        let counts = merged.lines().filter_map(|line| line.strip_prefix("FNA:")?.split_once(','));
+        let mut counts = Vec::from_iter(counts.map(|(_, count)| count));
+        counts.sort_unstable();
+        assert_eq!(counts, ["0,anonymous:1#2", "1,anonymous:1", "1,anonymous:1#1"], "{merged}");
+        lcov("genhtml -o html merged").stdout_has("(2 of 3 functions)");
+    }
+}

@@ -5,6 +5,7 @@ mod c_functions;
 mod c_states;
 mod clocks;
 mod diff;
+mod display;
 mod forks;
 mod heap;
 mod hosts;

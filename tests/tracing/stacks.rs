@@ -54,7 +54,9 @@ fn every_process_and_coroutine_shows_with_its_lines() {
     await_waiting(target.pid(), 1);
     let report = stacks_json(target.pid());
     let [main, server] = &report["processes"].as_array().unwrap()[..] else { panic!("{report:#}") };
-    let frame = |name, line| json!({ "name": name, "file": "main.lua", "line": line });
+    let path = target.scratch().path().canonicalize().unwrap().join("main.lua");
+    let frame =
+        |name, line| json!({ "name": name, "file": "main.lua", "path": path, "line": line });
     assert_eq!(
         [&server["process"], &server["state"], &server["mailbox"]],
         [&json!(2), &json!("receive"), &json!(3)]
@@ -109,7 +111,7 @@ fn both_work_on_a_vm_that_spins_collects_deadlocks_or_blocks() {
         ("while true do end", "stuck"),
         (
             "local kept = {} for i = 1, 3e5 do kept[i] = {} end while true do collectgarbage() end",
-            ": gc,",
+            ": gc\n",
         ),
         (
             "process.spawn(process.sleep, 1000) process.join(process.spawn(process.join, 1))",

@@ -21,12 +21,16 @@ const SERVICE: &str = r#"local process = require 'process'
     gate()"#;
 
 /// A tmux server of its own, with one window.
-struct Terminal(Scratch);
+pub struct Terminal(Scratch);
 
 impl Terminal {
     fn start(command: &str) -> Self {
+        Self::with_columns(80, command)
+    }
+
+    pub fn with_columns(columns: u32, command: &str) -> Self {
         let terminal = Self(Scratch::new());
-        terminal.tmux(&["new-session", "-d", "-x", "80", "-y", "24", command]);
+        terminal.tmux(&["new-session", "-d", "-x", &columns.to_string(), "-y", "24", command]);
         terminal
     }
 
@@ -44,7 +48,7 @@ impl Terminal {
 
     /// Presses keys, and returns the screen once it satisfies `is_ready`.
     #[track_caller]
-    fn after(&self, keys: &[&str], is_ready: impl Fn(&str) -> bool) -> String {
+    pub fn after(&self, keys: &[&str], is_ready: impl Fn(&str) -> bool) -> String {
         for key in keys {
             self.tmux(&["send-keys", key]);
         }

@@ -19,7 +19,7 @@ use super::messages::{self, Messages};
 use super::untimed::{Counted, Ledger};
 use crate::kernel::{Loaded, decode};
 use crate::model::histogram::Histogram;
-use crate::model::{Aggregates, Clock, Identity, Key, Sampling, Statistics};
+use crate::model::{Aggregates, Clock, Edge, Identity, Key, Sampling, Statistics};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
 use crate::wire::aggregate::{Counters, CursorKey, Row, RowKey, SPARE_SCRATCH, Settings};
@@ -41,6 +41,7 @@ pub struct Aggregator {
     loaded: Loaded,
     request: Request,
     clock: Clock,
+    edge: Edge,
     most_rows: usize,
     epoch: u32,
     /// The kernel's counters when its rows were last moved.
@@ -54,12 +55,17 @@ impl Aggregator {
     /// Loads the program. Records of more than `most_rows` subjects between two calls of
     /// [`collect`](Self::collect) count as lost. With 0, it loads in half the time.
     pub fn new(request: Request, clock: Clock, most_rows: u32) -> Result<Self> {
+        Self::with_edge(request, clock, most_rows, Edge::Lower)
+    }
+
+    /// As [`new`](Self::new), with buckets that include this bound.
+    pub fn with_edge(request: Request, clock: Clock, most_rows: u32, edge: Edge) -> Result<Self> {
         let buffers = SPARE_SCRATCH + libbpf_rs::num_possible_cpus().unwrap_or(1024) as u32;
         let mut sizes =
             vec![("rows", most_rows.clamp(1, MOST_KERNEL_ROWS)), ("scratch_buffers", buffers)];
         sizes.extend((!request.payload.is_empty()).then_some(("messages", messages::RING_BYTES)));
-        let has_rows = [u8::from(most_rows > 0)];
-        let loaded = Loaded::with_constants(object_code!("aggregate"), &sizes, Some(&has_rows))?;
+        let constants = [u8::from(most_rows > 0), edge as u8];
+        let loaded = Loaded::with_constants(object_code!("aggregate"), &sizes, Some(&constants))?;
         let aggregator = Self {
             leases: HashMap::new(),
             pids: HashMap::new(),
@@ -67,6 +73,7 @@ impl Aggregator {
             loaded,
             request,
             clock,
+            edge,
             most_rows: most_rows as usize,
             epoch: 0,
             counted: Counters::zeroed(),
@@ -203,7 +210,7 @@ impl Aggregator {
             self.pending.lost += claimed.saturating_sub(held) as u64;
             for record in &records[held.saturating_sub(claimed)..] {
                 let key = key_of(vm.pid(), record.kind, record.id, name_of(&mut reader, record));
-                self.keep(key, &Statistics::of(record, self.clock));
+                self.keep(key, &Statistics::of(record, self.clock, self.edge));
             }
         }
         Ok(())

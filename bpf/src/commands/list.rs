@@ -10,10 +10,14 @@ use serde::Serialize;
 
 use crate::model::Text;
 use crate::os::{Unreachable, all_pids, is_gone};
-use crate::render::{self, Format, SCHEMA, fit};
+use crate::render::{self, Format, SCHEMA, fit, fit_apart};
 use crate::runtime::provider::{Probe, Vm};
 use crate::runtime::{Finder, NoVm, Runtime, Unsupported};
 use crate::session::Targets;
+
+/// The width of a row without its VM and its command.
+const OTHER_COLUMNS: usize = 39;
+const NARROWEST_COMMAND: usize = 16;
 
 #[derive(clap::Args)]
 #[command(mut_arg("pid", |pid| pid.help("Show only this VM. May be repeated; a single VM is shown with its probes")))]
@@ -121,19 +125,24 @@ fn probes(vm: &Vm) -> (Vec<ProbeEntry>, usize) {
 
 fn write_text(output: &mut dyn Write, report: &Report, with_probes: bool) -> io::Result<()> {
     let widths = report.vms.iter().map(|entry| entry.runtime.as_bytes().len());
-    let width = widths.max().unwrap_or(0).clamp(14, 22);
+    let room = render::screen_width().saturating_sub(OTHER_COLUMNS);
+    let width = widths.max().unwrap_or(0).min(room / 2 + 2).max(14);
     if report.vms.is_empty() {
         writeln!(output, "No VM is running.")?;
     } else {
         writeln!(output, "{:>7}  {:<width$} PROCESSES TRACERS PROBES ON  COMMAND", "PID", "VM")?;
     }
-    for Entry { os_pid, runtime, command, processes, tracers, probes } in &report.vms {
+    let words = |vm: &Entry| Vec::from_iter(vm.command.iter().map(Text::to_string)).join(" ");
+    let room = room.saturating_sub(width).max(NARROWEST_COMMAND);
+    let commands = fit_apart(&Vec::from_iter(report.vms.iter().map(words)), room);
+    for (Entry { os_pid, runtime, processes, tracers, probes, .. }, command) in
+        report.vms.iter().zip(commands)
+    {
         let on = match probes.iter().filter(|probe| probe.enabled).count() {
             _ if probes.is_empty() => "no probes".into(),
             on => format!("{on}/{}", probes.len()),
         };
-        let command = command.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
-        let (runtime, command) = (fit(&runtime.to_string(), width), fit(&command, 41 - width));
+        let runtime = fit(&runtime.to_string(), width);
         writeln!(
             output,
             "{os_pid:>7}  {runtime} {processes:>9} {tracers:>7} {on:>9}  {}",

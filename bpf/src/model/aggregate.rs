@@ -22,6 +22,14 @@ pub enum Clock {
     Own,
 }
 
+/// Which bound of a histogram's bucket belongs to it.
+#[derive(Clone, Copy, Debug)]
+pub enum Edge {
+    Lower = 0,
+    /// As in Prometheus. Each value is put in the histogram as if it were a nanosecond less.
+    Upper = 1,
+}
+
 /// What a row is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -84,7 +92,7 @@ pub struct Aggregates {
 
 impl Statistics {
     /// The statistics of one record, as the BPF program computes them.
-    pub fn of(record: &Record, clock: Clock) -> Self {
+    pub fn of(record: &Record, clock: Clock, edge: Edge) -> Self {
         if record.flags & Record::BEFORE_ATTACH != 0 {
             return Self { before_attach: 1, ..Self::default() };
         }
@@ -101,7 +109,7 @@ impl Statistics {
             return Self { outermost, ..Self::default() };
         }
         let (sums, mut histogram) = (record.values.map(weighted), Histogram::default());
-        histogram.add_many(value, others + 1);
+        histogram.add_many(value.saturating_sub(edge as u64), others + 1);
         let mut sampling = Sampling { others, flags, ..Sampling::default() };
         if own >= FIRM_NS && flags & Record::PARTIAL_SELF == 0 {
             sampling.firm_self_ns = sums[2];
@@ -196,7 +204,11 @@ mod tests {
 
     fn call(ns: u64, others: u32) -> Statistics {
         let flags = Record::OUTERMOST | Record::standing_for(others);
-        Statistics::of(&Record { values: [ns; 3], flags, ..Record::default() }, Clock::Wall)
+        Statistics::of(
+            &Record { values: [ns; 3], flags, ..Record::default() },
+            Clock::Wall,
+            Edge::Lower,
+        )
     }
 
     proptest! {

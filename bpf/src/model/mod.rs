@@ -13,7 +13,7 @@ mod source;
 mod times;
 pub mod units;
 
-pub use aggregate::{Aggregates, Clock, Key, OpenUntimed, Sampling, Statistics};
+pub use aggregate::{Aggregates, Clock, Edge, Key, OpenUntimed, Sampling, Statistics};
 pub use labels::Labels;
 pub use sample::{
     Activity, Location, MAX_DEPTH, Sample, Stack, StackFrame, ThreadStack, View, frames_of,

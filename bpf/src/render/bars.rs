@@ -18,7 +18,7 @@ pub fn histogram(output: &mut dyn Write, histogram: &Histogram) -> io::Result<()
 /// Draws a bar for each row, which is the two ends of a range, and how many values are in it.
 pub fn bars(output: &mut dyn Write, rows: &[(String, String, u64)]) -> io::Result<()> {
     let widest = rows.iter().map(|(low, high, _)| low.len().max(high.len())).fold(7, usize::max);
-    let room = 58_usize.saturating_sub(2 * widest);
+    let room = super::screen_width().min(super::COLUMNS).saturating_sub(22 + 2 * widest);
     let tallest = rows.iter().map(|row| row.2).fold(1, u64::max);
     for (low, high, values) in rows {
         let bar =

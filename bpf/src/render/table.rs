@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{COLUMNS, fit_apart};
+use super::{fit, fit_apart, screen_width};
 
 const GAP: usize = 2;
 const NARROWEST_LABEL: usize = 16;
@@ -21,10 +21,11 @@ pub fn table(
     let widest =
         |column| lines.iter().filter_map(|(_, cells)| cells.get(column).map(String::len)).max();
     let widths: Vec<usize> = (0..).map_while(widest).map(|width| width + GAP).collect();
-    let room = COLUMNS.saturating_sub(widths.iter().sum()).max(NARROWEST_LABEL);
+    let room = screen_width().saturating_sub(widths.iter().sum()).max(NARROWEST_LABEL);
     let label_width = lines.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(room);
     let (labels, cells): (Vec<_>, Vec<_>) = lines.into_iter().unzip();
-    for (label, cells) in fit_apart(&labels, label_width).iter().zip(cells) {
+    let heading = fit(&labels[0], label_width);
+    for (label, cells) in [heading].iter().chain(&fit_apart(&labels[1..], label_width)).zip(cells) {
         write!(output, "{label}")?;
         for (cell, width) in cells.iter().zip(&widths) {
             write!(output, "{cell:>width$}")?;

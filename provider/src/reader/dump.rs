@@ -69,17 +69,20 @@ impl Display for Snapshot {
             let coroutines: Vec<_> = process.coroutines.iter().map(grouping_key).collect();
             (&process.state, &process.identity, &process.incomplete, coroutines)
         });
-        alike.iter().try_for_each(|group| writeln!(output).and_then(|()| processes(output, group)))
+        alike.iter().try_for_each(|group| {
+            writeln!(output)?;
+            processes(output, group, self.processes.len() > 1)
+        })
     }
 }
 
 impl Display for ProcessView {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        processes(output, &[self])
+        processes(output, &[self], self.id > 1)
     }
 }
 
-fn processes(output: &mut Formatter<'_>, group: &[&ProcessView]) -> fmt::Result {
+fn processes(output: &mut Formatter<'_>, group: &[&ProcessView], has_peers: bool) -> fmt::Result {
     let first = group[0];
     write!(output, "{}", members("process", "processes", group.iter().map(|process| process.id)))?;
     if let Some(identity) = &first.identity {
@@ -87,7 +90,10 @@ fn processes(output: &mut Formatter<'_>, group: &[&ProcessView]) -> fmt::Result 
     }
     let least = group.iter().map(|process| process.mailbox).min().unwrap_or(0);
     let state = if first.state == Process::IN_HOST { "in the host" } else { &first.state };
-    write!(output, ": {state}, mailbox {least}")?;
+    write!(output, ": {state}")?;
+    if has_peers && first.has_mailbox || least > 0 {
+        write!(output, ", mailbox {least}")?;
+    }
     match group.iter().max_by_key(|process| process.mailbox) {
         Some(most) if most.mailbox > least => {
             writeln!(output, " to {} (process {})", most.mailbox, most.id)?;

@@ -22,6 +22,8 @@ pub struct ProcessView {
     pub identity: Option<Identity>,
     /// The name of a [`ProcessState`], or [`Process::IN_HOST`].
     pub state: String,
+    /// False for a process that can get no messages, as in a program that does not use processes.
+    pub has_mailbox: bool,
     pub mailbox: usize,
     pub heap_bytes: usize,
     /// The current one, those that wait for it, and then the others by id. Dead ones are left out.
@@ -64,6 +66,7 @@ impl<M: Memory> Reader<'_, M> {
             id: process.id,
             identity: (process.name | process.entry != 0).then(|| self.process_identity(process)),
             state,
+            has_mailbox: process.mailbox_at != 0,
             mailbox: self.word_at(process.mailbox_at).unwrap_or(0),
             heap_bytes: self.heap_bytes(process).unwrap_or(0),
             coroutines: Vec::new(),

@@ -254,3 +254,26 @@ fn an_unknown_layout_is_refused_by_name() {
     assert_eq!(calls(&report, "os.time"), 1);
     assert!(report["notes"][0].as_str().unwrap().contains("layout version 4242"), "{report:#}");
 }
+
+#[test]
+fn list_finds_a_vm_on_btrfs_whose_inode_number_another_program_has() {
+    require!(Need::Bpf, Need::Program("mkfs.btrfs"), Need::Program("unshare"));
+    let scratch = Scratch::new();
+    let script = r#"set -e
+        truncate -s 200M disk; mkfs.btrfs -q disk >&2; mkdir top; mount -o loop disk top
+        for name in a b; do btrfs -q subvolume create top/$name; done
+        cp "$(command -v cat)" top/a/program; cp "$0" top/b/program
+        [ "$(stat -c %i top/a/program)" = "$(stat -c %i top/b/program)" ]
+        exec 3<&0
+        top/a/program <&3 >/dev/null &
+        top/b/program -e 'print(1) while true do os.execute "sleep 0.1" end' >ready &
+        until [ -s ready ]; do sleep 0.05; done
+        "$1" list --format json"#;
+    let mut command = lua_command(NAMESPACES[0]);
+    command.args(&NAMESPACES[1..]).args(["sh", "-c", script]).current_dir(scratch.path());
+    let mut shell = command.args(["vmlua", "vmtrace"].map(paths::binary)).start();
+    shell.wait_for_stdout("\"notes\"");
+    let list = shell.finish().success().json();
+    let programs = Vec::from_iter(items(&list["vms"]).iter().map(|vm| &vm["command"][0]));
+    assert_eq!(programs, ["top/b/program"], "{list}");
+}

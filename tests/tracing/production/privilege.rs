@@ -163,3 +163,17 @@ fn list_shows_the_running_vms_and_their_probes() {
     assert_eq!((&vm["tracers"], &vm["processes"]), (&1.into(), &1.into()));
     assert!(items(&vm["probes"]).iter().any(|probe| probe["name"] == "message-send"), "{vm}");
 }
+
+#[test]
+fn list_advises_sudo_to_anyone_but_root() {
+    require!(Need::Bpf, Need::Program("setpriv"));
+    let machine = Machine::new();
+    let notes = |user| {
+        let mut list = confined(user, &[""; 0]);
+        let list = list.arg(&machine.vmtrace).args(["list", "--format", "json"]).run().success();
+        list.json()["notes"].to_string()
+    };
+    let (stranger, root) = (notes(STRANGER), notes(0));
+    assert!(stranger.contains("sudo"), "{stranger}");
+    assert!(root.contains("CAP_SYS_PTRACE") && !root.contains("sudo"), "{root}");
+}

@@ -1,10 +1,13 @@
 //! What the page counts, its bounds, and the server's answers to bad input.
 
+use std::mem::offset_of;
 use std::net::{TcpListener, TcpStream};
 
 use harness::{Need, Run, Target, require, vmtrace};
+use vmtrace_provider::layout::{Clock, Root};
 
 use super::{CALLS, CALLS_OF_F, COUNTED, Server, exchange};
+use crate::root_memory::RootMemory;
 
 #[test]
 fn every_kind_of_event_is_counted_exactly() {
@@ -139,4 +142,42 @@ fn each_vm_has_its_heap_size_and_its_bytes_allocated() {
     let value = |name: &str| page.values(&format!("{name}{{pid=\"{}\"}}", target.pid()))[0];
     assert!((value("vmtrace_heap_bytes") / counted - 1.0).abs() < 0.01, "{}", page.0);
     assert!((110e6..116e6).contains(&value("vmtrace_allocated_bytes_total")), "{}", page.0);
+}
+
+#[test]
+fn a_bucket_includes_its_bound() {
+    require!(Need::Bpf);
+    // Some of the records fill a batch, and so are counted in the kernel, and the rest are not.
+    let mut target = Target::start(
+        "local process = require 'process'
+        gate() gate()
+        while true do
+          for i = 1, 300 do process.send(1, i) end gate()
+          for _ = 1, 300 do process.receive() end gate()
+        end",
+    );
+    let server = Server::start(&["--of", "messages", "-p", &target.pid().to_string()]);
+    target.advance();
+    // At this scale the VM's clock stands still, but for a nanosecond every second or so.
+    let root = RootMemory::of(target.pid());
+    let set = |field, value| root.set_word(root.address + offset_of!(Root, clock) + field, value);
+    set(offset_of!(Clock, scale), 1);
+    let mut before = [0; 3];
+    let exact_round = (0..20).find_map(|round| {
+        for time in [0, 1024] {
+            set(offset_of!(Clock, base_ns), (1 << 58) + (round << 20) + time);
+            target.advance();
+        }
+        let page = server.scrape();
+        let value = |end: &str| -> f64 {
+            let lines = page.0.lines().filter(|line| line.contains("<main>") && line.contains(end));
+            lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        };
+        let now = [value("_sum") * 1e9, value(r#""0.000000512""#), value(r#""0.000001024""#)];
+        let now = now.map(|value| value.round() as u64);
+        let gained = [0, 1, 2].map(|index| now[index] - before[index]);
+        before = now;
+        (gained[0] == 300 * 1024).then_some(gained)
+    });
+    assert_eq!(exact_round, Some([300 * 1024, 0, 300]));
 }

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
 use super::report::{ProcessRow, Report, State, States, WaitPlace, WorkerRow};
+use crate::model::Labels;
 use crate::render::{self, count, duration, percent, table, wrapped};
 
 /// The heading of each [`State`].
 const HEADINGS: [&str; State::NAMES.len()] =
     ["LUA", "NAT", "BLOCK", "GC", "QUEUE", "OS", "RECV", "JOIN", "SLEEP", "HOST"];
-const LEGEND: &str = "In % of TIME. NAT: native code on a CPU. BLOCK: blocked in it. QUEUE: waiting \
-                      for a worker. OS: its worker waiting for a CPU.";
+const LEGEND: &str = "In % of TIME. NAT: native code on a CPU. BLOCK: blocked in it.";
+const ALONE_LEGEND: &str = "OS: waiting for a CPU.";
+const SCHEDULED_LEGEND: &str = "QUEUE: waiting for a worker. OS: its worker waiting for a CPU.";
 /// Up to this many processes of one function have a row each.
 const FEW: usize = 4;
 const MOST_WORKERS: usize = 32;
@@ -22,7 +24,7 @@ struct Group<'a> {
     members: Vec<&'a ProcessRow>,
 }
 
-fn groups(report: &Report) -> Vec<Group<'_>> {
+fn groups<'a>(report: &'a Report, labels: &Labels<'_>) -> Vec<Group<'a>> {
     let has_many_vms =
         report.processes.iter().map(|row| row.os_pid).collect::<HashSet<_>>().len() > 1;
     let mut alike = BTreeMap::<_, Vec<&ProcessRow>>::new();
@@ -30,15 +32,20 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
         .processes
         .iter()
         .for_each(|row| alike.entry((row.os_pid, &row.identity)).or_default().push(row));
+    let mut namesakes = BTreeMap::<_, HashSet<_>>::new();
+    alike.keys().for_each(|(_, it)| _ = namesakes.entry(&it.name).or_default().insert(*it));
     let mut groups = Vec::new();
     for rows in alike.values() {
         for members in rows.chunks(if rows.len() <= FEW { 1 } else { rows.len() }) {
             let ProcessRow { os_pid, process, identity, .. } = members[0];
             let vm = if has_many_vms { format!("{os_pid}:") } else { String::new() };
-            // There is room for a name or a place, and not for both.
-            let whole = identity.to_string();
-            let name = whole.strip_prefix("<anonymous> ");
-            let name = name.map_or_else(|| identity.name.to_string(), String::from);
+            // Room is short, so a place is shown only where a name does not say enough.
+            let whole = labels.of(identity);
+            let name = match whole.strip_prefix("<anonymous> ") {
+                Some(place) => place.into(),
+                None if namesakes[&identity.name].len() > 1 => whole,
+                None => identity.name.to_string(),
+            };
             let label = match members.len() {
                 1 => format!("{vm}{process} {name}"),
                 many => format!("{vm}{name} x{}", count(many as u64)),
@@ -56,17 +63,24 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
     groups
 }
 
-/// The states that get a column: those that the report's processes can be in.
+/// Whether some process was spawned, and so is neither a main one nor a host's state.
+fn has_spawned(report: &Report) -> bool {
+    report.processes.iter().any(|row| row.process != 1 && row.states[State::Host] == 0)
+}
+
+/// The states that get a column. Without spawned processes, the scheduler's have one only if used.
 fn columns(report: &Report) -> Vec<State> {
     use State::*;
-    let is_hosted = |row: &ProcessRow| row.states[Host] > 0;
-    let mut columns = vec![Lua, NativeCpu, NativeBlocked, Gc, OsWait];
-    if !report.processes.iter().all(is_hosted) {
-        columns.insert(4, Runnable);
-        columns.extend([Receive, Join, Sleep]);
-    }
-    columns.extend(report.processes.iter().any(is_hosted).then_some(Host));
-    columns
+    let has_spawned = has_spawned(report);
+    // A process is in the queue for an instant as it starts.
+    let is_used = |state| report.processes.iter().any(|row| row.states[state] > row.alive_ns / 200);
+    let is_shown = |state: &State| match state {
+        Runnable | Receive | Join | Sleep => has_spawned || is_used(*state),
+        Host => report.processes.iter().any(|row| row.states[Host] > 0),
+        Lua | NativeCpu | NativeBlocked | Gc | OsWait => true,
+    };
+    let all = [Lua, NativeCpu, NativeBlocked, Gc, Runnable, OsWait, Receive, Join, Sleep, Host];
+    all.into_iter().filter(is_shown).collect()
 }
 
 /// Formats shares as whole numbers, so that nine fit the width. A dot means no time at all.
@@ -81,7 +95,10 @@ fn cells(states: &States, columns: &[State]) -> Vec<String> {
 }
 
 pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()> {
-    let (groups, columns) = (groups(report), columns(report));
+    let places = report.processes.iter().flat_map(|row| &row.waited_in).map(|wait| &wait.place);
+    let waiting = places.flat_map(|place| place.caller.iter().chain([&place.function]));
+    let labels = Labels::new(report.processes.iter().map(|row| &row.identity).chain(waiting));
+    let (groups, columns) = (groups(report, &labels), columns(report));
     let cells = |states: &States| cells(states, &columns);
     let headings = columns.iter().map(|state| HEADINGS[*state as usize]);
     let (shown, rest) = groups.split_at(groups.len().min(top));
@@ -94,9 +111,12 @@ pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<
         &Vec::from_iter(["PROCESS", "TIME"].into_iter().chain(headings)),
         shown.iter().map(|group| (group.label.clone(), cells(&group.states))).chain(others),
     )?;
-    write!(output, "{}", wrapped(LEGEND, ""))?;
-    waits(output, shown, top)?;
-    workers(output, &report.workers)?;
+    let more = if columns.contains(&State::Runnable) { SCHEDULED_LEGEND } else { ALONE_LEGEND };
+    write!(output, "{}", wrapped(&format!("{LEGEND} {more}"), ""))?;
+    waits(output, shown, &labels, top)?;
+    if has_spawned(report) {
+        workers(output, &report.workers)?;
+    }
 
     let sum = |time: fn(&ProcessRow) -> u64| {
         report.processes.iter().map(time).fold(0, u64::saturating_add)
@@ -111,7 +131,12 @@ pub fn write(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<
 }
 
 /// Writes the waits that took at least a hundredth of their process's time.
-fn waits(output: &mut dyn Write, groups: &[Group<'_>], top: usize) -> io::Result<()> {
+fn waits(
+    output: &mut dyn Write,
+    groups: &[Group<'_>],
+    labels: &Labels<'_>,
+    top: usize,
+) -> io::Result<()> {
     let mut rows = Vec::new();
     for group in groups {
         let mut places = BTreeMap::<&WaitPlace, u64>::new();
@@ -124,8 +149,10 @@ fn waits(output: &mut dyn Write, groups: &[Group<'_>], top: usize) -> io::Result
         let total = group.states.total();
         for (place, ns) in places.into_iter().take(top).filter(|(_, ns)| *ns >= total / 100) {
             let label = match &place.caller {
-                Some(caller) => format!("{}: {} in {caller}", group.label, place.function.name),
-                None => format!("{}: {}", group.label, place.function),
+                Some(caller) => {
+                    format!("{}: {} in {}", group.label, place.function.name, labels.of(caller))
+                }
+                None => format!("{}: {}", group.label, labels.of(&place.function)),
             };
             rows.push((label, vec![place.state.name().into(), percent(ns, total)]));
         }
@@ -149,5 +176,6 @@ fn workers(output: &mut dyn Write, workers: &[WorkerRow]) -> io::Result<()> {
         .then(|| (format!("({} more in --format json)", count(hidden as u64)), Vec::new()));
     writeln!(output)?;
     let headings = ["WORKER", "TIME", "RUNNING", "SCHEDULING", "IDLE"];
-    table(output, &headings, workers.iter().take(MOST_WORKERS).map(row).chain(more))
+    table(output, &headings, workers.iter().take(MOST_WORKERS).map(row).chain(more))?;
+    writeln!(output, "RUNNING: holding a process, even one that is blocked.")
 }

@@ -70,7 +70,7 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         if row.timed < row.count {
             title = format!("{title}, from {} timed calls", count(row.timed));
         }
-        writeln!(output, "\n{}", render::fit(&title, render::COLUMNS).trim_end())?;
+        writeln!(output, "\n{}", render::fit(&title, render::screen_width()).trim_end())?;
         render::histogram(output, &row.histogram)?;
     }
 

@@ -219,18 +219,19 @@ impl Series {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use vmtrace_provider::layout::Record;
 
     use super::*;
-    use crate::model::Key;
+    use crate::model::{Clock, Edge, Key};
 
     fn aggregates_of(calls: &[(u8, u64)]) -> Aggregates {
         let mut aggregates = Aggregates::default();
         for &(subject, nanoseconds) in calls {
             let identity = Identity::named(&(subject / 2).to_string());
             let key = Key { os_pid: subject.into(), kind: RecordKind::Call as u32, identity };
-            let statistics = aggregates.rows.entry(key).or_default();
-            statistics.histogram.add(nanoseconds);
-            statistics.sums[0] += nanoseconds;
+            let record = Record { values: [nanoseconds; 3], ..Record::default() };
+            let statistics = Statistics::of(&record, Clock::Wall, Edge::Upper);
+            aggregates.rows.entry(key).or_default().merge(&statistics);
         }
         aggregates
     }
@@ -252,9 +253,9 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
         #[test]
-        fn series_are_bounded_and_each_bucket_counts_what_is_below_it(
+        fn series_are_bounded_and_each_bucket_counts_what_is_not_above_it(
             calls in prop::collection::vec(
-                (0..20u8, (any::<u64>(), 20..64).prop_map(|(bits, shift)| bits >> shift)),
+                (0..20u8, (prop_oneof![any::<u64>(), Just(1 << 63)], 20..64).prop_map(|(bits, shift)| bits >> shift)),
                 0..100,
             ),
             most_series in 0..12usize,
@@ -267,7 +268,7 @@ mod tests {
             prop_assert_eq!(counts.iter().sum::<usize>(), calls.len());
             prop_assert_eq!(values(&page, "le=\"+Inf\"").sum::<usize>(), calls.len());
             for power in 8..=36 {
-                let below = calls.iter().filter(|(_, value)| *value < 1 << power).count();
+                let below = calls.iter().filter(|(_, value)| *value <= 1 << power).count();
                 let bound = format!("le=\"{}\"", seconds(1 << power));
                 prop_assert_eq!(values(&page, &bound).sum::<usize>(), below);
             }

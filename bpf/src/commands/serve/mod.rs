@@ -19,7 +19,7 @@ use anyhow::Result;
 use vmtrace_provider::layout::{RecordKind, Slot};
 
 use crate::collect::Aggregator;
-use crate::model::Clock;
+use crate::model::{Clock, Edge};
 use crate::os::Glob;
 use crate::runtime::provider::Request;
 use crate::session::{self, Signals, Targets, usage_error};
@@ -96,7 +96,8 @@ impl Options {
         self.profiles.then(Profiles::check).transpose()?;
         let mut profiles = Profiles::default();
         let server = http::Server::start(self.listen, self.profiles)?;
-        let mut aggregator = Aggregator::new(self.request(), Clock::Wall, MOST_ROWS)?;
+        let mut aggregator =
+            Aggregator::with_edge(self.request(), Clock::Wall, MOST_ROWS, Edge::Upper)?;
         let mut metrics = Metrics::new(&self.of, &self.globs, self.max_series as usize);
         fleet.start(&mut aggregator)?;
         self.announce(server.address());

@@ -12,7 +12,7 @@ use crate::collect::Aggregator;
 use crate::collect::sampler::{Sampler, Settings};
 use crate::model::profile::{Row, Tally};
 use crate::model::{Clock, Identity, MAX_DEPTH, ProcessView, View};
-use crate::os::ReadResult;
+use crate::os::{self, ReadResult};
 use crate::render::{SCHEMA, count};
 use crate::runtime::Runtime;
 use crate::runtime::provider::Request;
@@ -65,6 +65,26 @@ pub struct ProcessRow {
     pub cpu_ns: Option<u64>,
     pub heap_bytes: u64,
     pub mailbox: u64,
+    /// Whether it has a mailbox, and is not the main process.
+    #[serde(skip)]
+    pub is_spawned: bool,
+    /// Whether every thread of its VM sleeps in the kernel.
+    #[serde(skip)]
+    pub is_asleep: bool,
+}
+
+impl Page {
+    pub fn has_messages(&self) -> bool {
+        self.processes.iter().any(|row| row.is_spawned || row.mailbox > 0)
+            || self.rates.as_ref().is_some_and(|rates| rates.messages > 0)
+    }
+}
+
+impl ProcessRow {
+    /// The state for people, to whom a process that waits in `epoll` is not running.
+    pub fn shown_state(&self) -> &str {
+        if self.is_asleep && self.state == "running" { "blocked" } else { &self.state }
+    }
 }
 
 struct Collectors {
@@ -222,7 +242,10 @@ impl Gatherer {
 }
 
 fn processes(vm: &dyn Runtime) -> ReadResult<Vec<ProcessRow>> {
+    let is_asleep = os::is_asleep(vm.pid());
     let row = |view: ProcessView| ProcessRow {
+        is_spawned: view.has_mailbox && view.id != 1,
+        is_asleep,
         os_pid: vm.pid(),
         process: view.id,
         identity: view.identity.unwrap_or_default(),

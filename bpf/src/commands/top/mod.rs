@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::render::{self, COLUMNS, Format};
+use crate::render::{self, Format};
 use crate::runtime::Runtime;
 use crate::session::{self, Period, TraceOptions, Tracer};
 use gather::{Gatherer, Page};
@@ -125,7 +125,7 @@ impl Tracer for Top<'_> {
         if self.options.format == Format::Json {
             return Ok(render::json(output, &self.page)?);
         }
-        for line in self.view.tables(&self.page, COLUMNS, PAGE_LINES) {
+        for line in self.view.tables(&self.page, render::screen_width(), PAGE_LINES) {
             writeln!(output, "{}", line.text.trim_end())?;
         }
         Ok(writeln!(output)?)

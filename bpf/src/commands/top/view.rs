@@ -10,7 +10,8 @@ const KEYS: &str = "q quit  Up/Down select  Enter stack  s sort  t self/total  /
 const STACK_KEYS: &str = "q quit  Up/Down scroll  Esc back";
 /// The width of the columns that follow a name, in each table.
 const FUNCTION_COLUMNS: usize = 18;
-const PROCESS_COLUMNS: usize = 40;
+const PROCESS_COLUMNS: usize = 28;
+const MAILBOX_COLUMN: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Input {
@@ -101,8 +102,8 @@ impl View {
                 self.selected = None;
                 self.order = match self.order {
                     Order::Cpu => Order::Heap,
-                    Order::Heap => Order::Mailbox,
-                    Order::Mailbox => Order::Id,
+                    Order::Heap if page.has_messages() => Order::Mailbox,
+                    Order::Heap | Order::Mailbox => Order::Id,
                     Order::Id => Order::Cpu,
                 }
             }
@@ -126,7 +127,9 @@ impl View {
 
     fn processes<'a>(&self, page: &'a Page) -> Vec<&'a ProcessRow> {
         let is_shown = |row: &&ProcessRow| {
-            self.matches_filter(|| format!("{} {} {}", row.process, row.identity, row.state))
+            self.matches_filter(|| {
+                format!("{} {} {}", row.process, row.identity, row.shown_state())
+            })
         };
         let mut rows: Vec<_> = page.processes.iter().filter(is_shown).collect();
         rows.sort_by_key(|row| {
@@ -227,10 +230,11 @@ impl View {
         rows: usize,
     ) {
         let (room, place) = (rows.saturating_sub(lines.len() + 1), self.place(processes));
+        let last = if page.has_messages() { MAILBOX_COLUMN } else { 0 };
+        let width = columns.saturating_sub(PROCESS_COLUMNS + last);
         let mut add = |name: &str, [state, cpu, heap, mailbox]: [String; 4], style| {
-            let name = fit(name, columns.saturating_sub(PROCESS_COLUMNS));
             lines.push(line(
-                &format!("{name}  {state:<9}{cpu:>8}{heap:>9}{mailbox:>12}"),
+                &format!("{name}  {state:<9}{cpu:>8}{heap:>9}{mailbox:>last$.last$}"),
                 columns,
                 style,
             ));
@@ -242,16 +246,21 @@ impl View {
             heading("HEAP", Order::Heap),
             heading("MAILBOX", Order::Mailbox),
         ];
-        add(&heading("PROCESS", Order::Id), headings, Style::Heading);
-        for (index, row) in
-            processes.iter().enumerate().skip((place + 1).saturating_sub(room)).take(room)
-        {
+        add(&fit(&heading("PROCESS", Order::Id), width), headings, Style::Heading);
+        let first = (place + 1).saturating_sub(room);
+        let shown: Vec<_> = processes.iter().skip(first).take(room).collect();
+        let labels = Labels::new(shown.iter().map(|row| &row.identity));
+        let name = |row: &&&ProcessRow| {
             let vm =
                 if page.os_pids.len() > 1 { format!("{}:", row.os_pid) } else { String::new() };
+            format!("{vm}{} {}", row.process, labels.of(&row.identity))
+        };
+        let names = fit_apart(&Vec::from_iter(shown.iter().map(name)), width);
+        for ((index, row), name) in (first..).zip(shown).zip(names) {
             let cpu = row.cpu_ns.map_or_else(|| "-".into(), |ns| percent(ns, page.duration_ns));
-            let cells = [row.state.clone(), cpu, size(row.heap_bytes), count(row.mailbox)];
+            let cells = [row.shown_state().into(), cpu, size(row.heap_bytes), count(row.mailbox)];
             let style = if index == place { Style::Marked } else { Style::Plain };
-            add(&format!("{vm}{} {}", row.process, row.identity), cells, style);
+            add(&name, cells, style);
         }
     }
 }
@@ -270,20 +279,21 @@ fn summary(page: &Page, columns: usize) -> Vec<Line> {
         ref pids => format!("{} VMs", pids.len()),
     };
     let (processes, heap) = (count(page.processes.len() as u64), size(sum(|row| row.heap_bytes)));
-    let mut texts = vec![format!(
-        "{vms}   processes {processes}   heap {heap}   queued messages {}",
-        count(sum(|row| row.mailbox))
-    )];
+    let (has_messages, queued) = (page.has_messages(), count(sum(|row| row.mailbox)));
+    let mut texts = vec![match has_messages {
+        true => format!("{vms}   processes {processes}   heap {heap}   queued messages {queued}"),
+        false => format!("{vms}   heap {heap}"),
+    }];
     if let Some(rates) = &page.rates {
         let rate =
             |events: u64| count((events as f64 * 1e9 / page.duration_ns as f64).round() as u64);
         let [cpu, gc] = [rates.cpu_ns, rates.gc_ns].map(|ns| percent(ns, page.duration_ns));
         let (pauses, longest, messages) =
             (rate(rates.gc_pauses), duration(rates.gc_max_ns), rate(rates.messages));
+        let messages =
+            if has_messages { format!("   messages {messages}/s") } else { String::new() };
         texts.push(match rates.has_events {
-            true => format!(
-                "CPU {cpu}   GC {gc}, {pauses} pauses/s, longest {longest}   messages {messages}/s"
-            ),
+            true => format!("CPU {cpu}   GC {gc}, {pauses} pauses/s, longest {longest}{messages}"),
             false => format!("CPU {cpu}   GC pauses need probes"),
         });
     }
@@ -319,7 +329,7 @@ mod tests {
         ) {
             let row = |process| ProcessRow {
                 os_pid: 7, process, identity: Identity::named("世界\x1b[2J"), state: "receive".into(),
-                cpu_ns: Some(process), heap_bytes: u64::MAX, mailbox: u64::MAX,
+                cpu_ns: Some(process), heap_bytes: u64::MAX, mailbox: u64::MAX, is_spawned: true, is_asleep: false,
             };
             let page = Page { duration_ns: 9, rates: Some(Rates::default()), processes: (0..processes).map(row).collect(), ..Page::default() };
             let mut view = View::default();

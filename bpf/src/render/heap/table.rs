@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::model::Text;
 use crate::model::heap::{Holder, ProcessReport, Report, TypeRow};
-use crate::render::{self, COLUMNS, SCHEMA, count, duration, percent, size, table, wrapped};
+use crate::render::{self, SCHEMA, count, duration, percent, size, table, wrapped};
 
 /// The most holders in a JSON report.
 const MOST_HOLDERS: usize = 1000;
@@ -66,7 +66,7 @@ fn holders(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()
         let first = format!("{grown}{retained:>8}  {entries:>10}  ");
         let rest = " ".repeat(first.len() + 2);
         for (index, text) in texts.iter().enumerate() {
-            let options = textwrap::Options::new(COLUMNS)
+            let options = textwrap::Options::new(render::screen_width())
                 .initial_indent(if index == 0 { &first } else { &rest })
                 .subsequent_indent(&rest)
                 .word_separator(textwrap::WordSeparator::Custom(pieces))

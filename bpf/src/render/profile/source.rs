@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use crate::model::profile::{Row, Tally};
 use crate::model::{Identity, Labels, Source, Text};
-use crate::render::{COLUMNS, cut, percent, wrapped};
+use crate::render::{cut, percent, screen_width, wrapped};
 
 const MOST_FUNCTIONS: usize = 5;
 /// A function is listed if it has one part in this many of the profile.
@@ -88,6 +88,7 @@ fn shown_text(line: &[u8]) -> String {
 }
 
 fn write_line(output: &mut dyn Write, margin: &str, text: &str) -> io::Result<()> {
-    let line = format!("{margin}{}", cut(text.trim_end(), COLUMNS.saturating_sub(margin.len())));
+    let line =
+        format!("{margin}{}", cut(text.trim_end(), screen_width().saturating_sub(margin.len())));
     writeln!(output, "{}", line.trim_end())
 }

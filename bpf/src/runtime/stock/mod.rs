@@ -77,6 +77,7 @@ impl StockLua {
             id: self.vms.ids.of(vm.global),
             identity: Some(Identity { name: self.name.clone(), ..Identity::default() }),
             state: if is_running { "running" } else { "idle" }.into(),
+            has_mailbox: false,
             mailbox: 0,
             heap_bytes: vm.heap_bytes,
             coroutines: Vec::new(),
