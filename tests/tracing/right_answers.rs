@@ -203,6 +203,25 @@ fn collected_functions_keep_their_names() {
 }
 
 #[test]
+fn functions_that_went_cold_before_the_attach_are_counted() {
+    require!(Need::Bpf);
+    let mut target = Target::start(
+        "local kept = {}
+        for n = 1, 5000 do
+          kept[n] = load(('local function made_%d() end return made_%d'):format(n, n))()
+          kept[n]()
+        end
+        gate()
+        for _ = 1, 2 do for _, made in ipairs(kept) do made() end end",
+    );
+    let tracer = Vmtrace::attach(&["latency", "--format", "json", "-f", "made_*"], target.pid());
+    target.succeed();
+    let report = tracer.finish().json();
+    assert_eq!(rows(&report).len(), 5000);
+    assert!(rows(&report).iter().all(|row| row["count"] == 2));
+}
+
+#[test]
 fn kept_and_lost_make_the_true_count() {
     require!(Need::Bpf);
     let report = Vmtrace::json(

@@ -35,6 +35,17 @@ function idioms.load_dumps(n)
   return sum_of(n * 30000, function() return load(chunk)(1) end)
 end
 
+function idioms.load_different_dumps(n)
+  local chunks = {}
+  for i = 1, 500 do chunks[i] = string.dump(load("local list = {} for i = 1, ... do list[i] = " .. i .. " end return #list")) end
+  return sum_of(n * 30000, function(i) return load(chunks[i % #chunks + 1])(1) end)
+end
+
+function idioms.long_function(n)
+  local run = load(("x = { a = 1 } "):rep(n * 10000) .. "return x.a")
+  return sum_of(10, run)
+end
+
 function idioms.dump(n)
   return sum_of(n * 60000, function() return string.dump(doubles) and 1 end)
 end

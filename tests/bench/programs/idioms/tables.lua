@@ -113,6 +113,28 @@ function idioms.lists_that_outgrow_their_constructor(n)
   end)
 end
 
+function idioms.long_lists_that_outgrow_their_constructor(n)
+  return #list_of(n * 30000, function(i)
+    local list = { i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i, i }
+    list[25] = i
+    return list
+  end)
+end
+
+function idioms.sparse_records_that_outlive_full_ones(n)
+  local function make(i)
+    local record = {}
+    record.id = i
+    if i % 5 == 0 then return record end
+    record.a = 1 record.b = 1 record.c = 1 record.d = 1 record.e = 1 record.f = 1 record.g = 1 record.h = 1
+    return record
+  end
+  return #list_of(n * 30000, function(i)
+    for other = 1, 4 do make(other) end
+    return make(i * 5)
+  end)
+end
+
 function idioms.sparse_records_after_a_full_one(n)
   local function copy(from)
     local to = {}

@@ -324,6 +324,7 @@ impl Heap {
             self.color.set(3 - self.color.get());
             self.remembered.borrow_mut().clear();
             self.old_finalizable.set(0);
+            self.presized_waste.set(0);
             self.phase.set(Phase::Marking);
             Marker::new(global).mark_roots();
         }

@@ -203,6 +203,9 @@ impl<'a> Marker<'a> {
 
     #[inline(always)]
     fn scan_table(&mut self, table: Gc<Table>) {
+        if table.is_presized() {
+            self.heap.presized_waste.update(|bytes| bytes + table.sparse_bytes());
+        }
         if self.compacts {
             table.compact_parts(self.heap);
         }

@@ -97,6 +97,9 @@ pub struct Heap {
     /// Dead objects whose finalizers are yet to be called, in order.
     to_finalize: RefCell<VecDeque<Value>>,
 
+    /// The room that templates gave the marked tables, and that those mostly leave unused.
+    presized_waste: Cell<usize>,
+
     pacing: cycle::Pacing,
     /// The bytes that the collector has ever freed. With the size, they are all that was allocated.
     pub(in crate::core) collected: Cell<usize>,
@@ -125,6 +128,7 @@ impl Heap {
             finalizable: RefCell::default(),
             old_finalizable: Cell::new(0),
             to_finalize: RefCell::default(),
+            presized_waste: Cell::new(0),
             pacing: cycle::Pacing::new(),
             collected: Cell::new(0),
         };
@@ -152,6 +156,11 @@ impl Heap {
     /// No object is freed in the epoch in which it was made.
     pub(in crate::core) fn epoch(&self) -> u32 {
         self.epoch.get()
+    }
+
+    /// Whether much of the heap is nodes that templates expected the program to use.
+    pub(in crate::core) fn templates_waste_memory(&self) -> bool {
+        self.presized_waste.get() > (self.size() / 8).max(4 * SMALL_HEAP)
     }
 
     fn is_small(&self) -> bool {

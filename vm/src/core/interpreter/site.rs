@@ -4,6 +4,9 @@
 //! the address of a new table, and later counts its keys. The keys that most of these samples have
 //! get nodes in the site's [`Template`], and lose them when that stops being so. A site whose
 //! template stays the same is sampled less and less often.
+//!
+//! Nodes in a template cannot be freed apart from their table. So a site stops using its template if
+//! its tables outgrow large parts, and stops learning if those that stay alive are the sparse ones.
 
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ptr::NonNull;
@@ -20,6 +23,9 @@ const QUORUM: u8 = 6;
 /// The most keys that a template can have, and that are counted.
 const MOST_KEYS: usize = 16;
 const MOST_CANDIDATES: usize = 2 * MOST_KEYS;
+
+/// The largest inline part whose loss does not matter, when it is outgrown.
+const SMALL_PART: usize = 8;
 
 /// The most tables between two samples.
 const LONGEST_GAP: u16 = 256;
@@ -40,6 +46,11 @@ pub struct Site {
     /// Each other key of the samples so far, and how many had it.
     votes: RefCell<Vec<(Str, u8)>>,
     samples: Cell<u8>,
+    /// How many of the samples so far have outgrown a large inline part. It stays at [`QUORUM`].
+    outgrown: Cell<u8>,
+    /// Whether a sample has left most of the learnt keys unused.
+    has_sparse_tables: Cell<bool>,
+    may_learn: Cell<bool>,
     gap: Cell<u16>,
     /// The site of the same code that was made before this one.
     older: Option<NonNull<Site>>,
@@ -111,6 +122,9 @@ impl Site {
             sample: Cell::new(None),
             votes: RefCell::default(),
             samples: Cell::new(0),
+            outgrown: Cell::new(0),
+            has_sparse_tables: Cell::new(false),
+            may_learn: Cell::new(true),
             gap: Cell::new(2),
             older: None,
         })
@@ -136,6 +150,9 @@ impl Site {
         code: Gc<Code>,
         countdown: &Cell<u16>,
     ) -> Result<Gc<Table>, OutOfMemory> {
+        if self.outgrown.get() == QUORUM {
+            return Table::with_blocks(heap, self.array, self.hash);
+        }
         match self.sample.take() {
             Some((table, epoch)) if epoch == heap.epoch() => {
                 heap.barrier_back(code);
@@ -157,6 +174,10 @@ impl Site {
 
     fn count_keys(&self, table: Gc<Table>) {
         self.samples.set(self.samples.get() + 1);
+        let has_outgrown = self.array > SMALL_PART && table.array().len() > self.array
+            || self.hash > SMALL_PART && table.nodes().len() > MOST_KEYS;
+        self.outgrown.update(|count| count + u8::from(has_outgrown));
+        self.has_sparse_tables.update(|has| has || table.is_presized() && table.sparse_bytes() > 0);
         if table.nodes().len() > MOST_KEYS {
             return;
         }
@@ -173,11 +194,15 @@ impl Site {
 
     fn revise(&self, heap: &Heap) -> Result<(), OutOfMemory> {
         self.samples.set(0);
+        self.outgrown.update(|count| if count == QUORUM { count } else { 0 });
+        if self.has_sparse_tables.get() && heap.templates_waste_memory() {
+            self.may_learn.set(false);
+        }
         let mut keys = self.keys.borrow_mut();
         let votes = self.votes.take().into_iter().filter(|&(_, count)| count >= QUORUM);
         let mut chosen = keys[..self.declared].to_vec();
         chosen.extend(votes.map(|(key, _)| key));
-        if !Template::fits(self.array, chosen.len()) {
+        if !self.may_learn.get() || !Template::fits(self.array, chosen.len()) {
             chosen.truncate(self.declared);
         }
         if chosen.len() == keys.len() && chosen.iter().all(|key| keys.contains(key)) {

@@ -8,8 +8,11 @@ use crate::core::object::{Gc, Tag};
 use crate::core::state::{Event, Lua, Result, StackPtr, Unwind};
 use crate::front::bytecode::Instruction;
 
-/// How often a constructor runs before it gets a site.
-const FIRST_RUNS: u16 = 2;
+/// How often a constructor runs before it gets a site. A long function is mostly data, where a site
+/// for each constructor would take more memory than the code.
+fn first_runs(code: &Code) -> u16 {
+    (2 + code.prototype.code.len() / 256).min(500) as u16
+}
 
 #[inline(always)]
 fn site<'a>(m: Machine) -> Option<&'a Site> {
@@ -37,7 +40,7 @@ fn new_table_slowly(m: Machine) -> Unwind {
     m.save();
     let count = &m.word().c;
     let Some(site) = site(m) else {
-        if count.replace(count.get().saturating_add(1)) == FIRST_RUNS {
+        if count.replace(count.get().saturating_add(1)) == first_runs(m.code()) {
             m.word().k.set(new_site(m.lua, m.code()) as u64);
         }
         return m.generic();

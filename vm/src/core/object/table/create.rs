@@ -35,10 +35,7 @@ impl Table {
     pub fn new(heap: &Heap, array: usize, hash: usize) -> Result<Gc<Self>, OutOfMemory> {
         let nodes = if hash == 0 { 0 } else { hash.min(1 << 31).next_power_of_two() };
         if array > MAX_SMALL_OBJECT || Self::inline_size(array, nodes) > MAX_SMALL_OBJECT {
-            let table = heap.allocate(size_of::<Self>(), Self::blank())?;
-            table.resize(heap, array, hash)?;
-            table.set_flag(flag::HASHES_INTEGERS, nodes > 0);
-            return Ok(table);
+            return Self::with_blocks(heap, array, hash);
         }
         let size = Self::inline_size(array, nodes);
         let table = heap.allocate(size, Self::blank())?;
@@ -50,6 +47,18 @@ impl Table {
         }
         // `Node::restore` may put any key there.
         table.set_flag(flag::HASHES_INTEGERS, nodes > 0);
+        Ok(table)
+    }
+
+    /// As [`new`](Self::new), with parts that are blocks, and so are freed when they are outgrown.
+    pub(in crate::core) fn with_blocks(
+        heap: &Heap,
+        array: usize,
+        hash: usize,
+    ) -> Result<Gc<Self>, OutOfMemory> {
+        let table = heap.allocate(size_of::<Self>(), Self::blank())?;
+        table.resize(heap, array, hash)?;
+        table.set_flag(flag::HASHES_INTEGERS, hash > 0);
         Ok(table)
     }
 

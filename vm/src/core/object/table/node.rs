@@ -36,6 +36,12 @@ fn filter_bit(key: Str) -> u32 {
     1 << (key.short_hash() >> 28)
 }
 
+/// A hash that depends on every bit.
+#[inline(always)]
+fn scramble(bits: u64) -> u32 {
+    ((bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+}
+
 impl Node {
     pub(super) const fn unused() -> Self {
         Self {
@@ -185,6 +191,15 @@ impl Table {
         self.node_at((key.bits() >> 4) as u32 % (self.mask.get().max(7) - 2))
     }
 
+    /// Floats that lie 1 apart get nodes in a row, as integers do.
+    #[inline(always)]
+    fn float_position(&self, key: f64) -> &Node {
+        let whole = key as i64;
+        let hash =
+            scramble((key - whole as f64).to_bits()).wrapping_add((whole ^ whole >> 32) as u32);
+        self.node_at(hash % (self.mask.get() | 1))
+    }
+
     #[inline(always)]
     fn main_position(&self, key: Value) -> &Node {
         if let Some(string) = key.as_short_string() {
@@ -196,10 +211,8 @@ impl Table {
             Tag::Nil | Tag::False => self.node_at(0),
             Tag::True => self.node_at(1),
             _ if key.is_hashed_by_address() => self.object_position(key),
-            _ => {
-                let bits = key.bits() ^ (key.bits() >> 32);
-                self.node_at((bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32)
-            }
+            Tag::Float => self.float_position(f64::from_bits(key.bits())),
+            _ => self.node_at(scramble(key.bits())),
         }
     }
 

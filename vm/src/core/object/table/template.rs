@@ -84,3 +84,17 @@ impl Template {
         }
     }
 }
+
+impl Table {
+    /// Whether a template gave the table nodes that its constructor did not ask for.
+    #[inline(always)]
+    pub(in crate::core) fn is_presized(&self) -> bool {
+        self.has(flag::PRESIZED)
+    }
+
+    /// The size of the vacant nodes, if they are three in four or more, and otherwise 0.
+    pub(in crate::core) fn sparse_bytes(&self) -> usize {
+        let (all, used) = (self.nodes().len(), self.live_nodes().count());
+        if used * 4 <= all { (all - used) * size_of::<super::Node>() } else { 0 }
+    }
+}

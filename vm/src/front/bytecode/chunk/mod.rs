@@ -10,6 +10,7 @@ mod read;
 mod tests;
 mod write;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Prototype;
@@ -21,7 +22,7 @@ pub fn dump(prototype: &Prototype, strip: bool) -> Vec<u8> {
 
 /// Loads a binary chunk, or gives a message that says what is wrong with it.
 pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Arc<Prototype>, Vec<u8>> {
-    envelope::open(bytes).and_then(read::body).map_err(|refusal| {
+    read_or_recall(bytes).map_err(|refusal| {
         let name = match chunk_name {
             [b'@' | b'=', name @ ..] => name,
             [0x1b, ..] => b"binary string",
@@ -29,6 +30,32 @@ pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Arc<Prototype>, Vec<u8>
         };
         [name, format!(": bad binary format ({refusal})").as_bytes()].concat()
     })
+}
+
+/// The size of the largest chunk that is remembered.
+const SMALL_CHUNK: usize = 4 << 10;
+
+type Loaded = (Box<[u8]>, Arc<Prototype>);
+
+thread_local! {
+    /// The last small chunk that this thread has read. A program copies a function, to give it other
+    /// upvalues, by loading one dump many times.
+    static LAST: RefCell<Option<Loaded>> = const { RefCell::new(None) };
+}
+
+fn read_or_recall(bytes: &[u8]) -> Result<Arc<Prototype>, LoadError> {
+    let recall = |last: &RefCell<Option<Loaded>>| {
+        last.borrow().as_ref().filter(|(known, _)| **known == *bytes).map(|(_, it)| it.clone())
+    };
+    if let Ok(Some(prototype)) = LAST.try_with(recall) {
+        return Ok(prototype);
+    }
+    let prototype = envelope::open(bytes).and_then(read::body)?;
+    if bytes.len() <= SMALL_CHUNK {
+        // A thread whose locals are being destroyed keeps nothing.
+        let _ = LAST.try_with(|last| last.replace(Some((bytes.into(), prototype.clone()))));
+    }
+    Ok(prototype)
 }
 
 #[derive(Debug, thiserror::Error)]
