@@ -319,6 +319,18 @@ opcodes! {
         MoveLoadConstantCall = Move + LoadConstantCall;
         SubtractIntegerCall = SubtractInteger + Call;
         AddIntegerCall = AddInteger + Call;
+        GetGlobalMoveLoadConstantCall = GetGlobal + MoveLoadConstantCall;
+        GetGlobalMoveMoveCall = GetGlobal + MoveMoveCall;
+        GetUpvalueMoveLoadConstantCall = GetUpvalue + MoveLoadConstantCall;
+        GetFieldMoveCall = GetField + MoveCall;
+        GetFieldMethodCall = GetField + MethodCall;
+        GetUpvalueMethodCall = GetUpvalue + MethodCall;
+        GetUpvalueSubtractIntegerCall = GetUpvalue + SubtractIntegerCall;
+        MethodLoadConstantCall = Method + LoadConstantCall;
+        MethodSubtractInteger = Method + SubtractInteger;
+        MethodGetField = Method + GetField;
+        MethodTailCall = Method + TailCall;
+        MethodMoveTailCall = Method + MoveTailCall;
         // Paths through tables.
         GetFieldGetField = GetField + GetField;
         GetFieldGetIndex = GetField + GetIndex;
@@ -336,6 +348,9 @@ opcodes! {
         GetUpvalueSetField = GetUpvalue + SetField;
         GetIndexSetIndex = GetIndex + SetIndex;
         SetFieldGetFieldSetField = SetField + GetFieldSetField;
+        GetFieldGetIndexSetIndex = GetField + GetIndexSetIndex;
+        GetFieldGetFieldSetIndex = GetField + GetFieldSetIndex;
+        SetFieldGetFieldSetIndex = SetField + GetFieldSetIndex;
         // Arithmetic, and its loads and stores.
         GetFieldAdd = GetField + Add;
         GetFieldAddInteger = GetField + AddInteger;
@@ -353,6 +368,8 @@ opcodes! {
         LengthAddIntegerSetIndex = Length + AddIntegerSetIndex;
         AddIntegerGetIndex = AddInteger + GetIndex;
         SubtractIntegerGetIndex = SubtractInteger + GetIndex;
+        SubtractIntegerSetIndex = SubtractInteger + SetIndex;
+        SubtractIntegerSetIndexConstant = SubtractInteger + SetIndexConstant;
         AddIntegerSetUpvalue = AddInteger + SetUpvalue;
         GetUpvalueAddInteger = GetUpvalue + AddInteger;
         SubtractAdd = Subtract + Add;
@@ -371,6 +388,7 @@ opcodes! {
         GetIndexJumpIfFalse = GetIndex + JumpIfFalse;
         GetFieldGetIndexJumpIfFalse = GetField + GetIndexJumpIfFalse;
         GetFieldGetFieldJumpIfFalse = GetField + GetFieldJumpIfFalse;
+        SubtractIntegerGetIndexJumpIfFalse = SubtractInteger + GetIndexJumpIfFalse;
         GetFieldIfEqualString = GetField + IfEqualString;
         GetFieldUnlessLessInteger = GetField + UnlessLessInteger;
         GetFieldIfTag = GetField + IfTag;
@@ -397,6 +415,9 @@ opcodes! {
         AddIntegerLoop = AddInteger + Loop;
         LoadConstantReturnOne = LoadConstant + ReturnOne;
         GetFieldReturnOne = GetField + ReturnOne;
+        GetFieldSetIndexReturnNone = GetField + SetIndexReturnNone;
+        SetFieldConstantReturnOne = SetFieldConstant + ReturnOne;
+        AddReturnOne = Add + ReturnOne;
         SetFieldReturnNone = SetField + ReturnNone;
     }
     // The opcodes that have a second handler, for when the previous word has given a float.

@@ -96,7 +96,7 @@ fn get_inherited<T: Operand>(m: Machine) -> Unwind {
 }
 
 /// `R[a + 1] = R[b]; R[a] = R[b][k]`. The hint is for the table that has the method: the object
-/// itself or, more often, the `__index` table of its metatable.
+/// itself or, more often, the `__index` table of its metatable, or that table's own.
 #[inline(always)]
 pub fn method<N: Next>(m: Machine) -> Unwind {
     let key = m.key();
@@ -106,11 +106,23 @@ pub fn method<N: Next>(m: Machine) -> Unwind {
         let Some(class) = class_of(object.metatable()) else { return m.cold(method_unhinted) };
         holder = class;
     }
-    let Some(method) = hinted(m, holder).value_of(key) else { return m.cold(method_unhinted) };
+    let method = match hinted(m, holder).value_of(key) {
+        Some(method) => Some(method),
+        None => method_of_base(m, holder),
+    };
+    let Some(method) = method else { return m.cold(method_unhinted) };
     let to = m.a();
     to.set(method);
     (to + 1).set(object.into());
     m.next::<N>()
+}
+
+/// The hinted method of the class that `class` inherits from, if `class` has no such key.
+#[inline(always)]
+fn method_of_base(m: Machine, class: Gc<Table>) -> Option<Value> {
+    std::hint::cold_path();
+    let base = class_of(class.metatable()).filter(|_| class.surely_lacks(m.key()))?;
+    hinted(m, base).value_of(m.key())
 }
 
 #[inline(always)]

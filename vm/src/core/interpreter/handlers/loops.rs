@@ -7,7 +7,7 @@ use crate::core::state::Unwind;
 #[inline(always)]
 pub fn prepare(m: Machine) -> Unwind {
     let state = m.a();
-    let (Some(start), Some(limit), Some(1)) =
+    let (Some(start), Some(limit), Some(step @ (1 | -1))) =
         (state.get().as_integer(), (state + 1).get().as_integer(), (state + 2).get().as_integer())
     else {
         return m.outlined(|m| {
@@ -19,7 +19,7 @@ pub fn prepare(m: Machine) -> Unwind {
         });
     };
     (state + 3).set(start.into());
-    m.branch::<Dispatch>(start > limit, || m.target())
+    m.branch::<Dispatch>(if step == 1 { start > limit } else { start < limit }, || m.target())
 }
 
 #[inline(always)]
