@@ -148,7 +148,8 @@ static __always_inline struct row *find_row(struct row_key *key, unsigned long f
 		return NULL;
 	__sync_fetch_and_add(&totals->rows_created, 1);
 	if (function)
-		row->is_named = !read_names(function, key->id, row->name, row->file, row->path, &row->line);
+		row->is_named = !read_names(function, key->id & VM_RECORD_SUBJECT_MASK, row->name,
+					    row->file, row->path, &row->line);
 	return row;
 }
 
@@ -166,10 +167,12 @@ static long chain_records(__u32 step, struct work *work)
 	for (int offset = 0; offset < RECORDS_PER_CALLBACK; offset++) {
 		__u8 index = start + offset, tail;
 		struct vm_record *record = &scratch->records[index], *last;
+		__u64 hash;
 
 		if (start + offset >= scratch->end)
 			return 1;
-		tail = scratch->tails[record->id % CHAINS];
+		hash = (record->id + (record->id >> VM_RECORD_KEY_SHIFT)) % CHAINS;
+		tail = scratch->tails[hash];
 		last = &scratch->records[tail];
 		if (tail >= first && tail < index && last->id == record->id &&
 		    last->kind == record->kind)
@@ -177,7 +180,7 @@ static long chain_records(__u32 step, struct work *work)
 		else
 			scratch->heads[(__u8)scratch->chains++] = index;
 		scratch->next[index] = 0;
-		scratch->tails[record->id % CHAINS] = index;
+		scratch->tails[hash] = index;
 	}
 	return 0;
 }

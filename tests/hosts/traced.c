@@ -119,7 +119,21 @@ static void closes(void) {
     lua_close(second);
 }
 
+/* The host catches an error that only its own code can show, from a call that it then reports. */
+static void fails(void) {
+    lua_State *L = with_api("@fails.lua", "local Fault = {__tostring = function(fault) return 'fault ' .. fault[1] end}\n"
+                                          "function handle(id) error(setmetatable({id}, Fault)) end");
+    gate();
+    for (int i = 1; i <= 5; i++) {
+        lua_getglobal(L, "handle");
+        lua_pushinteger(L, i);
+        CHECK(lua_pcall(L, 1, 0, 0) == LUA_ERRRUN && lua_istable(L, -1) && lua_gettop(L) == 1);
+        lua_pop(L, 1);
+    }
+    gate();
+}
+
 int main(int count, char **words) {
-    return run_scenario((Scenario[]){{"names", names}, {"shares", shares}, {"turns", turns}, {"stuck", stuck},
+    return run_scenario((Scenario[]){{"names", names}, {"shares", shares}, {"turns", turns}, {"stuck", stuck}, {"fails", fails},
                                      {"closes", closes}, {0}}, words);
 }

@@ -31,5 +31,6 @@ mod small_stack;
 mod stacks;
 mod stock;
 mod tampering;
+mod timeline;
 mod top;
 mod views;

@@ -125,13 +125,22 @@ fn a_browser_draws_and_searches_the_flame_graph() {
 #[test]
 fn speedscope_reads_the_profile() {
     require!(Need::Bpf, Need::Program("chromium"));
+    let report = std::fs::read_to_string(write_report(&Scratch::new(), "speedscope")).unwrap();
+    let Some(page) = in_speedscope(&report) else { return };
+    assert!(page.contains("<title>CPU time: ") && page.contains("light &lt;script&gt;"), "{page}");
+    let heavy = page.split("<tr").find(|row| row.contains("heavy main.lua:1")).expect("a row");
+    assert_three_quarters(heavy.split("%)").next().unwrap().rsplit('(').next().unwrap());
+}
+
+/// Speedscope's table of a report's functions. If that is not installed, the test is skipped.
+pub fn in_speedscope(report: &str) -> Option<String> {
     let viewer = paths::unpacked("speedscope")
         .with_file_name("node_modules/speedscope/dist/release/index.html");
     if !viewer.is_file() {
-        return skip("speedscope is not installed; run `tools/setup test`");
+        skip("speedscope is not installed; run `tools/setup test`");
+        return None;
     }
     let scratch = Scratch::new();
-    let report = std::fs::read_to_string(write_report(&scratch, "speedscope")).unwrap();
     // As its own command does, hand the file over in a script. It fills its table in an animation
     // frame, which the browser's virtual time does not wait for as it does for a timer.
     let bytes = serde_json::to_string(report.as_bytes()).unwrap();
@@ -141,10 +150,7 @@ fn speedscope_reads_the_profile() {
     );
     let suffix =
         format!("#localProfilePath={}&view=sandwich", scratch.write("load.js", script).display());
-    let page = browse(&scratch, &viewer, &suffix);
-    assert!(page.contains("<title>CPU time: ") && page.contains("light &lt;script&gt;"), "{page}");
-    let heavy = page.split("<tr").find(|row| row.contains("heavy main.lua:1")).expect("a row");
-    assert_three_quarters(heavy.split("%)").next().unwrap().rsplit('(').next().unwrap());
+    Some(browse(&scratch, &viewer, &suffix))
 }
 
 #[test]

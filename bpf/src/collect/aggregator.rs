@@ -13,6 +13,7 @@ use anyhow::Result;
 use bytemuck::{Zeroable, bytes_of};
 use libbpf_rs::{MapCore, MapFlags};
 use vmtrace_provider::layout::{BATCH_RECORDS, Batch, GcKind, Record, RecordKind, Slot};
+use vmtrace_provider::points::Message;
 use vmtrace_provider::reader::{ProcessMemory, Reader};
 
 use super::messages::{self, Messages};
@@ -38,6 +39,8 @@ pub struct Aggregator {
     pids: HashMap<u32, i32>,
     /// Each VM's total of the time that tracing has taken, as far as it has been reported.
     overheads: HashMap<u32, u64>,
+    /// It is there if the request has a payload for the VMs to answer.
+    messages: Option<Messages>,
     loaded: Loaded,
     request: Request,
     clock: Clock,
@@ -70,6 +73,7 @@ impl Aggregator {
             leases: HashMap::new(),
             pids: HashMap::new(),
             overheads: HashMap::new(),
+            messages: (!request.payload.is_empty()).then(|| Messages::new(&loaded)).transpose()?,
             loaded,
             request,
             clock,
@@ -91,14 +95,20 @@ impl Aggregator {
         cursors.update(bytes_of(&key), &[0; 8], MapFlags::ANY)?;
         let lease = Lease::take(vm, &self.loaded.program("on_packet")?, &self.request)
             .inspect_err(|_| _ = cursors.delete(bytes_of(&key)))?;
+        self.messages.iter_mut().for_each(|messages| messages.listen(vm.number(), lease.token));
         self.pids.insert(vm.number(), vm.pid());
         self.overheads.insert(vm.number(), overhead_ns);
         Ok(self.leases.entry(vm.number()).or_insert(lease))
     }
 
-    /// Opens the ring in which the VMs answer the request's payload.
-    pub fn messages(&self) -> Result<Messages> {
-        Messages::new(&self.loaded)
+    /// Takes the VMs' answers to the request's payload, each with the number of its VM.
+    pub fn take_messages(&mut self) -> Vec<(u32, Message)> {
+        self.messages.as_mut().map(Messages::take).unwrap_or_default()
+    }
+
+    /// How many of those have been lost so far.
+    pub fn lost_messages(&self) -> Result<u64> {
+        self.messages.as_ref().map_or(Ok(0), Messages::lost)
     }
 
     pub fn leases(&self) -> impl Iterator<Item = &Lease> {
@@ -120,6 +130,7 @@ impl Aggregator {
         self.overheads.remove(&vm.number());
         // A VM that runs on may be in the program now, and needs its cursors until it has left.
         self.move_rows()?;
+        self.messages.iter_mut().for_each(|messages| messages.forget(vm.number()));
         self.keep_untimed(ended);
         let cursors = self.loaded.map("cursors")?;
         let prefix = u64::from(vm.number()).to_ne_bytes();
@@ -209,7 +220,7 @@ impl Aggregator {
             let claimed = self.claim(number, batch, written)?;
             self.pending.lost += claimed.saturating_sub(held) as u64;
             for record in &records[held.saturating_sub(claimed)..] {
-                let key = key_of(vm.pid(), record.kind, record.id, name_of(&mut reader, record));
+                let key = self.key_of(number, record.kind, record.id, name_of(&mut reader, record));
                 self.keep(key, &Statistics::of(record, self.clock, self.edge));
             }
         }
@@ -243,11 +254,25 @@ impl Aggregator {
             };
             let row: Row = bytemuck::pod_read_unaligned(&row);
             let identity = super::identity(row.is_named, &row.name, &row.file, &row.path, row.line);
-            let pid = self.pids.get(&key.vm).copied().unwrap_or(0);
-            self.keep(key_of(pid, key.kind, key.id, identity), &Statistics::from(&row));
+            let key = self.key_of(key.vm, key.kind, key.id, identity);
+            self.keep(key, &Statistics::from(&row));
         }
         self.pids.retain(|number, _| self.leases.contains_key(number));
         Ok(())
+    }
+
+    /// The key of a record's row. `identity` is there if the subject is a function that could be named.
+    fn key_of(&mut self, vm: u32, kind: u32, id: u64, identity: Option<Identity>) -> Key {
+        let (number, id) = ((id >> Record::KEY_SHIFT) as u16, id & Record::SUBJECT_MASK);
+        let identity = identity.unwrap_or_else(|| match RecordKind::from_code(kind) {
+            Some(RecordKind::Gc) => GcKind::from_code(id as u32)
+                .map_or_else(Identity::unknown, |kind| Identity::named(&kind.name())),
+            Some(RecordKind::Custom) => Identity::named(&id.to_string()),
+            _ => Identity::unknown(),
+        });
+        let group = self.messages.as_mut().map(|messages| messages.group(vm, number));
+        let os_pid = self.pids.get(&vm).copied().unwrap_or(0);
+        Key { os_pid, kind, identity, group: group.unwrap_or_default() }
     }
 
     /// Merges statistics into their pending row, or counts them as lost if there is no room.
@@ -280,20 +305,9 @@ fn state_key(vm: &Vm) -> CursorKey {
     CursorKey { vm: vm.number().into(), batch: 0 }
 }
 
-/// The key of a subject. `identity` is there if the subject is a function that could be named.
-fn key_of(os_pid: i32, kind: u32, id: u64, identity: Option<Identity>) -> Key {
-    let identity = identity.unwrap_or_else(|| match RecordKind::from_code(kind) {
-        Some(RecordKind::Gc) => GcKind::from_code(id as u32)
-            .map_or_else(Identity::unknown, |kind| Identity::named(&kind.name())),
-        Some(RecordKind::Custom) => Identity::named(&id.to_string()),
-        _ => Identity::unknown(),
-    });
-    Key { os_pid, kind, identity }
-}
-
 fn name_of(reader: &mut Reader<'_, ProcessMemory>, record: &Record) -> Option<Identity> {
     let function = (record.function != 0).then(|| reader.function(record.function))?.ok()?;
-    (function.descriptor.id == record.id).then_some(function.identity)
+    (function.descriptor.id == record.id & Record::SUBJECT_MASK).then_some(function.identity)
 }
 
 impl From<&Row> for Statistics {

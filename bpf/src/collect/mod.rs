@@ -4,14 +4,16 @@
 mod aggregator;
 mod messages;
 mod observer;
+mod recorder;
 pub mod sampler;
 mod states;
 mod suspended;
 mod untimed;
 
 pub use aggregator::Aggregator;
-pub use messages::Messages;
+pub use messages::check_answer;
 pub use observer::Observer;
+pub use recorder::{Recorder, Recording, Trigger};
 
 use crate::model::{Identity, Text};
 

@@ -38,7 +38,7 @@ impl Counted {
         for (id, Untimed { function, ended, open, running_at }) in functions {
             let function = reader.function(function).ok().filter(|it| it.descriptor.id == id);
             let identity = function.map_or_else(Identity::unknown, |function| function.identity);
-            let key = Key { os_pid: lease.vm.pid(), kind: RecordKind::Call as u32, identity };
+            let key = Key::new(lease.vm.pid(), RecordKind::Call as u32, identity);
             if let Some(running_at) = running_at {
                 let age_ns = now.saturating_sub(running_at);
                 self.open.push(OpenUntimed { key: key.clone(), count: open, age_ns });

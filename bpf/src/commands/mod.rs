@@ -4,7 +4,9 @@ mod account;
 mod completions;
 mod diff;
 mod doctor;
+mod globs;
 mod heap;
+mod keys;
 mod latency;
 mod list;
 mod man;
@@ -13,6 +15,7 @@ mod profile;
 mod script;
 mod serve;
 mod stacks;
+mod timeline;
 mod top;
 
 use std::process::ExitCode;
@@ -41,6 +44,12 @@ pub enum Command {
     Heap(heap::Options),
     /// The hottest functions, the processes and their rates, live
     Top(top::Options),
+    /// Which calls were slow, on what input, and why?
+    Slow(points::slow::Options),
+    /// What is raised, where, and does anything catch it?
+    Errors(points::errors::Options),
+    /// What happened, in order? A trace for Perfetto, Chrome and speedscope
+    Timeline(timeline::Options),
     /// Print a Lua expression each time that a line runs
     Log(points::log::Options),
     /// Count how often lines run
@@ -69,6 +78,9 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Latency(options) => Ok(latency::run(&options)),
+            Self::Slow(options) => Ok(points::slow::run(&options)),
+            Self::Errors(options) => Ok(points::errors::run(&options)),
+            Self::Timeline(options) => Ok(timeline::run(&options)),
             Self::Profile(options) => Ok(profile::run(&options)),
             Self::Account(options) => Ok(account::run(&options)),
             Self::Stacks(options) => options.run(),

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use vmtrace_provider::layout::{Record, RecordKind};
+use vmtrace_provider::points::Tally;
 
-use super::Identity;
 use super::histogram::Histogram;
+use super::{Group, Identity};
 use crate::wire::aggregate::{FIRM_NS, SHORT_NS};
 
 /// Which time of a call or a resume goes in its histogram.
@@ -37,6 +38,20 @@ pub struct Key {
     /// The code of a [`RecordKind`].
     pub kind: u32,
     pub identity: Identity,
+    pub group: Group,
+}
+
+impl Key {
+    /// The key of all of a subject's events.
+    pub fn new(os_pid: i32, kind: u32, identity: Identity) -> Self {
+        Self { os_pid, kind, identity, group: Group::All }
+    }
+
+    /// What a row of a trace point counts.
+    pub fn tally(&self) -> Option<Tally> {
+        let id = self.identity.name.to_string().parse().ok();
+        id.filter(|_| self.kind == RecordKind::Custom as u32).and_then(Tally::from_id)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,14 +6,17 @@
 mod aggregate;
 pub mod heap;
 pub mod histogram;
+mod keys;
 mod labels;
 pub mod profile;
 mod sample;
 mod source;
+pub mod timeline;
 mod times;
 pub mod units;
 
 pub use aggregate::{Aggregates, Clock, Edge, Key, OpenUntimed, Sampling, Statistics};
+pub use keys::{Group, identity_of};
 pub use labels::Labels;
 pub use sample::{
     Activity, Location, MAX_DEPTH, Sample, Stack, StackFrame, ThreadStack, View, frames_of,

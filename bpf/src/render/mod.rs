@@ -2,18 +2,21 @@
 
 mod apart;
 mod bars;
+mod details;
 pub mod heap;
 mod notes;
 mod output;
 pub mod profile;
 mod table;
 mod text;
+pub mod timeline;
 
 pub use apart::fit_apart;
 pub use bars::{bars, histogram};
+pub use details::{detail, stack};
 pub use notes::{cost, notes};
 pub use output::Output;
-pub use table::table;
+pub use table::{more_rows, table};
 pub use text::{cut, fit};
 
 pub use crate::model::units::{count, duration, percent, size};

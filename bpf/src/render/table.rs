@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{fit, fit_apart, screen_width};
+use super::{count, fit, fit_apart, screen_width};
 
 const GAP: usize = 2;
 const NARROWEST_LABEL: usize = 16;
@@ -33,4 +33,12 @@ pub fn table(
         writeln!(output)?;
     }
     Ok(())
+}
+
+/// Says how many rows a table has left out, if any.
+pub fn more_rows(output: &mut dyn Write, more: usize) -> io::Result<()> {
+    match more {
+        0 => Ok(()),
+        _ => writeln!(output, "({} more; --top N or --format json shows them)", count(more as u64)),
+    }
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use family::{Arrival, Family, Miss};
-pub use options::{Targets, TraceOptions, seconds, usage_error, with_target_usage};
+pub use options::{Targets, TraceOptions, nanoseconds, seconds, usage_error, with_target_usage};
 pub use signals::Signals;
 
 use crate::runtime::Runtime;

@@ -131,7 +131,32 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
+/// Parses a length of time that has a unit.
+pub fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    const A_YEAR_NS: f64 = 3.2e16;
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let ns = units.iter().find_map(|(unit, ns)| {
+        Some(text.trim().strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * ns)
+    });
+    let ns = ns.filter(|ns| (0.0..=A_YEAR_NS).contains(ns));
+    ns.map(|ns| ns.round() as u64).ok_or("give a time with its unit, such as 500us, 10ms or 2s")
+}
+
 /// Prints a usage error, and exits with status 2.
 pub fn usage_error(message: &str) -> ! {
     clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_needs_its_unit() {
+        let good = ["0s", "7ns", "500us", "500µs", "10 ms", "1.5s"].map(nanoseconds);
+        assert_eq!(good, [0, 7, 500_000, 500_000, 10_000_000, 1_500_000_000].map(Ok));
+        for text in ["", "10", "ms", "-1s", "1m", "nans", "1e30s", "1,5s"] {
+            assert!(nanoseconds(text).is_err(), "{text}");
+        }
+    }
 }

@@ -29,6 +29,8 @@ pub enum RecordKind {
     Undelivered = 6,
     /// A measurement whose meaning the VM and the tracer agree through a slot's payload.
     Custom = 7,
+    /// Everything that happens. The slot's batches then hold [`Event`](super::Event)s, and no records.
+    Event = 8,
 }
 
 impl RecordKind {
@@ -44,7 +46,8 @@ impl RecordKind {
 pub struct Record {
     /// The address of the [`Function`](super::Function) that names the subject, or 0.
     pub function: usize,
-    /// The id that the descriptor had, or another key if there is no descriptor.
+    /// The id that the descriptor had, or another number if there is no descriptor. The bits from
+    /// [`Record::KEY_SHIFT`] up hold a key, which splits a subject's records into groups.
     pub id: u64,
     /// See [`RecordKind`].
     pub values: [u64; 3],
@@ -68,6 +71,11 @@ impl Record {
     pub const PARTIAL_SELF: u32 = 16;
     /// The call ran without a frame, and its time is in the self time of its caller.
     pub const INLINE: u32 = 32;
+
+    /// Where the key starts in `id`.
+    pub const KEY_SHIFT: u32 = 48;
+    /// The bits of `id` that are not the key.
+    pub const SUBJECT_MASK: u64 = (1 << Self::KEY_SHIFT) - 1;
 
     /// How many bits of `flags` are flags.
     pub const FLAG_BITS: u32 = 8;
@@ -131,7 +139,7 @@ pub struct Packet {
     pub kind: u32,
 }
 
-codes!(RecordKind { Call, Gc, Resume, Suspension, Message, Schedule, Undelivered, Custom });
+codes!(RecordKind { Call, Gc, Resume, Suspension, Message, Schedule, Undelivered, Custom, Event });
 codes!(PacketKind { Batch, Exit, Bytes, ProcessEnd, Fork });
 plain!(Record { function, id, values, kind, flags });
 plain!(Batch { token, written, records });

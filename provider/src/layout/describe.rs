@@ -123,6 +123,8 @@ pub fn c_header() -> String {
         ("RECORD_UNTIMED", Record::UNTIMED as usize),
         ("RECORD_TOTAL_ONLY", Record::TOTAL_ONLY as usize),
         ("RECORD_PARTIAL_SELF", Record::PARTIAL_SELF as usize),
+        ("RECORD_KEY_SHIFT", Record::KEY_SHIFT as usize),
+        ("RECORD_SUBJECT_MASK", Record::SUBJECT_MASK as usize),
         ("RECORD_FLAG_BITS", Record::FLAG_BITS as usize),
     ];
     for (name, value) in constants {
@@ -130,6 +132,7 @@ pub fn c_header() -> String {
     }
     let types = [
         CoroutineStatus::in_c(),
+        EventKind::in_c(),
         GcKind::in_c(),
         ObjectType::in_c(),
         PacketKind::in_c(),
@@ -143,6 +146,7 @@ pub fn c_header() -> String {
         Clock::in_c(),
         Function::in_c(),
         Record::in_c(),
+        Event::in_c(),
         Batch::in_c(),
         Packet::in_c(),
         OpenCall::in_c(),

@@ -7,14 +7,20 @@
 
 #![allow(missing_docs)]
 
+mod inquiry;
 mod outbox;
+mod watched;
 
 use serde::{Deserialize, Serialize};
 
+pub use inquiry::{Argument, By, Ending, Frame, Inquiry, Raised, SlowCall, Stack, Times, key};
 pub use outbox::{Outbox, Peeker};
+pub use watched::{Copied, ValueKind, WatchLayout, WatchedCall, WatchedCalls};
 
-/// The first byte of a payload.
-pub const VERSION: u8 = 1;
+/// The first byte of a payload that has an [`Inquiry`].
+pub const VERSION: u8 = 2;
+/// The first byte of any other payload, which VMs of the first release take too.
+const WITHOUT_INQUIRY: u8 = 1;
 
 /// The most bytes in an encoded [`Message`]; `programs/messages.h` has the same number.
 pub const MESSAGE_LIMIT: usize = 12 << 10;
@@ -28,6 +34,9 @@ pub struct Order {
     pub points: Vec<Point>,
     /// Report each line of each file when it first runs.
     pub coverage: bool,
+    /// It is encoded before the rest, if there is one.
+    #[serde(skip)]
+    pub inquiry: Option<Inquiry>,
 }
 
 /// One line to watch, and what to do when it runs.
@@ -86,8 +95,8 @@ pub enum Message {
         coroutine: u64,
         values: Result<Vec<Vec<u8>>, Vec<u8>>,
     },
-    /// The address of the [`Outbox`] in which `Called` and `Ran` wait. This message and those below
-    /// are for coverage.
+    /// The address of the [`Outbox`] in which `Called` and `Ran` wait. This message and those down to
+    /// `Ran` are for coverage.
     Outbox {
         address: u64,
     },
@@ -119,6 +128,22 @@ pub enum Message {
     Guessed {
         file: u32,
     },
+    /// Gives a number to a value of [`By::expression`].
+    Key {
+        number: u16,
+        text: Vec<u8>,
+    },
+    /// Gives a number to a line that raises errors.
+    Site {
+        number: u16,
+        place: Frame,
+    },
+    Raised(Box<Raised>),
+    Slow(Box<SlowCall>),
+    /// How to read the calls that are watched for [`Inquiry::Slow`].
+    Watching(WatchLayout),
+    /// The VM's operator allows no arguments and no error values to be shown.
+    ValuesWithheld,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,17 +173,37 @@ impl Order {
         let points = self.points.iter().enumerate();
         let real_paths: Vec<_> =
             points.filter_map(|(index, point)| Some((index, point.real_path.as_ref()?))).collect();
-        postcard::to_extend(&(self, real_paths), vec![VERSION]).expect("a vector takes any order")
+        let payload = match &self.inquiry {
+            Some(inquiry) => postcard::to_extend(&(inquiry, self, real_paths), vec![VERSION]),
+            None => postcard::to_extend(&(self, real_paths), vec![WITHOUT_INQUIRY]),
+        };
+        payload.expect("a vector takes any order")
     }
 
     /// Reads a payload, or gives `None` if it is of another version.
     pub fn decode(payload: &[u8]) -> Option<Self> {
-        let (mut order, rest): (Self, _) =
-            postcard::take_from_bytes(payload.strip_prefix(&[VERSION])?).ok()?;
+        let (inquiry, rest) = match payload.split_first()? {
+            (&WITHOUT_INQUIRY, rest) => (None, rest),
+            (&VERSION, rest) => {
+                postcard::take_from_bytes(rest).map(|(it, rest)| (Some(it), rest)).ok()?
+            }
+            _ => return None,
+        };
+        let (mut order, rest): (Self, _) = postcard::take_from_bytes(rest).ok()?;
         for (index, path) in postcard::from_bytes::<Vec<(usize, _)>>(rest).unwrap_or_default() {
             order.points.get_mut(index)?.real_path = Some(path);
         }
-        Some(order)
+        Some(Self { inquiry, ..order })
+    }
+
+    /// The text of every expression that the VM is to evaluate.
+    pub fn expressions(&self) -> impl Iterator<Item = &String> {
+        let at_points = self.points.iter().flat_map(|it| it.expression.iter().chain(&it.condition));
+        at_points.chain(match &self.inquiry {
+            Some(Inquiry::By(by)) => std::slice::from_ref(&by.expression),
+            Some(Inquiry::Slow { expressions, .. }) => expressions,
+            _ => &[],
+        })
     }
 }
 
@@ -293,7 +338,7 @@ mod tests {
         }
 
         #[test]
-        fn any_bytes_decode_or_are_refused(kind in 0..14u8, rest: Vec<u8>) {
+        fn any_bytes_decode_or_are_refused(kind in 0..20u8, rest: Vec<u8>) {
             if let Some(message) = Message::take_from(&mut &[&[kind], &*rest].concat()[..]) {
                 let mut packet = Vec::new();
                 (0..2).for_each(|_| message.append_to(&mut packet));

@@ -8,7 +8,7 @@
 //! | `probes`, `clock` | The probe sites with their semaphores; the time |
 //! | `tracers` | Which tracers are attached, and what each wants |
 //! | `overhead` | The time that tracing takes |
-//! | `worker`, `records` | Each thread's entry; its batches of records |
+//! | `worker`, `records`, `event_log` | Each thread's entry; its batches of records, or of events |
 //! | `function` | The names and places of functions |
 //! | `sampling` | Counters of calls, and the choice of which to time |
 //! | `timeline` | The open calls of one coroutine, and their times |
@@ -22,6 +22,7 @@ mod memory;
 
 pub mod allocations;
 mod clock;
+mod event_log;
 mod events;
 mod fork;
 mod function;
@@ -42,6 +43,10 @@ mod worker;
 /// The items that the crate exports.
 pub mod api {
     pub use super::clock::now;
+    #[doc(hidden)]
+    pub use super::event_log::withhold_values;
+    #[doc(hidden)]
+    pub use super::events::error_raise_described;
     pub use super::events::{code_load, error_raise, user_event};
     pub use super::fork::follow_forks;
     pub use super::function::Function;

@@ -67,6 +67,15 @@ pub fn current() -> &'static Entry {
     CURRENT.get().unwrap_or_else(register)
 }
 
+/// The id of the process that the calling thread runs, or 0.
+pub fn current_process() -> u64 {
+    let address = field!(current(), Worker.process).get();
+    // SAFETY: the word is 0 or the address of an entry of a table, and those live for ever.
+    let process =
+        unsafe { ptr::with_exposed_provenance::<Shared<layout::Process>>(address).as_ref() };
+    process.map_or(0, |process| field!(process, Process.id).get())
+}
+
 #[cold]
 fn register() -> &'static Entry {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);

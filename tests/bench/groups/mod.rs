@@ -2,6 +2,7 @@
 
 mod awfy;
 mod compile;
+mod events;
 mod forks;
 mod gc_pause;
 mod idioms;
@@ -39,6 +40,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "processes", about: "messages and spawns, beside Erlang", run: processes::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
+    Group { name: "events", about: "slow, --by, errors and timeline", run: events::run },
     Group { name: "forks", about: "following the forks of a command", run: forks::run },
     Group { name: "profiling", about: "profile, account and stacks", run: profiling::run },
     Group { name: "stock", about: "profile and stacks on PUC Lua and LuaJIT", run: stock::run },

@@ -37,6 +37,27 @@ fn trace_points_work_in_a_state_that_was_idle() {
 }
 
 #[test]
+fn single_events_are_seen_where_the_host_catches_the_error() {
+    require!(Need::Bpf, Need::Program("cc"));
+    let mut target = start("fails");
+    let tracers = [
+        &["errors", "--format", "json"][..],
+        &["slow", "-f", "handle", "--over", "0s", "--show", "id * 2", "--format", "json"],
+        &["timeline", "-o", "-"],
+    ]
+    .map(|command| Vmtrace::attach(command, target.pid()));
+    target.advance();
+    let [errors, slow, timeline] = tracers.map(Vmtrace::interrupt);
+    let row = &errors.json()["rows"][0];
+    assert_eq!([&row["message"], &row["catcher"]["name"]], ["fault 1", "the host"], "{row}");
+    assert_eq!(row["count"], 5);
+    let calls = slow.json_lines().into_iter().filter(|call| call["ending"] == "error");
+    let values = Vec::from_iter(calls.map(|call| call["values"][0]["value"].clone()));
+    assert_eq!(values, ["2", "4", "6", "8", "10"]);
+    assert_eq!(timeline.stdout_has("in the host").stdout.matches("error raised").count(), 5);
+}
+
+#[test]
 fn a_profile_has_each_state_and_one_row_for_the_host() {
     require!(Need::Bpf, Need::Program("cc"));
     let report = trace("shares", &["profile", "--hz", "997"]);

@@ -1,14 +1,17 @@
 //! Trace points: `vmtrace log`, `count`, `span` and `coverage`.
 
 mod coverage;
+mod errors;
 mod expressions;
+mod keys;
 mod lifetime;
 mod lines;
 mod log;
 mod mistakes;
+mod slow;
 mod span;
 
-use harness::{Output, Run, Scratch, items, paths, vmtrace};
+use harness::{Output, Run, Scratch, Target, items, paths, vmlua, vmtrace};
 use serde_json::Value;
 
 /// The number of the line that ends in `--@mark`.
@@ -48,4 +51,21 @@ fn numbers(list: &Value) -> Vec<u64> {
 /// Of a report of `count`.
 fn counts(report: &Value) -> Vec<u64> {
     items(&report["rows"]).iter().map(|row| row["count"].as_u64().unwrap()).collect()
+}
+
+/// A Lua string that tries to steer a terminal, and to end a JSON string.
+const HOSTILE: &str = r#""\27[2J\255\"}\n""#;
+
+/// Asserts that a text report fits the terminal, and shows [`HOSTILE`] as text.
+#[track_caller]
+fn assert_is_text(report: &str) {
+    let fits = |line: &str| line.chars().count() <= 80 && !line.contains(char::is_control);
+    assert!(report.lines().all(fits) && report.contains(r#"\x1b[2J\xff"}\x0a"#), "{report}");
+}
+
+/// A program whose VM withholds its values from tracers.
+fn withholding(source: &str) -> Target {
+    let mut lua = vmlua();
+    lua.env("VMLUA_TRACE_EXPRESSIONS", "off");
+    Target::start_with(lua, source)
 }

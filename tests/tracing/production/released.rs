@@ -103,9 +103,9 @@ const WORKLOAD: &str = "local process = require 'process'
         for _ = 1, n do end
         return n
     end
-    local function never() end
+    local function never() end local function nap(n) process.sleep(n) end
     local peer = process.spawn(function() process.receive() process.sleep(1000) end)
-    gate()
+    gate() pcall(error) nap(0.01)
     for _ = 1, 20 do work(3e6) coroutine.wrap(work)(1) collectgarbage() end
     process.send(peer, 1) process.send(peer, 2) process.sleep(0.2)
     gate()";
@@ -125,14 +125,28 @@ fn json_fields_and_metrics() {
         ("log", &["log", "main.lua:4", "n"]),
         ("log-hist", &["log", "--hist", "main.lua:4", "n"]),
         ("count", &["count", "main.lua:4"]),
-        ("span", &["span", "main.lua:4", "main.lua:3"]),
+        ("span", &["span", "main.lua:4", "main.lua:9"]),
         ("coverage", &["coverage"]),
     ];
+    let of_single_events: [(&str, &[&str]); 6] = [
+        ("latency", &["latency", "-f", "work", "--by", "n"]),
+        ("count", &["count", "main.lua:4", "--by", "n"]),
+        ("span", &["span", "main.lua:4", "main.lua:9", "--by", "n"]),
+        ("errors", &["errors"]),
+        (
+            "slow",
+            &["slow", "-f", "nap", "-f", "gate", "--over", "1ms", "--show", "n", "--show", "n()"],
+        ),
+        ("timeline", &["timeline", "-f", "nap", "-o", "-"]),
+    ];
     let (mut found, mut page) = (Vec::new(), String::new());
-    for commands in commands.chunks(7) {
+    for commands in [&commands[..], &of_single_events].concat().chunks(7) {
         let mut target = Target::start(WORKLOAD);
         let pid = target.pid();
-        let attach = |command| Vmtrace::attach(&[command, &["--format", "json"][..]].concat(), pid);
+        let attach = |command: &[&str]| {
+            let format = if command[0] == "timeline" { &[][..] } else { &["--format", "json"] };
+            Vmtrace::attach(&[command, format].concat(), pid)
+        };
         let tracers = Vec::from_iter(commands.iter().map(|(_, command)| attach(command)));
         page += &crate::serve::page_after(pid, || target.advance());
         for name in ["stacks", "list", "heap"] {
@@ -146,6 +160,8 @@ fn json_fields_and_metrics() {
     }
     // These keys are the states that happened to occur.
     found.retain(|path| !path.starts_with("profile.states."));
+    // The arguments of a slice are for people, and depend on what happened.
+    found.retain(|path| !path.starts_with("timeline.traceEvents[].args."));
     assert_released("json", found);
     assert_released(
         "metric",

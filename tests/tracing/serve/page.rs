@@ -181,3 +181,23 @@ fn a_bucket_includes_its_bound() {
     });
     assert_eq!(exact_round, Some([300 * 1024, 0, 300]));
 }
+
+#[test]
+fn errors_are_counted_by_line() {
+    require!(Need::Bpf);
+    let source = "local process = require 'process'
+        local function fail(i) error('no ' .. i) end
+        gate()
+        for i = 1, 1009 do pcall(fail, i) end
+        process.join(process.spawn(fail, 0))
+        for i = 1, 5 do pcall(load('error()', '=chunk' .. i)) end
+        gate()";
+    let mut target = Target::start(source);
+    let server = Server::start(&["-p", &target.pid().to_string(), "--max-series", "1"]);
+    target.advance();
+    server
+        .scrape()
+        .expect(r#"vmtrace_errors_total{file="main.lua",line="2",caught="true"}"#, 1009)
+        .expect(r#"vmtrace_errors_total{file="main.lua",line="2",caught="false"}"#, 1)
+        .expect(r#"vmtrace_errors_total{file="other",caught="true"}"#, 5);
+}

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use vmtrace_provider::points::Action;
 
 use super::coverage;
-use super::expression::{Compiled, Scope};
+use super::expression::{Call, Compiled, Scope};
 use super::files::File;
 use super::lines::{self, Arrival};
 use super::loops::Turns;
@@ -164,7 +164,7 @@ impl TrapHandler for Patch {
             if !watches.is_empty()
                 && (!arrival.may_continue || lines::starts_line(lines, last, call.position))
             {
-                let scope = Scope { call, compiled: &self.compiled };
+                let scope = Scope { call: Call::Stopped(call), compiled: &self.compiled };
                 for watch in
                     watches.iter().filter(|watch| !watch.ignored.include(last, call.position))
                 {
@@ -181,6 +181,6 @@ impl TrapHandler for Patch {
     }
 
     fn each_reference(&self, visit: &mut dyn FnMut(Gc<Header>)) {
-        self.compiled.borrow().iter().map(Compiled::object).for_each(visit);
+        self.compiled.borrow().iter().map(|compiled| compiled.closure().erase()).for_each(visit);
     }
 }

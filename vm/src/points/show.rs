@@ -15,9 +15,27 @@ const ENTRIES: usize = 20;
 const CUT: &[u8] = b"...";
 
 pub fn clipped(text: &[u8]) -> Vec<u8> {
-    let mut output = Output { text: Vec::new(), room: ROOM };
+    cut(text, ROOM)
+}
+
+/// At most `room` bytes of a text, and a mark if there were more.
+pub fn cut(text: &[u8], room: usize) -> Vec<u8> {
+    let mut output = Output::new(room, false);
     output.write(text);
     output.text
+}
+
+/// A value as it is without `__tostring`. This runs nothing, and allocates nothing on the heap.
+pub fn plain(lua: &Lua, value: Value) -> Vec<u8> {
+    let mut output = Output::new(ROOM, false);
+    let _ = output.value(lua, value, 0);
+    output.text
+}
+
+/// One value, in a sandbox of its own. If that cannot be had, the value is [`plain`].
+pub fn guarded(lua: &Lua, value: Value) -> Vec<u8> {
+    let shown = sandbox::run(lua, || all(lua, &[value]));
+    shown.map_or_else(|_| plain(lua, value), |texts| texts.concat())
 }
 
 /// The text of an error's value, made without running any of the program's code.
@@ -36,7 +54,7 @@ pub fn all(lua: &Lua, values: &[Value]) -> Result<Vec<Vec<u8>>> {
             shown.push(CUT.into());
             break;
         }
-        let mut output = Output { text: Vec::new(), room };
+        let mut output = Output::new(room, true);
         output.value(lua, value, 0)?;
         room = output.room;
         shown.push(output.text);
@@ -47,9 +65,15 @@ pub fn all(lua: &Lua, values: &[Value]) -> Result<Vec<Vec<u8>>> {
 struct Output {
     text: Vec<u8>,
     room: usize,
+    /// Whether `__tostring` is called, which needs the sandbox.
+    runs_code: bool,
 }
 
 impl Output {
+    fn new(room: usize, runs_code: bool) -> Self {
+        Self { text: Vec::new(), room, runs_code }
+    }
+
     fn write(&mut self, bytes: &[u8]) {
         let (kept, rest) = bytes.split_at(bytes.len().min(self.room));
         self.text.extend_from_slice(kept);
@@ -60,7 +84,8 @@ impl Output {
     }
 
     fn value(&mut self, lua: &Lua, value: Value, depth: usize) -> Result<()> {
-        if !lua.metamethod(value, Event::ToString).is_nil()
+        if self.runs_code
+            && !lua.metamethod(value, Event::ToString).is_nil()
             && let Some(text) = sandbox::attempt(lua, || lua.display(value))?
         {
             self.write(text.bytes());
@@ -125,7 +150,7 @@ impl Output {
     }
 }
 
-fn is_name(text: &[u8]) -> bool {
+pub fn is_name(text: &[u8]) -> bool {
     text.len() <= ROOM
         && text.first().is_some_and(|byte| !byte.is_ascii_digit())
         && text.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')

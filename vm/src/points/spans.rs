@@ -41,8 +41,11 @@ impl Key {
     }
 }
 
-struct Start {
-    time: u64,
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub time: u64,
+    /// The number of the key that `--by` gave it.
+    pub group: u16,
     depth: usize,
 }
 
@@ -59,7 +62,13 @@ pub struct Spans {
 impl Spans {
     /// A start in a deeper call nests inside those that are open. Any other shows that they will
     /// never end, and takes their place. Returns how many spans were forgotten for want of room.
-    pub fn start(&mut self, key: Key, depth: usize, now: impl FnOnce() -> u64) -> usize {
+    pub fn start(
+        &mut self,
+        key: Key,
+        depth: usize,
+        group: u16,
+        now: impl FnOnce() -> u64,
+    ) -> usize {
         let mut forgotten = 0;
         if self.young.len() >= KEPT {
             forgotten = self.old.values().map(Starts::len).sum();
@@ -70,12 +79,12 @@ impl Spans {
         while starts.last().is_some_and(|start| start.depth >= depth) {
             starts.pop();
         }
-        starts.push(Start { time: now(), depth });
+        starts.push(Start { time: now(), group, depth });
         forgotten
     }
 
-    /// When the span began that ends now, in a call at `depth`.
-    pub fn end(&mut self, key: Key, depth: usize) -> Option<u64> {
+    /// The start of the span that ends now, in a call at `depth`.
+    pub fn end(&mut self, key: Key, depth: usize) -> Option<Start> {
         let spans = if self.young.contains_key(&key) { &mut self.young } else { &mut self.old };
         let starts = spans.get_mut(&key)?;
         // An inner call that left without reaching the end must not take an outer call's end.
@@ -88,7 +97,7 @@ impl Spans {
         if starts.is_empty() {
             spans.remove(&key);
         }
-        Some(start.time)
+        Some(start)
     }
 }
 
@@ -102,9 +111,9 @@ mod tests {
     fn recursion_nests_and_a_restart_replaces() {
         let mut spans = Spans::default();
         for (depth, time) in [(1, 10), (1, 11), (2, 20), (3, 30), (4, 40)] {
-            spans.start(KEY, depth, || time);
+            spans.start(KEY, depth, 0, || time);
         }
-        let ends = [4, 2, 1, 1].map(|depth| spans.end(KEY, depth));
+        let ends = [4, 2, 1, 1].map(|depth| spans.end(KEY, depth).map(|start| start.time));
         assert_eq!(ends, [Some(40), Some(20), Some(11), None]);
     }
 
@@ -112,7 +121,7 @@ mod tests {
     fn endless_starts_are_kept_or_counted() {
         let (mut spans, starts) = (Spans::default(), 2 * KEPT + 5);
         let forgotten: usize =
-            (0..starts).map(|id| spans.start(Key::Integer(id as i64), 0, || 7)).sum();
+            (0..starts).map(|id| spans.start(Key::Integer(id as i64), 0, 0, || 7)).sum();
         let kept = (0..starts).filter_map(|id| spans.end(Key::Integer(id as i64), 0)).count();
         assert_eq!((kept, forgotten), (KEPT + 5, KEPT));
     }

@@ -1,19 +1,25 @@
 //! One tracer's order, shared by all processes, and what each of its points does when it is hit.
 
 use std::borrow::Borrow;
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use vmtrace_provider::layout::Record;
 use vmtrace_provider::points::{
-    Action, Finding, Message, Order, Outbox, Outcome, SHARED_PACKET, Scale, Tally, VERSION,
+    Action, Finding, Inquiry, Message, Order, Outbox, Outcome, SHARED_PACKET, Scale, Tally,
+    VERSION, key,
 };
 use vmtrace_provider::{self as provider, Request};
 
-use super::expression::{self, Failure, Scope};
+use super::by::Grouping;
+use super::errors::ErrorCounter;
+use super::expression::{self, Compiled, Failure, Scope};
 use super::files::{File, Files, Full, Outline};
 use super::spans::{Key, Spans};
-use super::{coverage, show};
+use super::{coverage, show, slow};
+use crate::core::probes::{self, SlowCall};
 use crate::core::{Lua, lock, sandbox};
 use crate::front::bytecode::Prototype;
 
@@ -30,6 +36,10 @@ pub struct Tracer {
     spans: Mutex<Spans>,
     /// For each point, the state of the rate limit on its events.
     empty_at: Vec<AtomicU64>,
+    /// The state of the rate limit on slow calls, or on the failures of keys.
+    inquiry_empty_at: AtomicU64,
+    pub grouping: Option<Grouping>,
+    pub errors: Option<ErrorCounter>,
     /// How many functions have been offered for coverage.
     pub functions: AtomicUsize,
     /// The buffer of messages that the tracer can read in place. Only coverage has one.
@@ -71,8 +81,18 @@ impl Tracer {
             Ok(order) => (order, Message::Ready),
             Err(refusal) => (Order::default(), refusal),
         };
+        let (grouping, errors) = match &order.inquiry {
+            Some(Inquiry::By(by)) => (Some(Grouping::new(by, request.token())), None),
+            Some(Inquiry::Errors { most_keys, wants_samples }) => {
+                (None, Some(ErrorCounter::new(*most_keys, *wants_samples, request.token())))
+            }
+            _ => (None, None),
+        };
         let tracer = Self {
             request,
+            inquiry_empty_at: AtomicU64::new(0),
+            grouping,
+            errors,
             empty_at: order.points.iter().map(|_| AtomicU64::new(0)).collect(),
             outbox: order.coverage.then(Mutex::default),
             order,
@@ -87,8 +107,47 @@ impl Tracer {
             AT_EXIT.call_once(|| _ = unsafe { libc::atexit(flush_outboxes) });
             Message::Outbox { address: (&raw const **lock(outbox)).expose_provenance() as u64 }
         });
-        tracer.send_all([answer].into_iter().chain(outbox));
+        let layout = tracer.slow_threshold_ns().map(|_| Message::Watching(probes::watch_layout()));
+        let is_withheld = tracer.order.inquiry.is_some() && probes::withholds_values();
+        let withheld = is_withheld.then_some(Message::ValuesWithheld);
+        tracer.send_all([Some(answer), outbox, layout, withheld].into_iter().flatten());
         tracer
+    }
+
+    /// The tracer's place among the subscribers and the keys of a call.
+    pub fn slot(&self) -> usize {
+        self.request.slot()
+    }
+
+    /// How long a call must last to be reported, if the tracer wants slow calls.
+    pub fn slow_threshold_ns(&self) -> Option<u64> {
+        match self.order.inquiry {
+            Some(Inquiry::Slow { threshold_ns, .. }) => Some(threshold_ns),
+            _ => None,
+        }
+    }
+
+    /// Reports a call that has ended, if it is slow for this tracer.
+    pub fn report_slow(&self, call: &SlowCall, compiled: &RefCell<Vec<Compiled>>) {
+        let Some(Inquiry::Slow { threshold_ns, rate, expressions }) = &self.order.inquiry else {
+            return;
+        };
+        if call.slots >> self.slot() & 1 == 0 || call.times.wall_ns < *threshold_ns {
+            return;
+        }
+        if !within_rate(&self.inquiry_empty_at, SECOND / u64::from(*rate).max(1), SECOND) {
+            return self.tally(0, Outcome::Skipped, [0; 3]);
+        }
+        self.send(&Message::Slow(Box::new(slow::describe(call, expressions, compiled))));
+        self.tally(0, Outcome::Done, [0; 3]);
+    }
+
+    /// Sends the error of a key's expression, at most once a second.
+    #[cold]
+    pub fn send_failure(&self, lua: &Lua, failure: Failure) {
+        if within_rate(&self.inquiry_empty_at, SECOND, SECOND) {
+            self.send_event(lua, Err(failure));
+        }
     }
 
     pub fn send(&self, message: &Message) {
@@ -126,7 +185,13 @@ impl Tracer {
     }
 
     pub fn tally(&self, point: usize, outcome: Outcome, values: [u64; 3]) {
-        self.request.record(Tally { point: point as u16, outcome }.id(), values);
+        self.tally_under(key::NONE, point, outcome, values);
+    }
+
+    /// As [`tally`](Self::tally), in the group that has the key `number`.
+    pub fn tally_under(&self, number: u16, point: usize, outcome: Outcome, values: [u64; 3]) {
+        let id = Tally { point: point as u16, outcome }.id();
+        self.request.record(id | u64::from(number) << Record::KEY_SHIFT, values);
     }
 
     pub fn file_of(&self, prototype: &Prototype) -> Option<Arc<File>> {
@@ -169,25 +234,34 @@ impl Tracer {
 
     /// Fires a point, whose line is starting in the innermost frame of the scope's coroutine.
     pub fn fire(&self, index: usize, scope: &Scope) {
-        let (outcome, values) = self.act(index, scope).unwrap_or_else(|failure| {
+        let (group, outcome, values) = self.act(index, scope).unwrap_or_else(|failure| {
             if self.may_send(index) {
-                self.send_event(scope.call.lua, Err(failure));
+                self.send_event(scope.call.lua(), Err(failure));
             }
-            (Outcome::Failed, [0; 3])
+            (key::NONE, Outcome::Failed, [0; 3])
         });
-        self.tally(index, outcome, values);
+        self.tally_under(group, index, outcome, values);
     }
 
-    fn act(&self, index: usize, scope: &Scope) -> Result<(Outcome, [u64; 3]), Failure> {
-        let (point, lua) = (&self.order.points[index], scope.call.lua);
+    /// The number of the key of a hit, if the order takes one at the start or at the end of a span.
+    fn group(&self, scope: &Scope, is_at_end: bool) -> Option<u16> {
+        let grouping = self.grouping.as_ref().filter(|grouping| grouping.is_at_end == is_at_end);
+        grouping.map(|grouping| grouping.of_hit(self, scope))
+    }
+
+    /// Returns the hit's key, its outcome, and the values of its record.
+    fn act(&self, index: usize, scope: &Scope) -> Result<(u16, Outcome, [u64; 3]), Failure> {
+        let (point, lua) = (&self.order.points[index], scope.call.lua());
         if let Some(condition) = &point.condition
             && !scope.evaluate(condition, |values| Ok(expression::first(values).is_truthy()))?
         {
-            return Ok((Outcome::Filtered, [0; 3]));
+            return Ok((key::NONE, Outcome::Filtered, [0; 3]));
         }
         let text = point.expression.as_deref();
         let outcome = match point.action {
-            Action::Count => Outcome::Done,
+            Action::Count => {
+                return Ok((self.group(scope, false).unwrap_or(key::NONE), Outcome::Done, [0; 3]));
+            }
             Action::Log if !self.may_send(index) => Outcome::Skipped,
             Action::Log => {
                 let shown =
@@ -198,24 +272,26 @@ impl Tracer {
             }
             Action::Measure => {
                 let (scale, values) = Scale::split(number(scope, text.unwrap_or_default())?);
-                return Ok((Outcome::Measured(scale), values));
+                return Ok((key::NONE, Outcome::Measured(scale), values));
             }
             Action::StartSpan => {
                 let (key, depth) = span_key(scope, text, self.request.token())?;
-                let forgotten = lock(&self.spans).start(key, depth, provider::now);
+                let group = self.group(scope, false).unwrap_or(key::NONE);
+                let forgotten = lock(&self.spans).start(key, depth, group, provider::now);
                 (0..forgotten).for_each(|_| self.tally(index, Outcome::Lost, [0; 3]));
                 Outcome::Done
             }
             Action::EndSpan => {
                 let (now, (key, depth)) =
                     (provider::now(), span_key(scope, text, self.request.token())?);
-                match lock(&self.spans).end(key, depth) {
-                    Some(start) => return Ok((Outcome::Done, [now.saturating_sub(start), 0, 0])),
-                    None => Outcome::Unmatched,
-                }
+                let Some(start) = lock(&self.spans).end(key, depth) else {
+                    return Ok((key::NONE, Outcome::Unmatched, [0; 3]));
+                };
+                let group = self.group(scope, true).unwrap_or(start.group);
+                return Ok((group, Outcome::Done, [now.saturating_sub(start.time), 0, 0]));
             }
         };
-        Ok((outcome, [0; 3]))
+        Ok((key::NONE, outcome, [0; 3]))
     }
 
     /// Whether the point's rate limit allows another event. It allows a burst of one second's
@@ -226,10 +302,13 @@ impl Tracer {
     }
 
     fn send_event(&self, lua: &Lua, values: Result<Vec<Vec<u8>>, Failure>) {
-        let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
         let (process, coroutine) = (lua.global().process_id, lua.id);
-        self.send(&Message::Event { unix_ns: unix_ns as u64, process, coroutine, values });
+        self.send(&Message::Event { unix_ns: unix_ns(), process, coroutine, values });
     }
+}
+
+pub fn unix_ns() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
 /// A leaky bucket: adds `cost` to the time at which the bucket is empty, unless that is then over
@@ -243,16 +322,14 @@ fn within_rate(empty_at: &AtomicU64, cost: u64, burst: u64) -> bool {
 /// The order in a payload, or the answer that refuses it.
 fn check(payload: &[u8]) -> Result<Order, Message> {
     let order = Order::decode(payload).ok_or(Message::OtherVersion(VERSION))?;
-    for point in &order.points {
-        for text in point.expression.iter().chain(&point.condition) {
-            if crate::core::probes::withholds_values() {
-                return Err(Message::ExpressionsOff);
-            }
-            expression::check(text).map_err(|problem| Message::SyntaxError {
-                expression: text.chars().take(200).collect(),
-                problem,
-            })?;
+    for text in order.expressions() {
+        if probes::withholds_values() {
+            return Err(Message::ExpressionsOff);
         }
+        expression::check(text).map_err(|problem| Message::SyntaxError {
+            expression: text.chars().take(200).collect(),
+            problem,
+        })?;
     }
     Ok(order)
 }
@@ -268,7 +345,7 @@ fn number(scope: &Scope, text: &str) -> Result<f64, Failure> {
 
 /// The key of a span, and the depth of the call, by which spans without a key nest.
 fn span_key(scope: &Scope, text: Option<&str>, secret: u64) -> Result<(Key, usize), Failure> {
-    let lua = scope.call.lua;
+    let lua = scope.call.lua();
     let Some(text) = text else { return Ok((Key::Coroutine(lua.id), lua.depth())) };
     let key = scope.evaluate(text, |values| {
         sandbox::spend_on_text([expression::first(values)])?;

@@ -10,6 +10,7 @@ use super::outcome::{ExitStatus, Outcome};
 use super::settings::settings;
 use super::task::Pid;
 use super::{directory, fork, report, scheduler};
+use crate::core::probes::Stop;
 use crate::core::{Lua, Native, Process, Result, Status, Wanted};
 use crate::library::{package, warnings};
 use crate::process::probes;
@@ -132,7 +133,7 @@ fn outcome_of(lua: &Lua, result: Result<()>) -> Result<Arc<Outcome>> {
         Ok(Fragment::Empty) => Ok(Outcome::normal()),
         Ok(results) => Ok(Arc::new(Outcome::new(ExitStatus::Normal, results, b"normal"))),
         Err(unwind) => {
-            let (_, error) = lua.take_error(unwind)?;
+            let (_, error) = lua.stop_error(unwind, Stop::Nowhere)?;
             lua.set_count(0);
             lua.push(error);
             let text = report::text_of(lua, error)?;

@@ -5,17 +5,21 @@ mod report;
 mod self_time;
 mod text;
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
+use vmtrace_provider::points::{Message, Order};
 
-use crate::collect::Aggregator;
-use crate::model::{Aggregates, Clock, Identity, Text};
+use super::globs::Globs;
+use super::keys::KeyOptions;
+use crate::collect::{Aggregator, check_answer};
+use crate::model::{Aggregates, Clock, Text};
 use crate::os::Glob;
 use crate::render::{self, Format};
 use crate::runtime::Runtime;
@@ -34,6 +38,9 @@ pub struct Options {
     #[arg(short = 'f', long = "function", value_name = "GLOB")]
     #[arg(value_parser = Glob::parser())]
     globs: Vec<Glob>,
+
+    #[command(flatten)]
+    keys: KeyOptions,
 
     /// Which time the histograms and percentiles show
     #[arg(long, value_enum, default_value_t = Clock::Wall)]
@@ -119,7 +126,9 @@ impl Options {
         let flags = Slot::LINGER
             | if self.has_self_time() { Slot::TIME_ALL } else { 0 }
             | if self.samples() { Slot::SAMPLE } else { 0 };
-        Request { kinds, flags, globs: self.globs.clone(), ..Request::default() }
+        let order = |inquiry| Order { inquiry: Some(inquiry), ..Order::default() }.encode();
+        let payload = self.keys.inquiry().map(order).unwrap_or_default();
+        Request { kinds, flags, globs: self.globs.clone(), payload }
     }
 }
 
@@ -134,6 +143,9 @@ pub fn run(options: &Options) -> ExitCode {
             "only calls have every clock, and coroutines --clock run; leave --clock out",
         ),
     }
+    if options.keys.by.is_some() && options.globs.is_empty() {
+        usage_error("--by looks at the arguments of a function, so it needs -f to select one");
+    }
     if options.sort == Some(Sort::Own) && !options.has_self_time() {
         usage_error(
             "only calls have self time, and with -f only under --clock self; try --sort total",
@@ -147,8 +159,9 @@ pub fn run(options: &Options) -> ExitCode {
             options,
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
             self_timer: options.samples().then(|| SelfTimer::new(options.max_rows)),
-            unmatched: options.globs.clone(),
-            near_miss: None,
+            globs: Globs::new(&options.globs),
+            pids: HashMap::new(),
+            key_error: None,
             counted_early: CountedEarly::default(),
             before_attach: 0,
             open: Vec::new(),
@@ -162,10 +175,11 @@ struct Latency<'a> {
     aggregator: Aggregator,
     /// It is there if calls are sampled, or else the reason why it cannot run is.
     self_timer: Option<Result<SelfTimer>>,
-    /// The globs that are not yet known to match any function.
-    unmatched: Vec<Glob>,
-    /// The shortest known name that contains an unmatched glob.
-    near_miss: Option<Text>,
+    globs: Globs,
+    /// The pid of each VM that has an order, by its number.
+    pids: HashMap<u32, i32>,
+    /// The first error of the expression of `--by`.
+    key_error: Option<Text>,
     counted_early: CountedEarly,
     /// This field and those below hold what goes in the next report.
     before_attach: u64,
@@ -203,44 +217,14 @@ impl Latency<'_> {
         Ok(self.options.has_self_time())
     }
 
-    fn note_match(&mut self, identity: &Identity) {
-        self.unmatched.retain(|glob| !glob.selects(identity));
-    }
-
-    /// Tries the unmatched globs on every function that has run, even before the trace.
-    fn match_known_functions(&mut self, vm: &Vm) {
-        if self.unmatched.is_empty() {
-            return;
+    /// Takes what the VMs answer to `--by`.
+    fn read_messages(&mut self) -> Result<()> {
+        for (number, message) in self.aggregator.take_messages() {
+            check_answer(self.pids.get(&number).copied().unwrap_or(0), &message)?;
+            if let Message::Event { values: Err(error), .. } = &message {
+                self.key_error.get_or_insert_with(|| error.into());
+            }
         }
-        let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
-        known.iter().for_each(|identity| self.note_match(identity));
-        let is_near = |identity: &&Identity| {
-            let name = identity.name.to_string().to_lowercase();
-            self.unmatched
-                .iter()
-                .any(|glob| name.contains(&glob.text.trim_matches('*').to_lowercase()))
-        };
-        let names = known.iter().filter(is_near).map(|identity| &identity.name);
-        self.near_miss = names.min_by_key(|name| (name.as_bytes().len(), *name)).cloned();
-    }
-
-    /// Adds a note on the globs that have not matched. Fails the last report if none has.
-    fn check_globs(&self, report: &mut Report, is_last: bool) -> Result<()> {
-        if self.unmatched.is_empty() {
-            return Ok(());
-        }
-        let globs: Vec<_> =
-            self.unmatched.iter().map(|glob| format!("-f '{}'", Text::from(&glob.text))).collect();
-        let cure = match &self.near_miss {
-            Some(name) => format!("a glob must match a whole name, so try -f '{name}'"),
-            None => "give a name, a file or FILE:LINE, or trace without -f to see the names".into(),
-        };
-        let problem = format!("{} matched no function that has run: {cure}", globs.join(" and "));
-        if is_last && self.unmatched.len() == self.options.globs.len() && report.lost == 0 {
-            report.notes.iter().for_each(|note| say!("{note}"));
-            bail!(problem);
-        }
-        report.notes.push(problem + ".");
         Ok(())
     }
 }
@@ -257,6 +241,10 @@ impl Tracer for Latency<'_> {
     }
 
     fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
+        if self.options.keys.by.is_some() {
+            vm.require_points()?;
+            self.pids.insert(vm.number(), vm.pid());
+        }
         if self.options.of == Of::Calls && !is_starting {
             let running = open::running_functions(vm)?;
             for (identity, calls) in running {
@@ -288,19 +276,22 @@ impl Tracer for Latency<'_> {
 
     fn tick(&mut self) -> Result<()> {
         self.self_timer.iter_mut().flatten().try_for_each(SelfTimer::tick)?;
+        self.read_messages()?;
         self.aggregator.tick()
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
         self.self_timer.iter_mut().flatten().try_for_each(|timer| timer.detach(vm))?;
         self.read_open(|lease| lease.vm.number() == vm.number());
-        self.match_known_functions(vm);
+        self.globs.match_known_functions(vm);
         let is_asleep =
             |lease: &Lease| lease.vm.number() == vm.number() && lease.accepted_at() == Ok(None);
         if self.aggregator.leases().any(is_asleep) {
             self.notes.push(vm.never_woke());
         }
         self.notes.extend(self.aggregator.detach(vm)?);
+        self.read_messages()?;
+        self.pids.remove(&vm.number());
         Ok(())
     }
 
@@ -319,11 +310,12 @@ impl Tracer for Latency<'_> {
         );
         report.before_attach += std::mem::take(&mut self.before_attach);
         report.notes.append(&mut self.notes);
-        report.rows.iter().for_each(|row| self.note_match(&row.identity));
-        report.open.iter().for_each(|open| self.note_match(&open.identity));
-        let vms: Vec<_> = self.aggregator.leases().map(|lease| lease.vm.clone()).collect();
-        vms.iter().for_each(|vm| self.match_known_functions(vm));
-        self.check_globs(&mut report, period.is_last)?;
+        report.rows.iter().for_each(|row| self.globs.note_match(&row.identity));
+        report.open.iter().for_each(|open| self.globs.note_match(&open.identity));
+        self.aggregator.leases().for_each(|lease| self.globs.match_known_functions(&lease.vm));
+        self.globs.check(&mut report.notes, period.is_last && report.lost == 0)?;
+        let groups = report.rows.iter().map(|row| (&row.group, row.count));
+        report.notes.extend(self.options.keys.notes(groups, self.key_error.as_ref()));
         match self.options.format {
             Format::Json => render::json(output, &report)?,
             Format::Text => text::write(output, &report, self.options)?,

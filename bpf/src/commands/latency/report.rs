@@ -8,7 +8,7 @@ use vmtrace_provider::layout::{Record, RecordKind};
 
 use super::{Of, Options, Sort, self_time};
 use crate::model::histogram::Histogram;
-use crate::model::{Aggregates, Clock, Identity, Key, OpenUntimed, Statistics};
+use crate::model::{Aggregates, Clock, Group, Identity, Key, OpenUntimed, Statistics};
 use crate::render::SCHEMA;
 use crate::session::Period;
 
@@ -70,6 +70,8 @@ pub struct Row {
     pub os_pid: i32,
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(flatten)]
+    pub group: Group,
     pub count: u64,
     /// How many of those were timed. If not all, the times are estimates.
     pub timed: u64,
@@ -134,12 +136,17 @@ impl Report {
             ..Open::new(key.os_pid, key.identity, count)
         }));
         let open = Open::grouped(open);
-        if options.of == Of::Calls {
+        if options.of == Of::Calls && options.keys.by.is_none() {
             counted_early.correct(&mut rows, &open);
         }
         let sort = options.sort.unwrap_or(Sort::Own);
         rows.sort_by_cached_key(|row| {
-            (Reverse((row.rank(sort), row.total_ns)), row.os_pid, row.identity.clone())
+            (
+                Reverse((row.rank(sort), row.total_ns)),
+                row.os_pid,
+                row.identity.clone(),
+                row.group.clone(),
+            )
         });
         Self {
             schema: SCHEMA,
@@ -188,9 +195,13 @@ impl Row {
             Clock::Run => run_ns.unwrap_or(wall_ns),
             Clock::Own => third,
         };
+        // Self times never overlap, so recursion does not inflate their sum. A call inside one with
+        // another key must count for its own.
+        let total_ns = if clock == Clock::Own || key.group != Group::All { sum } else { outermost };
         Self {
             os_pid: key.os_pid,
             identity: key.identity,
+            group: key.group,
             count: histogram.count(),
             timed,
             wall_ns,
@@ -198,8 +209,7 @@ impl Row {
             self_ns: has_self_time.then_some(third),
             self_is_estimate,
             is_frameless,
-            // Self times never overlap, so recursion does not inflate their sum.
-            total_ns: if clock == Clock::Own { sum } else { outermost },
+            total_ns,
             sum_ns: sum,
             detail,
             mean_ns: sum / histogram.count(),

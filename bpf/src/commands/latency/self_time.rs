@@ -125,7 +125,7 @@ impl SelfTimer {
             ) = (sample.location, sample.stack.last(), self.vms.get(&sample.vm))
             {
                 let (kind, identity) = (RecordKind::Call as u32, frame.function.clone());
-                let ticks = self.ticks.entry(Key { os_pid, kind, identity }).or_default();
+                let ticks = self.ticks.entry(Key::new(os_pid, kind, identity)).or_default();
                 ticks.ns += sample.ns as f64;
                 ticks.variance += sample.ns as f64 * period.as_nanos() as f64;
             }

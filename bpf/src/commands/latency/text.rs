@@ -6,7 +6,7 @@ use vmtrace_provider::layout::LONG_CALL_NS;
 
 use super::report::{Detail, Report, Row};
 use super::{Of, Options, Sort};
-use crate::model::{Clock, Identity, Labels};
+use crate::model::{Clock, Identity, Labels, Text};
 use crate::render::{self, count, duration, size, table};
 
 const HISTOGRAMS: usize = 3;
@@ -32,6 +32,15 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         let label = labels.of(identity);
         if has_many_pids { format!("[{pid}] {label}") } else { label }
     };
+    // With keys, a function that is in every row is named once, in the title.
+    let by = options.keys.by.as_ref().map(|by| Text::from(by).to_string());
+    let is_only = |first: &&Row| report.rows.iter().all(|row| row.identity == first.identity);
+    let only = report.rows.first().filter(is_only).filter(|_| by.is_some() && !has_many_pids);
+    let row_label = |row: &Row| match (only, &by) {
+        (Some(_), _) => row.group.to_string(),
+        (None, Some(_)) => format!("{}: {}", label(row.os_pid, &row.identity), row.group),
+        (None, None) => label(row.os_pid, &row.identity),
+    };
     let (subject, span) = (subject(options.of), duration(report.duration_ns));
     let clock = match options.clock {
         Clock::Wall => "wall",
@@ -51,19 +60,23 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         };
         writeln!(output, "\nNo {subject}{selected} {happened} in {span}.")?;
     } else {
-        writeln!(output, "\nLatency of {subject} over {span}, in {clock} time\n")?;
-        let lines =
-            shown.iter().map(|row| (label(row.os_pid, &row.identity), cells(row, shows_self)));
-        table(output, headings(options.of, shows_self), lines)?;
+        let mut subject = only.map_or(subject.into(), |row| labels.of(&row.identity));
+        subject.extend(by.iter().flat_map(|by| [" by ", by]));
+        let title = format!("Latency of {subject} over {span}, in {clock} time");
+        writeln!(output, "\n{}", render::wrapped(&title, ""))?;
+        let mut headings = headings(options.of, shows_self).to_vec();
+        if by.is_some() {
+            headings[0] = if only.is_some() { "KEY" } else { "FUNCTION: KEY" };
+        }
+        let lines = shown.iter().map(|row| (row_label(row), cells(row, shows_self)));
+        table(output, &headings, lines)?;
     }
-    if let more @ 1.. = report.rows.len() - shown.len() {
-        writeln!(output, "({} more; --top N or --format json shows them)", count(more as u64))?;
-    }
+    render::more_rows(output, report.rows.len() - shown.len())?;
 
     // A histogram of a single value adds nothing to the table, unless there is no other.
     let varied: Vec<_> = shown.iter().filter(|row| row.count > 1).take(HISTOGRAMS).collect();
     for row in if varied.is_empty() { shown.iter().take(1).collect() } else { varied } {
-        let mut title = label(row.os_pid, &row.identity);
+        let mut title = row_label(row);
         if let Detail::Coroutine { state } = row.detail {
             title = format!("{title}, {state}");
         }

@@ -55,7 +55,7 @@ pub fn run(options: &Options) -> ExitCode {
     if !options.hist {
         point.rate = options.rate;
     }
-    let order = Order { points: vec![point], coverage: false };
+    let order = Order { points: vec![point], ..Order::default() };
     super::trace(
         &options.trace,
         order,
@@ -204,7 +204,7 @@ impl Reporter for Log<'_> {
 }
 
 /// Local time, such as `14:03:07.123456`.
-fn time_of_day(unix_ns: u64) -> String {
+pub(super) fn time_of_day(unix_ns: u64) -> String {
     let seconds = (unix_ns / 1_000_000_000) as libc::time_t;
     // SAFETY: zeros are a valid `tm`, and both pointers are to locals.
     let libc::tm { tm_hour, tm_min, tm_sec, .. } = unsafe {

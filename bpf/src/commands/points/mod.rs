@@ -1,4 +1,5 @@
-//! The commands that set trace points: `log`, `count`, `span` and `coverage`.
+//! The commands that set trace points: `log`, `count`, `span` and `coverage`; and `slow` and `errors`,
+//! whose orders have no lines.
 //!
 //! Each gives an [`Order`] to the VMs and is the [`Reporter`] of what comes back. The VM finds the
 //! lines and compiles the expressions, so what is wrong with an order is learnt from its messages.
@@ -6,27 +7,31 @@
 pub mod count;
 pub mod coverage;
 mod distribution;
+pub mod errors;
 pub mod log;
 mod place;
+pub mod slow;
 pub mod span;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use vmtrace_provider::layout::{RecordKind, Slot};
-use vmtrace_provider::points::{Message, Order, Outcome, Peeker, Tally, VERSION};
+use vmtrace_provider::points::{Message, Order, Outcome, Peeker, Tally};
 
-use crate::collect::{Aggregator, Messages};
-use crate::model::Identity;
-use crate::model::{Clock, Statistics, Text};
+use super::globs::Globs;
+use crate::collect::{Aggregator, check_answer};
+use crate::model::{Clock, Group, Identity, Statistics, Text};
+use crate::os::Glob;
 use crate::render::{self, SCHEMA};
 use crate::runtime::Runtime;
-use crate::runtime::provider::{Request, Vm};
+use crate::runtime::provider::{Lease, Request, Vm};
 use crate::session::{self, Period, TraceOptions, Tracer};
 use place::Search;
 
@@ -35,6 +40,8 @@ const MOST_ROWS: u32 = 200_000;
 const PENDING_DELAY: Duration = Duration::from_millis(500);
 /// Once a trace has run this long, a bad point ends it with a report, and not with only an error.
 const FAIL_FAST_PERIOD: Duration = Duration::from_secs(1);
+/// How often a reporter may look into the VMs.
+const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 /// How many errors a second a point sends when only the first is shown.
 const ERROR_RATE: u32 = 1;
 
@@ -42,6 +49,14 @@ const ERROR_RATE: u32 = 1;
 trait Reporter {
     /// Completes the line `Tracing ... in pid 42`.
     fn subject(&self) -> String;
+
+    /// The globs of the functions whose calls are timed, if any are.
+    fn globs(&self) -> &[Glob] {
+        &[]
+    }
+
+    /// Reads what a VM does not send. It is called a few times a second, and once more at the end.
+    fn look(&mut self, _lease: &Lease, _is_last: bool) {}
 
     /// Takes an event or a piece of coverage. `search` is that of the first point.
     fn receive(&mut self, _pid: i32, _message: Message, _search: Option<&Search>) {}
@@ -83,6 +98,10 @@ struct Results<'a> {
     searches: &'a [Search],
     /// The statistics of each outcome at each point, by pid.
     tallies: BTreeMap<(i32, Tally), Statistics>,
+    /// The same, split by key. It is empty unless the order gives keys.
+    groups: BTreeMap<(i32, Tally), Vec<(Group, Statistics)>>,
+    /// The statistics of all the calls that the reporter's globs select.
+    calls: Statistics,
     /// The first error that an expression raised.
     error: Option<Text>,
     /// The files of the functions that had run in VMs that were joined late.
@@ -94,6 +113,15 @@ impl Results<'_> {
     fn count(&self, pid: i32, point: usize, outcome: Outcome) -> u64 {
         let found = self.tallies.get(&(pid, Tally { point: point as u16, outcome }));
         found.map_or(0, |statistics| statistics.histogram.count())
+    }
+
+    /// The statistics of the hits of a point that were done, for each key and the most frequent first.
+    fn done(&self, pid: i32, point: usize) -> Vec<(Group, Statistics)> {
+        let key = (pid, Tally { point: point as u16, outcome: Outcome::Done });
+        let whole = || Vec::from_iter(self.tallies.get(&key).map(|all| (Group::All, all.clone())));
+        let mut groups = self.groups.get(&key).cloned().unwrap_or_else(whole);
+        groups.sort_by_cached_key(|(group, it)| (Reverse(it.histogram.count()), group.clone()));
+        groups
     }
 
     /// Counts the hits with this outcome, in all VMs and at all points.
@@ -117,7 +145,7 @@ impl Results<'_> {
 }
 
 /// Parses an expression, as far as that can be done without a VM.
-fn expression(text: &str) -> Result<String, &'static str> {
+pub fn expression(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("give a Lua expression"),
         text if text.starts_with("--") => {
@@ -136,13 +164,20 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
         ));
     }
     session::trace(options, || {
-        let request = Request { kinds: vec![RecordKind::Custom], payload, ..Request::default() };
-        // Without points, the only tallies are those of losses.
-        let most_rows = if order.points.is_empty() { 0 } else { MOST_ROWS };
+        let globs = reporter.globs().to_vec();
+        let mut request = Request { kinds: vec![RecordKind::Custom], flags: 0, globs, payload };
+        if !request.globs.is_empty() {
+            request.kinds.push(RecordKind::Call);
+            request.flags = Slot::LINGER;
+        }
+        // The only tallies of coverage are those of losses.
+        let most_rows = if order.coverage { 0 } else { MOST_ROWS };
         let aggregator = Aggregator::new(request, Clock::Wall, most_rows)?;
         Ok(Points {
+            globs: Globs::new(reporter.globs()),
             reporter,
-            messages: aggregator.messages()?,
+            is_coverage: order.coverage,
+            looked_at: Instant::now(),
             aggregator,
             searches: order.points.iter().map(Search::new).collect(),
             vms: HashMap::new(),
@@ -160,7 +195,9 @@ fn trace(options: &TraceOptions, order: Order, reporter: impl Reporter) -> ExitC
 struct Points<R> {
     reporter: R,
     aggregator: Aggregator,
-    messages: Messages,
+    is_coverage: bool,
+    globs: Globs,
+    looked_at: Instant,
     searches: Vec<Search>,
     /// Each VM by its number.
     vms: HashMap<u32, Attached>,
@@ -177,7 +214,6 @@ struct Points<R> {
 struct Attached {
     vm: Rc<Vm>,
     outbox: Option<Peeker>,
-    token: u64,
     has_answered: bool,
 }
 
@@ -188,11 +224,8 @@ impl<R: Reporter> Points<R> {
             Some((*number, attached.outbox.as_mut()?.news(&attached.vm.process.memory).ok()?))
         };
         let waiting: Vec<_> = self.vms.iter_mut().filter_map(peek).collect();
-        for (header, packet) in self.messages.take() {
-            // The VM may still be answering the slot's last holder.
-            if self.vms.get(&header.vm).is_some_and(|vm| vm.token == header.token) {
-                self.unpack(header.vm, &packet)?;
-            }
+        for (number, message) in self.aggregator.take_messages() {
+            self.receive(number, message)?;
         }
         waiting.iter().try_for_each(|(number, packet)| self.unpack(*number, packet))?;
         if self.started.elapsed() < FAIL_FAST_PERIOD { self.check_searches() } else { Ok(()) }
@@ -214,24 +247,13 @@ impl<R: Reporter> Points<R> {
         let Some(attached) = self.vms.get_mut(&number) else { return Ok(()) };
         attached.has_answered = true;
         let pid = attached.vm.pid();
+        check_answer(pid, &message)?;
         match message {
             Message::Ready => {}
             Message::Outbox { address } => attached.outbox = Some(Peeker::new(address as usize)),
-            Message::OtherVersion(version) => bail!(
-                "pid {pid} has version {version} of trace points, and this vmtrace has version \
-                 {VERSION}; use the vmtrace that came with that vmlua"
-            ),
-            Message::ExpressionsOff => bail!(
-                "pid {pid} evaluates no expressions, as it was started with \
-                 VMLUA_TRACE_EXPRESSIONS=off; count, span and coverage work without them"
-            ),
-            Message::SyntaxError { expression, problem } => {
-                bail!(
-                    "'{}' is not a Lua expression: {}",
-                    Text::from(&expression),
-                    Text::from(&problem)
-                )
-            }
+            Message::ValuesWithheld => self.notes.push(format!(
+                "Pid {pid} shows no values, as it was started with VMLUA_TRACE_EXPRESSIONS=off."
+            )),
             Message::Matched { point, file, finding } => {
                 match self.searches.get_mut(point as usize) {
                     Some(search) => search.note(pid, &file, finding),
@@ -267,16 +289,10 @@ impl<R: Reporter> Tracer for Points<R> {
     }
 
     fn attach(&mut self, vm: &Rc<Vm>, is_starting: bool) -> Result<()> {
-        let (pid, runtime) = (vm.pid(), vm.name());
-        ensure!(
-            runtime.as_bytes().starts_with(b"vmlua "),
-            "pid {pid} runs {runtime}, and only vmlua has trace points; try `vmtrace latency`"
-        );
+        vm.require_points()?;
         let lease = self.aggregator.attach(vm)?;
-        self.vms.insert(
-            vm.number(),
-            Attached { vm: vm.clone(), outbox: None, token: lease.token, has_answered: false },
-        );
+        self.vms
+            .insert(vm.number(), Attached { vm: vm.clone(), outbox: None, has_answered: false });
         if !is_starting {
             lease.await_acceptance();
             let known = vm.reader().and_then(|mut reader| reader.identities()).unwrap_or_default();
@@ -293,6 +309,10 @@ impl<R: Reporter> Tracer for Points<R> {
 
     fn tick(&mut self) -> Result<()> {
         self.read_messages()?;
+        if self.looked_at.elapsed() >= LOOK_INTERVAL {
+            self.aggregator.leases().for_each(|lease| self.reporter.look(lease, false));
+            self.looked_at = Instant::now();
+        }
         if self.vms.values().all(|vm| !vm.has_answered) {
             self.remind_at = self.remind_at.map(|_| Instant::now() + PENDING_DELAY);
         } else if self.remind_at.take_if(|due| Instant::now() >= *due).is_some() {
@@ -316,11 +336,11 @@ impl<R: Reporter> Tracer for Points<R> {
         self.read_messages()?;
         self.read_messages()?;
         self.vms.entry(vm.number()).and_modify(|attached| attached.outbox = None);
-        let effect = if self.searches.is_empty() {
-            " Lines that ran just before may show as not run."
-        } else {
-            ""
-        };
+        let lease = self.aggregator.leases().find(|lease| lease.vm.number() == vm.number());
+        lease.inspect(|lease| self.reporter.look(lease, true));
+        self.globs.match_known_functions(vm);
+        let effect =
+            if self.is_coverage { " Lines that ran just before may show as not run." } else { "" };
         self.notes.extend(self.aggregator.detach(vm)?.map(|note| note + effect));
         self.read_messages()?;
         if self.vms.remove(&vm.number()).is_some_and(|attached| !attached.has_answered) {
@@ -341,15 +361,29 @@ impl<R: Reporter> Tracer for Points<R> {
             return self.conclude();
         }
         let aggregates = self.aggregator.collect()?;
-        let (mut tallies, mut lost) = (BTreeMap::new(), aggregates.lost + self.garbled);
+        let (mut tallies, mut lost) =
+            (BTreeMap::<_, Statistics>::new(), aggregates.lost + self.garbled);
+        let (mut groups, mut calls) = (BTreeMap::<_, Vec<_>>::new(), Statistics::default());
         for (key, statistics) in aggregates.rows {
-            let id = key.identity.name.to_string().parse().ok().and_then(Tally::from_id);
-            match id.filter(|tally| tally.outcome != Outcome::Lost) {
-                Some(tally) => _ = tallies.insert((key.os_pid, tally), statistics),
+            match key.tally().filter(|tally| tally.outcome != Outcome::Lost) {
+                Some(tally) => {
+                    tallies.entry((key.os_pid, tally)).or_default().merge(&statistics);
+                    if key.group != Group::All {
+                        groups
+                            .entry((key.os_pid, tally))
+                            .or_default()
+                            .push((key.group, statistics));
+                    }
+                }
+                None if key.kind == RecordKind::Call as u32 => {
+                    self.globs.note_match(&key.identity);
+                    calls.merge(&statistics);
+                }
                 None => lost = lost.saturating_add(statistics.histogram.count()),
             }
         }
-        let (lost, mut notes) = (lost.saturating_add(self.messages.lost()?), self.notes.clone());
+        let (lost, mut notes) =
+            (lost.saturating_add(self.aggregator.lost_messages()?), self.notes.clone());
         if lost > 0 {
             notes.push(format!(
                 "Lost for want of room: {}. The report is incomplete; narrow the trace, and keep \
@@ -359,12 +393,16 @@ impl<R: Reporter> Tracer for Points<R> {
         }
         notes.extend(self.problems().iter().map(|problem| format!("Not set: {problem}.")));
         notes.extend(self.searches.iter().filter_map(Search::mixture));
+        self.globs.check(&mut notes, lost == 0)?;
         let duration_ns = self.duration.as_nanos() as u64;
-        let overhead_ns = (!self.searches.is_empty()).then_some(aggregates.overhead_ns);
+        let overhead_ns = (!self.is_coverage).then_some(aggregates.overhead_ns);
         let heading = Heading { schema: SCHEMA, duration_ns, lost, overhead_ns, notes };
         let (searches, error) = (&self.searches, self.error.take());
         let known_files = &self.known_files;
-        self.reporter.report(output, Results { heading, searches, tallies, error, known_files })
+        self.reporter.report(
+            output,
+            Results { heading, searches, tallies, groups, calls, error, known_files },
+        )
     }
 
     fn conclude(&self) -> Result<()> {

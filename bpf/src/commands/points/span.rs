@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use vmtrace_provider::points::{Action, Order, Outcome, Tally};
+use vmtrace_provider::points::{Action, Order, Outcome};
 
 use super::place::Place;
 use super::{Heading, Reporter, Results};
+use crate::commands::keys::KeyOptions;
 use crate::model::histogram::{Bucket, Histogram};
-use crate::model::{Clock, Identity};
+use crate::model::{Clock, Group, Identity};
 use crate::render::{self, Format, count, duration, table};
 use crate::session::TraceOptions;
 
@@ -36,6 +37,18 @@ pub struct Options {
     #[arg(requires = "key")]
     end_key: Option<String>,
 
+    #[command(flatten)]
+    keys: KeyOptions,
+
+    /// As --by, with the expression evaluated at the second line and not at the first
+    #[arg(long, value_name = "EXPR", value_parser = super::expression, allow_hyphen_values = true)]
+    #[arg(conflicts_with = "by")]
+    end_by: Option<String>,
+
+    /// How many keys a text report shows
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    top: u32,
+
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -53,7 +66,9 @@ pub fn run(options: &Options) -> ExitCode {
         options.start.point(Action::StartSpan, key, None),
         options.end.point(Action::EndSpan, options.end_key.as_deref().or(key), None),
     ];
-    super::trace(&options.trace, Order { points, coverage: false }, options)
+    let at_end = options.end_by.as_deref().map(|by| options.keys.inquiry_of(by, true));
+    let inquiry = at_end.or_else(|| options.keys.inquiry());
+    super::trace(&options.trace, Order { points, coverage: false, inquiry }, options)
 }
 
 /// The report, which has the shape of `latency`'s.
@@ -85,6 +100,8 @@ struct Row {
     os_pid: i32,
     #[serde(flatten)]
     identity: Identity,
+    #[serde(flatten)]
+    group: Group,
     count: u64,
     wall_ns: u64,
     run_ns: Option<u64>,
@@ -100,10 +117,17 @@ struct Row {
 }
 
 impl Row {
-    fn new(os_pid: i32, identity: Identity, wall_ns: u64, histogram: Histogram) -> Self {
+    fn new(
+        os_pid: i32,
+        identity: Identity,
+        group: Group,
+        wall_ns: u64,
+        histogram: Histogram,
+    ) -> Self {
         Self {
             os_pid,
             identity,
+            group,
             count: histogram.count(),
             wall_ns,
             run_ns: None,
@@ -140,11 +164,13 @@ impl Reporter for &Options {
             if let count @ 1.. = started.saturating_sub(ended) {
                 open.push(Open { os_pid, identity: identity.clone(), count });
             }
-            let ends = Tally { point: END as u16, outcome: Outcome::Done };
-            rows.extend(results.tallies.get(&(os_pid, ends)).map(|spans| {
-                Row::new(os_pid, identity.clone(), spans.sums[0], spans.histogram.clone())
+            rows.extend(results.done(os_pid, END).into_iter().map(|(group, spans)| {
+                Row::new(os_pid, identity.clone(), group, spans.sums[0], spans.histogram)
             }));
         }
+        rows.sort_by_key(|row| (row.os_pid, std::cmp::Reverse(row.wall_ns)));
+        let groups = rows.iter().map(|row| (&row.group, row.count));
+        results.heading.notes.extend(self.keys.notes(groups, results.error.as_ref()));
         let report = Report {
             of: "span",
             clock: Clock::Wall,
@@ -169,15 +195,22 @@ fn write_text(output: &mut dyn Write, report: &Report, options: &Options) -> io:
         writeln!(output, "\nNo span from {subject} began and ended in {span}.")?;
     } else {
         writeln!(output, "\nTime from {subject} over {span}\n")?;
+        let has_keys = rows[0].group != Group::All;
+        let has_many_pids = rows.iter().any(|row| row.os_pid != rows[0].os_pid);
         let line = |row: &Row| {
             let times = [row.wall_ns, row.mean_ns, row.p50_ns, row.p90_ns, row.p99_ns, row.max_ns];
-            (
-                row.os_pid.to_string(),
-                [count(row.count)].into_iter().chain(times.map(duration)).collect(),
-            )
+            let label = match (has_keys, has_many_pids) {
+                (false, _) => row.os_pid.to_string(),
+                (true, false) => row.group.to_string(),
+                (true, true) => format!("[{}] {}", row.os_pid, row.group),
+            };
+            (label, [count(row.count)].into_iter().chain(times.map(duration)).collect())
         };
-        let headings = ["PID", "SPANS", "TOTAL", "MEAN", "P50", "P90", "P99", "MAX"];
-        table(output, &headings, rows.iter().map(line))?;
+        let (label, most) =
+            if has_keys { ("KEY", options.top as usize) } else { ("PID", usize::MAX) };
+        let headings = [label, "SPANS", "TOTAL", "MEAN", "P50", "P90", "P99", "MAX"];
+        table(output, &headings, rows.iter().take(most).map(line))?;
+        render::more_rows(output, rows.len().saturating_sub(most))?;
         let mut all = Histogram::default();
         rows.iter().for_each(|row| all.merge(&row.histogram));
         writeln!(output)?;

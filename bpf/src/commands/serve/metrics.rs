@@ -10,6 +10,7 @@ use std::fmt::{self, Write};
 
 use vmtrace_provider::layout::{GcKind, RecordKind};
 
+use super::errors::Errors;
 use super::fleet::VmCounts;
 use super::heaps::Heaps;
 use super::labels;
@@ -30,6 +31,8 @@ pub enum Of {
     Messages,
     /// Waits in the run queue
     Sched,
+    /// Errors, which are counted for each line that raises them
+    Errors,
 }
 
 impl Of {
@@ -39,10 +42,11 @@ impl Of {
             Self::Gc => RecordKind::Gc,
             Self::Messages => RecordKind::Message,
             Self::Sched => RecordKind::Schedule,
+            Self::Errors => RecordKind::Custom,
         }
     }
 
-    fn name_and_help(self) -> (&'static str, &'static str) {
+    pub fn name_and_help(self) -> (&'static str, &'static str) {
         match self {
             Self::Calls => ("vmtrace_call_duration_seconds", "Wall time of calls, by function."),
             Self::Gc => ("vmtrace_gc_pause_seconds", "Pauses of the collector, by kind."),
@@ -50,6 +54,7 @@ impl Of {
                 ("vmtrace_message_latency_seconds", "Time from send to receive, by receiver.")
             }
             Self::Sched => ("vmtrace_sched_wait_seconds", "Waits in the run queue, by process."),
+            Self::Errors => ("vmtrace_errors_total", "Errors, by the line that raised them."),
         }
     }
 }
@@ -57,6 +62,7 @@ impl Of {
 pub struct Metrics {
     pub heaps: Heaps,
     families: BTreeMap<Of, Family>,
+    errors: Option<Errors>,
     /// Whether each glob of `-f` has matched a call.
     globs: BTreeMap<Glob, bool>,
     lost: u64,
@@ -88,7 +94,8 @@ impl Metrics {
         };
         Self {
             heaps: Heaps::default(),
-            families: wanted.iter().map(family).collect(),
+            families: wanted.iter().filter(|of| **of != Of::Errors).map(family).collect(),
+            errors: wanted.contains(&Of::Errors).then(|| Errors::new(most_series)),
             globs: globs.iter().map(|glob| (glob.clone(), false)).collect(),
             lost: 0,
             before_attach: 0,
@@ -118,7 +125,10 @@ impl Metrics {
                 None if key.kind == RecordKind::Undelivered as u32 => {
                     self.undelivered = self.undelivered.saturating_add(statistics.sums[0]);
                 }
-                None => self.lost = self.lost.saturating_add(count),
+                None => match self.errors.as_mut().filter(|_| key.tally().is_some()) {
+                    Some(errors) => errors.add(&key, count),
+                    None => self.lost = self.lost.saturating_add(count),
+                },
             }
         }
     }
@@ -155,6 +165,7 @@ impl Metrics {
             }
         }
         self.heaps.write(page)?;
+        self.errors.iter().try_for_each(|errors| errors.write(page))?;
         self.families.values().try_for_each(|family| family.write(page))
     }
 }
@@ -228,7 +239,7 @@ mod tests {
         let mut aggregates = Aggregates::default();
         for &(subject, nanoseconds) in calls {
             let identity = Identity::named(&(subject / 2).to_string());
-            let key = Key { os_pid: subject.into(), kind: RecordKind::Call as u32, identity };
+            let key = Key::new(subject.into(), RecordKind::Call as u32, identity);
             let record = Record { values: [nanoseconds; 3], ..Record::default() };
             let statistics = Statistics::of(&record, Clock::Wall, Edge::Upper);
             aggregates.rows.entry(key).or_default().merge(&statistics);

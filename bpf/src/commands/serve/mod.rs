@@ -2,6 +2,7 @@
 //!
 //! One thread follows the VMs and owns every count. The threads of [`http`] ask it for pages.
 
+mod errors;
 mod fleet;
 mod heaps;
 mod http;
@@ -17,10 +18,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use vmtrace_provider::layout::{RecordKind, Slot};
+use vmtrace_provider::points::{Inquiry, Order};
 
-use crate::collect::Aggregator;
+use super::keys::MOST_KEYS;
+use crate::collect::{Aggregator, check_answer};
 use crate::model::{Clock, Edge};
 use crate::os::Glob;
+use crate::runtime::Runtime;
 use crate::runtime::provider::Request;
 use crate::session::{self, Signals, Targets, usage_error};
 use fleet::Fleet;
@@ -50,8 +54,13 @@ pub struct Options {
     #[arg(long = "exe", value_name = "FILE", group = "target")]
     executables: Vec<PathBuf>,
 
-    /// What to time, separated by commas
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "calls,gc,messages,sched")]
+    /// What to time or count, separated by commas
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "calls,gc,messages,sched,errors"
+    )]
     of: Vec<Of>,
 
     /// Time only the functions whose name, file or FILE:LINE matches; * and ? are wildcards
@@ -63,7 +72,7 @@ pub struct Options {
     #[arg(long)]
     exact: bool,
 
-    /// How many functions or processes each histogram names; the rest share the series "other"
+    /// How many functions, processes or lines each metric names; the rest share the series "other"
     #[arg(long, value_name = "N", default_value_t = 200)]
     max_series: u32,
 
@@ -110,6 +119,7 @@ impl Options {
             let scrape = server.next_scrape(if was_waiting { Duration::ZERO } else { TICK });
             fleet.update(&mut aggregator)?;
             aggregator.tick()?;
+            report_refusals(&mut aggregator);
             if scrape.is_some()
                 || aggregator.pending_rows() >= COLLECT_AT_ROWS
                 || collected_at.elapsed() >= COLLECT_INTERVAL
@@ -136,7 +146,11 @@ impl Options {
         let mut kinds: Vec<_> = self.of.iter().map(|of| of.kind()).collect();
         kinds.extend(self.of.contains(&Of::Messages).then_some(RecordKind::Undelivered));
         let flags = if self.exact { 0 } else { Slot::SAMPLE };
-        Request { kinds, flags, globs: self.globs.clone(), ..Request::default() }
+        let most_keys = i64::from(self.max_series).min(MOST_KEYS) as u16;
+        let inquiry = Some(Inquiry::Errors { most_keys, wants_samples: false });
+        let order = self.of.contains(&Of::Errors).then(|| Order { inquiry, ..Order::default() });
+        let payload = order.as_ref().map(Order::encode).unwrap_or_default();
+        Request { kinds, flags, globs: self.globs.clone(), payload }
     }
 
     fn announce(&self, address: SocketAddr) {
@@ -150,6 +164,16 @@ impl Options {
             say!("Profiles are under http://{address}/debug/pprof/.");
         }
         say!("Tracing for http://{address}/metrics until Ctrl-C.");
+    }
+}
+
+/// Says which VMs will not count their errors. Their other metrics go on.
+fn report_refusals(aggregator: &mut Aggregator) {
+    for (number, message) in aggregator.take_messages() {
+        let lease = aggregator.leases().find(|lease| lease.vm.number() == number);
+        if let Some(Err(refusal)) = lease.map(|lease| check_answer(lease.vm.pid(), &message)) {
+            say!("Errors are not counted: {refusal}.");
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod last_look;
 mod lease;
 mod objects;
 mod suspended;
+pub mod watched;
 
 use std::cell::{Cell, OnceCell};
 use std::mem::offset_of;
@@ -108,6 +109,16 @@ impl Vm {
     /// Whether it measures what tracing costs, and can sample calls. The first layout has neither.
     pub fn measures_overhead(&self) -> ReadResult<bool> {
         Ok(self.reader()?.root.version > 1)
+    }
+
+    /// Fails unless the VM obeys an [order](vmtrace_provider::points::Order).
+    pub fn require_points(&self) -> Result<()> {
+        let (pid, runtime) = (self.pid(), &self.name);
+        ensure!(
+            runtime.as_bytes().starts_with(b"vmlua "),
+            "pid {pid} runs {runtime}, and only vmlua has trace points; try `vmtrace latency`"
+        );
+        Ok(())
     }
 
     /// The time now on the VM's clock. `root` has just been read.

@@ -97,6 +97,32 @@ impl Function {
         self.subscribers() & subscribers::SAMPLED != 0
     }
 
+    /// A bit for each slot that wants its calls.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn slots(&self) -> u32 {
+        self.subscribers() & subscribers::ALL_SLOTS
+    }
+
+    /// Its name, its file and its path, as tracers see them, and the line of its definition.
+    #[doc(hidden)]
+    pub fn parts(&self) -> ([&[u8]; 3], u32) {
+        let shared = &self.0.shared;
+        // SAFETY: the texts are those of the definition, which a descriptor keeps while it has a handle.
+        let text = |address, length: u32| unsafe {
+            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address), length as usize)
+        };
+        let texts = [
+            text(field!(shared, Function.name).get(), field!(shared, Function.name_length).get()),
+            text(field!(shared, Function.file).get(), field!(shared, Function.file_length).get()),
+            text(
+                field!(shared, Function.path).get(),
+                field!(shared, Function.path_length).get() as u32,
+            ),
+        ];
+        (texts, field!(shared, Function.line).get())
+    }
+
     /// The [`subscribers`] of this function's calls.
     #[inline(always)]
     pub(crate) fn subscribers(&self) -> u32 {

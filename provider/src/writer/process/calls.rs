@@ -1,6 +1,7 @@
 //! Calls, which each go to the timeline of their coroutine.
 
 use super::Process;
+use crate::layout::SLOTS;
 use crate::writer::function::Function;
 use crate::writer::overhead::{self, Hook};
 use crate::writer::timeline::{Clocks, Ending, Timeline};
@@ -17,12 +18,38 @@ impl Process {
     /// with [`leave`](Self::leave), whatever is enabled by then.
     #[inline]
     pub fn enter(&mut self, coroutine: u64, depth: u32, function: &Function) -> bool {
+        self.begin_call(coroutine, depth, function, None)
+    }
+
+    /// As [`enter`](Self::enter), with the key that the call's record has for each slot. The keys were
+    /// worked out inside [`overhead`](crate::overhead).
+    #[doc(hidden)]
+    pub fn enter_with_keys(
+        &mut self,
+        coroutine: u64,
+        depth: u32,
+        function: &Function,
+        keys: [u16; SLOTS],
+    ) -> bool {
+        self.clocks.owe(Hook::Custom.cost());
+        self.begin_call(coroutine, depth, function, Some(keys))
+    }
+
+    #[inline(always)]
+    fn begin_call(
+        &mut self,
+        coroutine: u64,
+        depth: u32,
+        function: &Function,
+        keys: Option<[u16; SLOTS]>,
+    ) -> bool {
         let subscribers = function.subscribers() & !subscribers::SAMPLED;
         if subscribers != 0 {
             Hook::Enter.run(|| {
                 self.owe_before_reading(Hook::Enter);
                 let (timeline, clocks) = self.timeline(coroutine);
-                timeline.enter(function, subscribers, depth, clocks);
+                let call = timeline.enter(function, subscribers, depth, clocks);
+                keys.inspect(|keys| call.keys = *keys);
             });
         }
         subscribers != 0

@@ -1,12 +1,12 @@
 //! The creation of coroutines, and the switches between them.
 
 use super::Process;
-use crate::layout::{Record, RecordKind};
+use crate::layout::{Event, EventKind, Record, RecordKind};
 use crate::writer::function::Function;
 use crate::writer::overhead::Hook;
 use crate::writer::records::{self, Subject};
 use crate::writer::timeline::{Ending, Moment};
-use crate::writer::{probes, tracers};
+use crate::writer::{event_log, probes, tracers};
 
 /// Why control passes from one coroutine to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,10 @@ impl Process {
     pub fn coroutine_create(&mut self, coroutine: u64, parent: u64, body: &Function) {
         let (file, name, line) = body.descriptor().probe_arguments();
         probes::coroutine_create(coroutine, parent, file, name, line, self.status.id());
+        event_log::log(|| {
+            let event = Event::now(EventKind::Create, self.status.id(), coroutine);
+            event.about(Function::subject(Some(body)))
+        });
     }
 
     /// Control passes between coroutines.
@@ -47,6 +51,7 @@ impl Process {
     fn time_switch(&mut self, from: u64, to: u64, why: Switch, body: Option<&Function>) {
         probes::coroutine_switch(from, to, (why as u64).min(Switch::Close as u64));
         let now = self.clocks.read();
+        self.log_switch(now, from, to, why, body);
         let (left, _) = self.timeline(from);
         left.pause(now);
         let returns = !matches!(why, Switch::Resume | Switch::Close);
@@ -83,6 +88,14 @@ impl Process {
                 records::publish(RecordKind::Suspension, subject, wall, values);
             }
         }
+    }
+
+    #[inline(always)]
+    fn log_switch(&self, now: Moment, from: u64, to: u64, why: Switch, body: Option<&Function>) {
+        event_log::log(|| {
+            let event = Event::at(now.wall, EventKind::Switch, self.status.id(), to);
+            Event { value: from, detail: why as u8, ..event }.about(Function::subject(body))
+        });
     }
 
     /// Native code calls a function on the stack of another coroutine, or that call ends. Neither

@@ -1,11 +1,11 @@
 //! Pauses of the collector.
 
 use super::Process;
-use crate::layout::{GcKind, ProcessState, RecordKind};
+use crate::layout::{Event, EventKind, GcKind, ProcessState, RecordKind};
 use crate::writer::overhead::Hook;
-use crate::writer::probes;
 use crate::writer::records::{self, Subject};
 use crate::writer::tracers::{Interest, enabled};
+use crate::writer::{event_log, probes};
 
 impl Process {
     /// The collector pauses the process. No code may run until [`gc_done`](Self::gc_done).
@@ -45,6 +45,10 @@ impl Process {
         self.clocks.gc_ns += pause_ns;
         let subject = Subject { function: 0, id: kind as u64 };
         records::publish(RecordKind::Gc, subject, started.wall, [pause_ns, pause_ns, freed]);
+        event_log::log(|| {
+            let event = Event::at(now.wall, EventKind::Gc, self.status.id(), 0);
+            Event { value: started.wall, subject: freed, detail: kind as u8, ..event }
+        });
         probes::gc_done(self.status.id(), kind as u64, heap_bytes as u64, freed, pause_ns);
     }
 }

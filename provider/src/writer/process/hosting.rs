@@ -6,7 +6,6 @@
 use super::Process;
 use crate::layout::{self, ProcessState};
 use crate::writer::clock::now;
-use crate::writer::probes;
 use crate::writer::tracers::{Interest, enabled};
 use crate::writer::worker::{self, Entry};
 
@@ -52,13 +51,15 @@ impl Process {
 
     #[cold]
     fn report_entry(&mut self, coroutine: u64) {
-        self.status.change_state(ProcessState::Sleep, ProcessState::Running, now());
-        probes::process_scheduled(self.status.id(), 0, coroutine);
+        let now = now();
+        self.status.change_state(ProcessState::Sleep, ProcessState::Running, now);
+        self.report_scheduled(now, 0, coroutine);
     }
 
     #[cold]
     fn report_return(&mut self) {
-        self.status.change_state(ProcessState::Running, ProcessState::Sleep, now());
-        probes::process_unscheduled(self.status.id(), RETURNED_TO_HOST);
+        let now = now();
+        self.status.change_state(ProcessState::Running, ProcessState::Sleep, now);
+        self.report_unscheduled(now, RETURNED_TO_HOST);
     }
 }

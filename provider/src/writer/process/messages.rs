@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Process, Status};
-use crate::layout::RecordKind;
+use crate::layout::{Event, EventKind, RecordKind};
 use crate::writer::clock::now;
 use crate::writer::overhead::Hook;
 use crate::writer::probes::Probe;
 use crate::writer::tracers::{Interest, enabled, subscribers};
-use crate::writer::{probes, records};
+use crate::writer::{event_log, probes, records};
 
 /// What travels with a message, from [`Status::message_send`] to
 /// [`Process::message_receive`]. It is one word, and is empty while untraced.
@@ -30,6 +30,11 @@ fn next_message_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
+/// Completes the event of a send or a receive. `peer` is the process at the other end.
+fn with_message(event: Event, id: u64, peer: u64, bytes: u64) -> Event {
+    Event { value: id, subject: peer, subject_id: bytes.try_into().unwrap_or(u32::MAX), ..event }
+}
+
 impl Status {
     /// A message from process `from` is about to join this one's mailbox, making `queue_length`.
     #[inline]
@@ -45,6 +50,9 @@ impl Status {
         let id = next_message_id();
         probes::message_send(id, from, self.id(), bytes, queue_length);
         let at = now();
+        event_log::log(|| {
+            with_message(Event::at(at, EventKind::Send, from, 0), id, self.id(), bytes)
+        });
         Stamp(Some(Box::new(Sent { id, at, runnable_ns: self.runnable_ns(at), queue_length })))
     }
 }
@@ -61,6 +69,10 @@ impl Process {
     #[cold]
     fn time_receive(&self, stamp: Stamp, from: u64, bytes: u64) {
         let (to, subject) = (self.status.id(), self.status.subject());
+        event_log::log(|| {
+            let id = stamp.0.as_ref().map_or(0, |sent| sent.id);
+            with_message(Event::now(EventKind::Receive, to, 0), id, from, bytes)
+        });
         let Some(sent) = stamp.0 else {
             records::publish(RecordKind::Message, subject, 0, [0; 3]);
             return probes::message_receive(next_message_id(), from, to, bytes, -1, -1);

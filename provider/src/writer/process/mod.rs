@@ -72,6 +72,16 @@ impl Process {
         &self.status
     }
 
+    /// The process's clocks at its last report. They are those of a coroutine that never yields.
+    #[cfg(feature = "points")]
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn times(&self) -> crate::points::Times {
+        let Clocks { gc_ns, unscheduled_ns, queued_ns, .. } = self.clocks;
+        let (wall_ns, waiting_ns) = (self.clocks.last().wall, unscheduled_ns - queued_ns);
+        crate::points::Times { wall_ns, gc_ns, yielded_ns: 0, sched_ns: queued_ns, waiting_ns }
+    }
+
     /// Runs a hook, and takes its cost out of the process's clocks.
     #[inline(always)]
     fn metered<T>(&mut self, hook: Hook, work: impl FnOnce(&mut Self) -> T) -> T {

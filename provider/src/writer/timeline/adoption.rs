@@ -168,6 +168,7 @@ impl Timeline {
             others: 0,
             counter: Some(counter),
             tail: self.next_in_chain(depth),
+            keys: Default::default(),
         });
     }
 }

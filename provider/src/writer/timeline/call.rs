@@ -1,11 +1,13 @@
 //! One open call, and the records and probes that report its end.
 
 use super::clocks::Clocks;
-use crate::layout::{LONG_CALL_NS, OpenCall, Record, RecordKind};
+use super::tail_calls::ENDED_IN_TAIL_CALL;
+use crate::layout::{Event, EventKind, LONG_CALL_NS, OpenCall, Record, RecordKind, SLOTS};
 use crate::writer::function::{Descriptor, Function};
+use crate::writer::records::Subject;
 use crate::writer::sampling::CallCounter;
 use crate::writer::tracers::{self, subscribers};
-use crate::writer::{probes, records};
+use crate::writer::{event_log, probes, records};
 
 /// A sample that lasts this long and met no checkpoint was preempted by the kernel.
 const PREEMPTED_NS: u64 = 1_000_000;
@@ -40,6 +42,8 @@ pub struct Call {
     pub counter: Option<CallCounter>,
     /// Set once the call is part of a chain of tail calls.
     pub tail: Option<Box<Tail>>,
+    /// The key that its record has for each slot, or 0.
+    pub keys: [u16; SLOTS],
 }
 
 /// A call's place in a chain of tail calls.
@@ -51,6 +55,7 @@ pub struct Tail {
     pub last_hop: u32,
     /// When it made its own tail call.
     pub left_at: Instant,
+    pub left_at_wall: u64,
     /// Keeps the name of a call that has no frame any more.
     pub _function: Option<Function>,
 }
@@ -107,6 +112,21 @@ impl Call {
         }
     }
 
+    /// Logs the call, which ends at `now`, for the tracers that draw a timeline. A past turn of a loop
+    /// of tail calls is drawn up to its own tail call, so that the turns do not pile up.
+    #[inline(always)]
+    pub fn log(&self, now: u64, how: u64, coroutine: u64, process: u64) {
+        let slots = self.open.audience & event_log::subscribers();
+        if slots != 0 {
+            let turn = self.tail.as_ref().filter(|_| self.has(flag::RECURS));
+            let (at, how) = turn.map_or((now, how), |turn| (turn.left_at_wall, ENDED_IN_TAIL_CALL));
+            let event = Event::at(at, EventKind::Call, process, coroutine);
+            let subject = Subject { function: self.open.function, id: self.descriptor().id() };
+            let event = Event { value: self.open.started, detail: how as u8, ..event };
+            event_log::log_for(slots, event.about(subject));
+        }
+    }
+
     /// Adds the time of a call up to now to its function's total. The function is being called again
     /// in the same chain, and that call takes over as the outermost one.
     pub fn report_turn(&mut self, times: [u64; 3], clocks: &mut Clocks) {
@@ -121,7 +141,8 @@ impl Call {
     #[inline(always)]
     fn record(&self, values: [u64; 3], flags: u32, clocks: &mut Clocks) {
         let (function, id) = (self.open.function, self.descriptor().id());
-        for slot in tracers::slots_in(self.open.audience) {
+        for slot in tracers::slots_in(self.open.audience & !event_log::subscribers()) {
+            let id = id | u64::from(self.keys[slot]) << Record::KEY_SHIFT;
             let flags = flags | ((self.open.outermost >> slot & 1) * Record::OUTERMOST);
             let record = Record { function, id, values, kind: RecordKind::Call as u32, flags };
             if let Some(sending_ns) = records::record(slot, record) {

@@ -30,6 +30,8 @@ pub struct Clocks {
     overhead_ns: u64,
     pub unscheduled_ns: u64,
     pub gc_ns: u64,
+    /// The part of `unscheduled_ns` that was spent in the run queue.
+    pub queued_ns: u64,
     /// How many calls the process has made without timing them. It wraps around.
     pub untimed_calls: u32,
     /// What those calls cost, and is not yet in the total that reports show.

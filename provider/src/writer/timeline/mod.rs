@@ -202,6 +202,7 @@ impl Timeline {
             others: 0,
             counter: None,
             tail,
+            keys: Default::default(),
         })
     }
 
@@ -304,6 +305,7 @@ impl Timeline {
         self.charge(now);
         if let Some(call) = self.pop_if(|_| true) {
             call.report(call.times(self.instant(now)), self.coroutine, self.process, clocks);
+            call.log(now.wall, how as u64, self.coroutine, self.process);
             // It owns nothing, and this saves testing that again.
             std::mem::forget(call);
         }
@@ -341,6 +343,7 @@ impl Timeline {
             }
             let times = call.times(self.instant(now));
             call.report(times, self.coroutine, self.process, clocks);
+            call.log(now.wall, how as u64, self.coroutine, self.process);
             if call.counter.is_some() && call.open.outermost != 0 && !call.has(flag::ADOPTED) {
                 on_sample(call.descriptor(), times[1]);
             }

@@ -15,7 +15,7 @@ use crate::writer::tracers::subscribers;
 /// How many tail calls a turn of a loop waits through, and how many calls may wait for longer.
 pub(super) const LONGEST_WAIT: u32 = 32;
 /// The `how` of `function-return`.
-const ENDED_IN_TAIL_CALL: u64 = 2;
+pub(super) const ENDED_IN_TAIL_CALL: u64 = 2;
 
 /// What a frame's further tail calls mean to the provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Timeline {
         call.open.audience |= flag::TAIL_CALLED;
         let function = call.descriptor().upgrade();
         let tail = call.tail.get_or_insert_default();
-        (tail.left_at, tail._function) = (left_at, function);
+        (tail.left_at, tail.left_at_wall, tail._function) = (left_at, now.wall, function);
         self.pop_if(|call| !call.has(subscribers::TIMED) && call.counter.is_none());
         self.top_at(depth).is_some()
     }
@@ -111,12 +111,13 @@ impl Timeline {
         let mut kept = 0;
         for mut call in self.pop_while(|call| call.open.depth == depth) {
             let tail = call.tail.as_ref().filter(|tail| hops - tail.first_hop >= LONGEST_WAIT);
-            match tail.map(|tail| tail.left_at) {
-                Some(end) if call.has(flag::RECURS) || kept >= LONGEST_WAIT => {
+            match tail.map(|tail| (tail.left_at, tail.left_at_wall)) {
+                Some((end, wall)) if call.has(flag::RECURS) || kept >= LONGEST_WAIT => {
                     let unclaimed = !self.outermost_of(call.open.function);
                     call.open.outermost |=
                         call.open.audience & subscribers::TIME_PROBES & unclaimed;
                     call.report(call.times(end), self.coroutine, self.process, clocks);
+                    call.log(wall, ENDED_IN_TAIL_CALL, self.coroutine, self.process);
                 }
                 _ => {
                     kept += 1;

@@ -38,18 +38,20 @@ impl Interest {
 /// The bits of the interests that the attached probes and the subscribed slots need.
 pub(super) fn enabled_bits(accepted: &[Option<Arc<Request>>]) -> u32 {
     use {Probe::*, RecordKind as Kind};
-    let on = |probes: &[Probe], kinds: &[Kind]| {
+    let asked = |probes: &[Probe], kinds: &[Kind]| {
         is_attached(probes) || kinds.iter().any(|kind| subscribers_of(*kind) != 0)
     };
+    // A tracer of events wants everything but calls, which it asks for by name.
+    let on = |probes: &[Probe], kinds: &[Kind]| asked(probes, kinds) || asked(&[], &[Kind::Event]);
     // Run time and self time leave out yields, pauses and time off a worker.
-    let timing = on(TIMING_PROBES, &[Kind::Call]);
+    let timing = asked(TIMING_PROBES, &[Kind::Call]);
     let resumes = on(&[], &[Kind::Resume, Kind::Suspension]);
     let messages = on(&[MessageSend, MessageReceive], &[Kind::Message, Kind::Undelivered]);
     let lives = [ProcessSpawn, ProcessExit, ProcessScheduled, ProcessUnscheduled];
     let states = state_subscribers() != 0;
     let processes = timing || resumes || messages || states || on(&lives, &[Kind::Schedule]);
     let interests = [
-        (Interest::CALLS, timing || on(&[FunctionEntry, FunctionReturn], &[])),
+        (Interest::CALLS, timing || asked(&[FunctionEntry, FunctionReturn], &[])),
         (Interest::COROUTINES, timing || resumes || on(&[CoroutineCreate, CoroutineSwitch], &[])),
         (Interest::GC, processes || on(&[GcStart, GcDone], &[Kind::Gc])),
         (Interest::ERRORS, on(&[ErrorRaise], &[])),

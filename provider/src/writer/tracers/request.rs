@@ -54,6 +54,12 @@ impl Request {
             || self.globs.iter().any(|glob| glob_selects_with_path(glob, name, file, path, line))
     }
 
+    /// The request's bit in [`Function::slots`](crate::Function::slots), and its place in a call's keys.
+    #[doc(hidden)]
+    pub fn slot(&self) -> usize {
+        self.slot
+    }
+
     /// A random number that no other request has.
     pub fn token(&self) -> u64 {
         self.token

@@ -85,7 +85,7 @@ unsafe extern "C" fn report_panic(state: *mut c_void) -> c_int {
 /// # Safety
 /// No Rust frame since C's call owns anything.
 pub(super) unsafe fn panic(lua: &Lua, unwind: Unwind) -> ! {
-    if let Ok((_, error)) = lua.take_error(unwind) {
+    if let Ok((_, error)) = lua.stop_error(unwind, probes::Stop::Nowhere) {
         lua.reset_after_panic();
         lua.push(error);
     }

@@ -264,6 +264,7 @@ impl<'a> Marker<'a> {
             coroutine.live_slots().iter().for_each(|slot| self.mark_or_spare(slot.get()));
         }
         self.mark_value(coroutine.resumer().into());
+        coroutine.trace.each_value(|value| self.mark_value(value));
         coroutine.open_upvalues().for_each(|upvalue| self.mark(upvalue));
         if self.weak.is_some() {
             coroutine.clear_dead_slots(self.heap.phase.get() == Phase::Marking);

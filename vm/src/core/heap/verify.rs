@@ -46,6 +46,7 @@ fn each_reference(object: Gc<Header>, visit: &mut impl FnMut(Gc<Header>)) {
             Kind::Coroutine => {
                 let coroutine = object.cast::<Lua>();
                 values.extend(coroutine.live_slots().iter().map(Slot::get));
+                coroutine.trace.each_value(|value| values.push(value));
                 coroutine.open_upvalues().for_each(|upvalue| visit(upvalue.erase()));
             }
             Kind::ShortString | Kind::LongString | Kind::Free | Kind::Loan => {}

@@ -27,6 +27,9 @@ impl LuaString {
     /// The longest string that is interned. Scripts can see it through `%p`, so it is PUC Lua's.
     pub const MAX_SHORT: usize = 40;
 
+    #[cfg(feature = "probes")]
+    pub(in crate::core) const LENGTH_OFFSET: usize = std::mem::offset_of!(Self, length);
+
     pub(in crate::core) const fn new(kind: Kind, hash: u32, length: usize) -> Self {
         Self { header: Header::new(kind), hash: Cell::new(hash), length }
     }

@@ -1,6 +1,6 @@
 //! The hooks of a build without probes. The other modules here say what each one means.
 
-use super::Ending;
+use super::{Ending, Stop};
 use crate::core::heap::Pause;
 use crate::core::interpreter::Code;
 use crate::core::object::{Native, Value};
@@ -18,7 +18,18 @@ impl ProcessTrace {
 #[derive(Default)]
 pub struct CodeTrace {}
 
+#[derive(Default)]
+pub struct CoroutineTrace {}
+
+impl CoroutineTrace {
+    pub fn each_value(&self, _visit: impl FnMut(Value)) {}
+}
+
+pub fn each_root(_global: &Global, _visit: impl FnMut(Value)) {}
+
 pub fn command_started() {}
+
+pub fn process_started(_lua: &Lua) {}
 
 pub fn process_created(_global: &Global) {}
 
@@ -97,11 +108,17 @@ pub fn closing(_from: &Lua, _to: &Lua) {}
 
 pub fn raised(_lua: &Lua, _error: Value) {}
 
+pub fn throwing(_lua: &Lua, _is_rethrown: bool) {}
+
+pub fn error_stopped(_lua: &Lua, _value: Value, _stop: Stop) {}
+
 pub fn wants_user_events() -> bool {
     false
 }
 
 pub fn user_event(_lua: &Lua, _label: &[u8], _text: &[u8], _number: i64) {}
+
+pub fn matched_pattern(_lua: &Lua) {}
 
 pub fn collecting(_lua: &Lua, _pause: Pause, collect: impl FnOnce()) {
     collect();

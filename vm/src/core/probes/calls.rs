@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use vmtrace_provider::{self as provider, Chain, Function, Interest, Switch, enabled};
 
 use super::functions::{code_function, function_of, with_frame};
-use super::{Ending, sampling};
+use super::{Ending, sampling, watch};
 use crate::core::interpreter::Code;
 use crate::core::object::Value;
 use crate::core::state::{CoroutineStatus, Flags, Lua, Status};
@@ -21,10 +21,17 @@ impl From<Ending> for provider::Ending {
     }
 }
 
-/// The innermost frame has just been pushed, for traced code or a native that has not passed.
+/// The innermost frame has just been pushed, for traced code or a native that has not passed. The
+/// stack and the frames may move.
 #[inline(never)]
 pub fn enter(lua: &Lua) {
-    let (trace, frame) = (&lua.global().trace, lua.frame());
+    let trace = &lua.global().trace;
+    if trace.watch.is_on() && watch::enter(lua) {
+        lua.frame().set(Flags::TRACED);
+        trace.settled_frame.take();
+        return;
+    }
+    let frame = lua.frame();
     let report = |function: &Function| {
         if trace.sampling.is_on() && function.is_sampled() {
             sampling::enter_sample(lua, function);
@@ -38,10 +45,12 @@ pub fn enter(lua: &Lua) {
     }
 }
 
-/// The innermost frame, which has [`Flags::TRACED`], is about to be popped.
+/// The innermost frame, which has [`Flags::TRACED`], is about to be popped. The stack and the frames
+/// may move, unless the call ends as [`Ending::Closed`].
 #[inline(never)]
 pub fn leave(lua: &Lua, ending: Ending) {
     lua.global().trace.reporter().leave(lua.id, lua.depth() as u32, ending.into());
+    watch::leave(lua, lua.depth(), ending);
 }
 
 /// The innermost frame, which has [`Flags::TRACED`], is about to be taken over by `callee`.
@@ -56,8 +65,8 @@ pub fn tail_call(lua: &Lua, callee: &Code) {
 fn report_tail_call(lua: &Lua, callee: &Code) {
     let (trace, depth) = (&lua.global().trace, lua.depth() as u32);
     match trace.reporter().tail_call_to(lua.id, depth, code_function(callee)) {
-        Chain::Ended => lua.frame().clear(Flags::TRACED),
-        Chain::Open => {}
+        Chain::Ended if lua.trace.is_empty() => lua.frame().clear(Flags::TRACED),
+        Chain::Ended | Chain::Open => {}
         Chain::Settled => trace.settled_frame.set(Some(lua.frame().into())),
     }
 }
@@ -67,6 +76,8 @@ pub fn abandon(lua: &Lua, ending: Ending) {
     let mut process = lua.global().trace.provider();
     if process.tracks_coroutines() {
         process.leave(lua.id, 0, ending.into());
+        drop(process);
+        watch::leave(lua, 0, ending);
         lua.frames().iter().for_each(|frame| frame.clear(Flags::TRACED));
     }
 }
@@ -137,6 +148,11 @@ fn report_switch(from: &Lua, to: &Lua) {
             report(Some(&function_of(to.arg(to.count() - to.transferred()))));
         }
         None => report(None),
+    }
+    match why {
+        Switch::Resume => watch::resumed(to),
+        Switch::Yield => watch::yielded(from),
+        _ => {}
     }
     sampling::after_switch(to);
 }

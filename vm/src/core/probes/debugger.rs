@@ -3,20 +3,37 @@
 use std::cell::OnceCell;
 use std::sync::OnceLock;
 
+use vmtrace_provider::layout::SLOTS;
+
+use super::{Entered, SlowCall, StoppedError, Watching};
 use crate::core::interpreter::Code;
-use crate::core::state::Global;
+use crate::core::object::Value;
+use crate::core::state::{Global, Lua};
 use crate::front::bytecode::Prototype;
 
 /// What a debugger keeps for one process.
 pub trait Debugger {
-    /// Tracers may have come or gone.
-    fn follow_tracers(&self, global: &Global);
+    /// Tracers may have come or gone. Returns what they now want, unless it is as before.
+    fn follow_tracers(&self, global: &Global) -> Option<Watching>;
 
     /// The process has a new chunk, or a function from another process.
     fn loaded(&self, prototype: &Prototype);
 
     /// The code is about to run for the first time.
     fn lowered(&self, code: &Code);
+
+    /// The key of a call that is about to begin, for each of these slots.
+    fn keys(&self, call: Entered, slots: u32) -> [u16; SLOTS];
+
+    fn slow_call(&self, call: &SlowCall);
+
+    fn error_stopped(&self, error: &StoppedError);
+
+    /// The text of a value, made without running the program's code or touching its heap.
+    fn describe(&self, lua: &Lua, value: Value) -> Vec<u8>;
+
+    /// Visits the values that the debugger keeps alive.
+    fn each_root(&self, visit: &mut dyn FnMut(Value));
 }
 
 static NEW_DEBUGGER: OnceLock<fn() -> Box<dyn Debugger>> = OnceLock::new();
@@ -37,9 +54,19 @@ impl LazyDebugger {
     }
 
     pub fn follow_tracers(&self, global: &Global) {
-        if let Some(new) = NEW_DEBUGGER.get() {
-            self.0.get_or_init(new).follow_tracers(global);
+        let debugger = NEW_DEBUGGER.get().map(|new| self.0.get_or_init(new));
+        if let Some(watching) = debugger.and_then(|debugger| debugger.follow_tracers(global)) {
+            global.trace.errors.turn(watching.wants_errors);
+            super::watch::follow_tracers(global, watching);
         }
+    }
+}
+
+/// Visits the values that tracing keeps alive for the whole process.
+#[inline]
+pub fn each_root(global: &Global, mut visit: impl FnMut(Value)) {
+    if let Some(debugger) = global.trace.debugger.get() {
+        debugger.each_root(&mut visit);
     }
 }
 

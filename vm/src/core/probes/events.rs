@@ -32,7 +32,11 @@ fn report_error(lua: &Lua, error: Value) {
     };
     let frame = lua.frames().iter().rfind(|frame| frame.code().is_some()).unwrap_or(lua.frame());
     let line = frame.line().unwrap_or(0);
-    with_frame(frame, |function| provider::error_raise(function, line, lua.id, &message));
+    let debugger = lua.global().trace.debugger.get().filter(|_| error.as_string().is_none());
+    let describe = || debugger.map(|debugger| debugger.describe(lua, error));
+    with_frame(frame, |function| {
+        provider::error_raise_described(function, line, lua.id, &message, describe)
+    });
 }
 
 #[inline]
@@ -43,6 +47,15 @@ pub fn wants_user_events() -> bool {
 #[inline]
 pub fn user_event(lua: &Lua, label: &[u8], text: &[u8], number: i64) {
     provider::user_event(label, text, number, lua.id);
+}
+
+/// The native in the innermost frame has matched a pattern. That can take any time without spending
+/// the budget, so a watched call would otherwise charge the time to a later line.
+#[inline(always)]
+pub fn matched_pattern(lua: &Lua) {
+    if lua.is_traced() {
+        super::watch::sample(lua.global());
+    }
 }
 
 /// Wraps a pause of the collector.
@@ -60,6 +73,7 @@ pub fn collecting(lua: &Lua, pause: Pause, collect: impl FnOnce()) {
     trace.reporter().gc_start(kind, lua.heap().size());
     collect();
     trace.provider().gc_done(kind, lua.heap().size());
+    super::watch::sample(lua.global());
 }
 
 /// Wraps the compiling of the chunk `code`, and settles what tracers know its functions by.

@@ -16,6 +16,8 @@ mod calls;
 #[cfg(feature = "probes")]
 mod debugger;
 #[cfg(feature = "probes")]
+mod errors;
+#[cfg(feature = "probes")]
 mod events;
 #[cfg(feature = "probes")]
 mod files;
@@ -26,9 +28,13 @@ mod hosting;
 #[cfg(feature = "probes")]
 mod objects;
 #[cfg(feature = "probes")]
+mod places;
+#[cfg(feature = "probes")]
 mod process;
 #[cfg(feature = "probes")]
 mod sampling;
+#[cfg(feature = "probes")]
+mod watch;
 
 #[cfg(not(feature = "probes"))]
 pub use absent::*;
@@ -42,13 +48,16 @@ pub(super) use {
 #[cfg(feature = "probes")]
 pub use {
     debugger::*,
+    errors::{Catcher, StoppedError, error_stopped, process_started, throwing},
     events::*,
     files::file_opened,
     functions::*,
     hosting::*,
     objects::*,
+    places::{Backtrace, Place},
     process::*,
     vmtrace_provider::{now, overhead},
+    watch::{Argument, CoroutineTrace, Entered, SlowCall, Watching, parameter_name, watch_layout},
 };
 
 /// Whether this build has probes.
@@ -60,4 +69,16 @@ pub enum Ending {
     Returned,
     Error,
     Closed,
+}
+
+/// How far an error has got.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "probes"), allow(dead_code))]
+pub enum Stop {
+    /// To the frame at this depth, which protects its callee.
+    Frame(usize),
+    /// Out of its coroutine, to the resumer. The flag says that C code has resumed it.
+    Resumer { is_native: bool },
+    /// Out of its process.
+    Nowhere,
 }

@@ -75,7 +75,12 @@ static LAYOUT: Layout = Layout {
 /// not answer a tracer later.
 pub(super) fn describe_objects() {
     static DONE: Once = Once::new();
-    DONE.call_once(|| heaps::describe(&LAYOUT, withholds_values()));
+    DONE.call_once(|| {
+        heaps::describe(&LAYOUT, withholds_values());
+        if withholds_values() {
+            vmtrace_provider::withhold_values();
+        }
+    });
 }
 
 /// Whether tracers are denied the program's data. Only unset, empty and `on` allow it.

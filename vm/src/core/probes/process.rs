@@ -9,11 +9,14 @@ use std::sync::Arc;
 use vmtrace_provider::{self as provider, Function, Interest, Runtime, Unscheduled, enabled};
 
 use super::debugger::LazyDebugger;
+use super::errors::ErrorTrace;
 use super::functions::set_entry;
 use super::hosting::HostTrace;
 use super::sampling::{self, Sampling};
+use super::watch::{self, Watch};
 use crate::core::interpreter::Word;
 use crate::core::object::Native;
+use crate::core::sandbox;
 use crate::core::state::{Frame, Global, Lua, MAIN_PROCESS};
 
 pub(super) const RUNTIME: Runtime<'_> = Runtime::new(concat!("vmlua ", env!("CARGO_PKG_VERSION")))
@@ -27,7 +30,7 @@ pub struct ProcessTrace {
     provider: RefCell<provider::Process>,
     /// The provider's generation that the process's code and coroutines are set for.
     generation: Cell<u32>,
-    /// The same, or [`NO_GENERATION`] while calls are sampled. A poll has nothing to do while it is
+    /// The same, or [`NO_GENERATION`] while calls or their stacks are sampled. A poll has nothing to do while it is
     /// the provider's, so one test serves for both.
     quiet_generation: Cell<u32>,
     pub(super) sampling: Sampling,
@@ -37,6 +40,8 @@ pub struct ProcessTrace {
     /// What is kept while tracers sample allocations.
     pub(super) samples: RefCell<std::rc::Weak<super::allocations::Samples>>,
     pub(super) host: HostTrace,
+    pub(super) watch: Watch,
+    pub(super) errors: ErrorTrace,
     /// The parent of each coroutine that was made empty under a tracer, until it has a body.
     pub(super) unreported_coroutines: RefCell<BTreeMap<u64, u64>>,
 }
@@ -57,6 +62,8 @@ impl ProcessTrace {
             debugger: LazyDebugger::default(),
             samples: RefCell::default(),
             host: HostTrace::default(),
+            watch: Watch::default(),
+            errors: ErrorTrace::default(),
             unreported_coroutines: RefCell::default(),
         }
     }
@@ -136,9 +143,16 @@ pub fn catch_up(global: &Global) {
 #[cold]
 #[inline(never)]
 fn attend(global: &Global, checkpoint: fn(&Lua)) {
+    // An expression that runs in a host's idle state enters it as the host would.
+    if sandbox::is_active() {
+        return;
+    }
     if global.trace.sampling.is_on() {
         checkpoint(&global.current());
+    } else if global.trace.watch.samples() {
+        sampling::postpone_check(&global.current());
     }
+    watch::sample(global);
     if global.trace.generation.get() != provider::generation() {
         follow_tracers(global);
     }
@@ -159,7 +173,7 @@ fn follow_tracers(global: &Global) {
     super::allocations::follow_tracers(global);
     global.trace.debugger.follow_tracers(global);
     sampling::follow_tracers(global);
-    let is_sampling = global.trace.sampling.is_on();
+    let is_sampling = global.trace.sampling.is_on() || global.trace.watch.samples();
     global.trace.quiet_generation.set(if is_sampling {
         NO_GENERATION
     } else {

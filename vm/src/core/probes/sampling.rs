@@ -215,18 +215,24 @@ pub fn is_check_due(lua: &Lua) -> bool {
 #[cold]
 #[inline(never)]
 pub fn before_native(lua: &Lua) {
-    lua.global().trace.reporter().before_wait(lua.id, &Begun::of(lua));
+    if lua.global().trace.sampling.is_on() {
+        lua.global().trace.reporter().before_wait(lua.id, &Begun::of(lua));
+    }
     postpone_check(lua);
 }
 
 /// The innermost frame may have waited or worked for long.
 #[inline(never)]
 pub fn after_wait(lua: &Lua) {
-    lua.global().trace.reporter().after_wait(lua.id, &Begun::of(lua));
+    if lua.global().trace.sampling.is_on() {
+        lua.global().trace.reporter().after_wait(lua.id, &Begun::of(lua));
+    }
+    super::watch::sample(lua.global());
     postpone_check(lua);
 }
 
-fn postpone_check(lua: &Lua) {
+/// Makes the natives wait for more of the budget to be spent before their next check.
+pub(super) fn postpone_check(lua: &Lua) {
     let level = lua.budget.get().saturating_sub(NATIVE_CHECK_UNITS).max(0);
     lua.global().trace.sampling.check_below.set(level);
 }
@@ -278,6 +284,8 @@ pub(super) fn follow_tracers(global: &Global) {
     if sampling.is_on() {
         sampling.last_poll.set((BUDGETS.0, checkpoint(global)));
         global.current().poll_within(BUDGETS.0);
+    }
+    if sampling.is_on() || global.trace.watch.samples() {
         postpone_check(&global.current());
     }
 }

@@ -19,7 +19,7 @@ mod judge;
 
 pub(in crate::core) use judge::{invoke, step};
 
-use crate::core::interpreter::{SANDBOXED, Stopped};
+use crate::core::interpreter::SANDBOXED;
 
 use crate::core::locale;
 use crate::core::object::{Gc, Table, Value};
@@ -83,9 +83,15 @@ pub enum Failure {
     Raised(Value),
 }
 
-/// Runs `body` in the sandbox, on top of the call that is stopped. Nothing is collected meanwhile.
-pub fn run<T>(call: Stopped, body: impl FnOnce() -> Result<T>) -> Result<T, Failure> {
-    call.lua.above_frame(|| confine(call.lua, body))
+/// Runs `body` in the sandbox, on top of the innermost call. Nothing is collected meanwhile.
+pub fn run<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Failure> {
+    lua.above_frame(|| {
+        // An error can leave the top among the spare slots, which have no room for another.
+        if lua.top.get() > lua.stack_end.get() || lua.global().current() != lua.as_gc() {
+            return Err(Failure::Refused("the coroutine can run nothing now".into()));
+        }
+        confine(lua, body)
+    })
 }
 
 fn confine<T>(lua: &Lua, body: impl FnOnce() -> Result<T>) -> Result<T, Failure> {

@@ -242,6 +242,7 @@ impl Lua {
     /// Prepares the call that is a process's whole life: the main coroutine's function below the
     /// top `arguments` values. [`run_process`](Self::run_process) runs it.
     pub fn start_process(&self, arguments: usize) -> Result<()> {
+        probes::process_started(self);
         self.assert_holds(arguments + 1);
         self.begin_call(arguments, Wanted::All, Flags::BOUNDARY)
     }

@@ -110,6 +110,7 @@ impl Lua {
             earlier_to_close: RefCell::default(),
             transferred: Cell::new(0),
             hooks: Default::default(),
+            trace: Default::default(),
         };
         let lua =
             heap.allocate_large(PREFIX, PREFIX + size_of::<Self>(), lua).inspect_err(|error| {
@@ -410,7 +411,8 @@ impl Lua {
 
     /// Ends the coroutine with an error that it did not catch. Its frames stay, for a traceback.
     pub(in crate::core) fn die(&self, unwind: Unwind) -> Unwind {
-        let (status, error) = match self.take_error(unwind) {
+        let stop = probes::Stop::Resumer { is_native: self.is_resumed_natively.get() };
+        let (status, error) = match self.stop_error(unwind, stop) {
             Ok(error) => error,
             Err(unwind) => return unwind,
         };

@@ -81,11 +81,17 @@ impl Lua {
     pub fn throw(&self, value: impl Into<Value>) -> Unwind {
         let value = value.into();
         probes::raised(self, value);
-        self.rethrow(value)
+        probes::throwing(self, false);
+        self.unwind_with(value)
     }
 
     /// Passes on an error that was already raised once.
     pub fn rethrow(&self, value: Value) -> Unwind {
+        probes::throwing(self, true);
+        self.unwind_with(value)
+    }
+
+    fn unwind_with(&self, value: Value) -> Unwind {
         if value.as_string() == Some(self.global().out_of_memory_message()) {
             return Unwind::Memory;
         }
@@ -108,6 +114,12 @@ impl Lua {
             }
             _ => Err(unwind),
         }
+    }
+
+    /// As [`take_error`](Self::take_error), for an error that has got as far as `stop`.
+    #[inline]
+    pub fn stop_error(&self, unwind: Unwind, stop: probes::Stop) -> Result<(Status, Value)> {
+        self.take_error(unwind).inspect(|(_, error)| probes::error_stopped(self, *error, stop))
     }
 
     fn throw_at(&self, level: usize, message: &[u8]) -> Unwind {

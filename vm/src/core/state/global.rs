@@ -107,6 +107,7 @@ impl Global {
             [self.main().into(), self.registry().into(), self.current().into(), self.error.get()];
         others.into_iter().for_each(&mut visit);
         self.each_paused_coroutine(|coroutine| visit(coroutine.into()));
+        probes::each_root(self, &mut visit);
         self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
     }
 

@@ -44,6 +44,7 @@ pub use vmtrace_provider::layout::CoroutineStatus;
 use crate::core::heap::Heap;
 use crate::core::interpreter::Handlers;
 use crate::core::object::{Gc, Header, Upvalue};
+use crate::core::probes::CoroutineTrace;
 
 /// A coroutine: a stack of values and an array of frames. It is C's `lua_State`.
 #[repr(C)]
@@ -89,6 +90,7 @@ pub struct Lua {
     /// How many values the last switch to or from this coroutine carried.
     transferred: Cell<usize>,
     hooks: hooks::Hooks,
+    pub(in crate::core) trace: CoroutineTrace,
 }
 
 const _: () = {

@@ -3,7 +3,7 @@
 use super::{Continuation, Flags, Frame, Lua, Result, Status, Unwind, Wanted};
 use crate::core::interpreter;
 use crate::core::object::Value;
-use crate::core::probes::Ending;
+use crate::core::probes::{Ending, Stop};
 use crate::front::limits::{MAX_NATIVE_NESTING, MAX_PROTECTED_NESTING, MAX_STACK_SLOTS};
 
 /// What a protected call goes back to.
@@ -115,7 +115,8 @@ impl Lua {
 
     /// Lets the message handler see an error, and then drops the frames that it passed through.
     fn handle(&self, checkpoint: Checkpoint, unwind: Unwind) -> Result<(Status, Value)> {
-        let (mut status, mut error) = self.take_error(unwind)?;
+        let stop = Stop::Frame(checkpoint.depth);
+        let (mut status, mut error) = self.stop_error(unwind, stop)?;
         // An error in the handler goes to the handler again.
         let mut attempts = 0;
         while status == Status::Error && checkpoint.handler != 0 {
@@ -137,7 +138,7 @@ impl Lua {
                     error = handled;
                     break;
                 }
-                Err(unwind) => (status, error) = self.take_error(unwind)?,
+                Err(unwind) => (status, error) = self.stop_error(unwind, stop)?,
             }
         }
         self.pop_frames(checkpoint.depth, Ending::Error);

@@ -3,6 +3,7 @@
 mod chunks;
 mod collector;
 
+use crate::core::probes::Stop;
 use crate::core::{
     Event, Frameless, Gc, IPAIRS_STEP, Lua, NEXT, Native, Result, Status, Table, Type, Unwind,
     Value, Wanted, sandbox,
@@ -164,7 +165,7 @@ fn xpcall(lua: &Lua) -> Result<usize> {
 fn finish_protected(lua: &Lua) -> Result<usize> {
     let has_succeeded = lua.call_status() == Status::Ok;
     if has_succeeded && let Err(unwind) = lua.check_memory_limit() {
-        let (_, error) = lua.take_error(unwind)?;
+        let (_, error) = lua.stop_error(unwind, Stop::Frame(lua.depth()))?;
         lua.set_count(0);
         lua.push(false);
         lua.push(error);

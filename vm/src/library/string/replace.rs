@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cache;
 use super::search::{capture_value, pattern_error, push_captures};
-use crate::core::{Gc, Lua, Result, Table, Type, Value, Wanted};
+use crate::core::{Gc, Lua, Result, Table, Type, Value, Wanted, probes};
 use crate::front::number::NumberText;
 use crate::front::pattern::{Capture, Matcher};
 use crate::library::buffer::Buffer;
@@ -89,6 +89,7 @@ pub fn gsub(lua: &Lua) -> Result<usize> {
             }
         }
     }
+    probes::matched_pattern(lua);
     lua.push(match &mut output {
         Some((buffer, done)) => buffer.append(&subject[*done..]).and_then(|()| buffer.finish())?,
         None => string,

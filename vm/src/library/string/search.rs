@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{cache, start_offset};
-use crate::core::{Lua, Native, Result, Unwind, Value};
+use crate::core::{Lua, Native, Result, Unwind, Value, probes};
 use crate::front::pattern::{self, Capture, Matcher};
 
 #[cold]
@@ -55,6 +55,7 @@ pub fn push_captures(
 #[inline(always)]
 fn charge_search(lua: &Lua, subject: &[u8], start: usize, found: &Option<Range<usize>>) {
     lua.charge(found.as_ref().map_or(subject.len(), |found| found.end).saturating_sub(start));
+    probes::matched_pattern(lua);
 }
 
 #[inline(always)]

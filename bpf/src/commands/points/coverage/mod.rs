@@ -55,7 +55,7 @@ pub fn run(options: &Options) -> ExitCode {
     }
     let coverage =
         Coverage { options, paths: HashMap::new(), files: BTreeMap::new(), used: 0, lost: 0 };
-    super::trace(&options.trace, Order { points: Vec::new(), coverage: true }, coverage)
+    super::trace(&options.trace, Order { coverage: true, ..Order::default() }, coverage)
 }
 
 struct Coverage<'a> {

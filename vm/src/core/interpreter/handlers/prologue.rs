@@ -1,6 +1,6 @@
 //! What runs before a function's first instruction, and before each one under a hook.
 
-use crate::core::interpreter::machine::{Dispatch, Machine};
+use crate::core::interpreter::machine::{self, Dispatch, Machine};
 use crate::core::interpreter::opcodes::{Op, PLAIN};
 use crate::core::interpreter::{cold, generic};
 use crate::core::probes;
@@ -22,7 +22,18 @@ pub fn lower(m: Machine) -> Unwind {
 pub fn enter(m: Machine) -> Unwind {
     m.save();
     probes::enter(m.lua);
-    m.next::<Dispatch>()
+    if m.heap().is_due() {
+        return collect_on_entry(m.lua);
+    }
+    Machine::at_innermost(m.lua).dispatch()
+}
+
+/// The program may never reach a safepoint of its own, and collect what tracers' expressions leave.
+#[cold]
+#[inline(never)]
+fn collect_on_entry(lua: &Lua) -> Unwind {
+    lua.keep_registers();
+    machine::collect(lua)
 }
 
 /// The entry of a function whose calls are sampled. `k` is the address of its countdown.

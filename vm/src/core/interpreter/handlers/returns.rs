@@ -119,8 +119,9 @@ fn usual(lua: &Lua, frame: &Frame, first: StackPtr, count: usize) -> Unwind {
 fn observed(lua: &Lua, first: StackPtr, count: usize) -> Unwind {
     let frame = lua.frame();
     if count <= 1 && !frame.has(Flags::UNUSUAL_RETURN & !Flags::TRACED) {
+        let first = lua.offset_of(first);
         probes::leave(lua, probes::Ending::Returned);
-        return usual(lua, frame, first, count);
+        return usual(lua, lua.frame(), lua.place_at(first), count);
     }
     lua.top.set(first + count);
     lua.end_call(count)
