@@ -107,7 +107,7 @@ fn wall_time_has_a_thread_that_was_blocked_already(lua: Stock) {
 fn top_shows_the_function_and_the_heap(lua: Stock) {
     let mut target = start(
         lua,
-        "local kept = {} for i = 1, 1e5 do kept[i] = {} end collectgarbage() print(collectgarbage 'count') io.flush()
+        "local kept = {} for i = 1, 1e5 do kept[i] = {} end collectgarbage() print((collectgarbage 'count')) io.flush()
         local function crunch() gate() while kept do end end
         crunch()",
     );
