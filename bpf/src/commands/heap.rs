@@ -251,11 +251,7 @@ impl Tracer for Looker<'_> {
         };
         seen.notes.extend(match outcome {
             Some(outcome) => outcome.err().as_ref().map(failure_note),
-            None => Some(format!(
-                "Pid {} was killed, or ended, before its heap could be read: look while it runs, \
-                 with -p or a shorter -d.",
-                vm.pid()
-            )),
+            None => Some(LastLook::missed(vm.pid())),
         });
         Ok(())
     }

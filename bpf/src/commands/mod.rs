@@ -34,7 +34,7 @@ pub struct Arguments {
 pub enum Command {
     /// How long does it take? Histograms of calls, GC pauses, coroutines, messages or waits
     Latency(latency::Options),
-    /// Which stacks use the time? A table, a flame graph, pprof or speedscope
+    /// Which stacks use the time, or allocate? A table, a flame graph, pprof or speedscope
     Profile(profile::Options),
     /// Where did every millisecond go? The states of each process and worker
     Account(account::Options),

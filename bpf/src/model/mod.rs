@@ -4,6 +4,8 @@
 //! the other.
 
 mod aggregate;
+pub mod allocations;
+pub mod chart;
 pub mod heap;
 pub mod histogram;
 mod keys;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::chart::{Chart, Column};
 use super::units::{count, duration};
 use super::{
     Activity, Identity, Labels, Location, Observations, Sample, Stack, StackFrame, Summary, View,
@@ -19,7 +20,7 @@ const SUSPENDED: &str = "suspended";
 const RESUMING: &str = "resuming";
 
 pub struct Tally {
-    /// The time of each stack in each state.
+    /// The time of each stack in each state. An allocation profile keeps its bytes of each type here.
     ns: HashMap<(Stack, Rc<str>), u64>,
     /// The CPU time of the runtimes that have a compiler, by [mode](super::Location::mode).
     modes: BTreeMap<&'static str, u64>,
@@ -94,7 +95,7 @@ impl Tally {
         }
     }
 
-    fn add(&mut self, stack: Stack, state: &str, ns: u64) {
+    pub(super) fn add(&mut self, stack: Stack, state: &str, ns: u64) {
         let is_apart = self.view.coroutines;
         let mut coroutines = stack.chunk_by(|_, inner| !(is_apart && inner.starts_coroutine));
         let innermost = coroutines.next_back().unwrap_or_default();
@@ -205,9 +206,34 @@ pub struct Frame {
     pub place: Place,
     /// A name that is free of control characters, and that no other place has.
     pub label: String,
-    pub is_wait: bool,
+    /// Whether it ends a stack, and says what that waits for or allocates.
+    pub is_ending: bool,
     /// Whether it is a native function, or a frame of the C stack.
     pub is_native: bool,
+}
+
+impl Frame {
+    /// Lists the distinct frames of some stacks, and gives each stack as indices into that list.
+    pub(super) fn number(
+        stacks: &[Vec<&StackFrame>],
+        view: View,
+        is_ending: impl Fn(&StackFrame) -> bool,
+    ) -> (Vec<Self>, Vec<Vec<usize>>) {
+        let distinct: BTreeSet<&StackFrame> = stacks.iter().flatten().copied().collect();
+        let places: HashMap<&StackFrame, usize> = distinct.iter().copied().zip(0..).collect();
+        let labels = Labels::new(distinct.iter().map(|frame| &frame.function));
+        let frame = |frame: &StackFrame| {
+            let place = Place::of(frame, view);
+            Self {
+                label: labels.of(&place.identity),
+                is_ending: is_ending(frame),
+                is_native: frame.is_c || frame.function.is_native(),
+                place,
+            }
+        };
+        let indices = stacks.iter().map(|stack| stack.iter().map(|frame| places[frame]).collect());
+        (distinct.into_iter().map(frame).collect(), indices.collect())
+    }
 }
 
 #[derive(Serialize)]
@@ -227,34 +253,20 @@ impl Profile {
             .filter(|state| &**state != ON_CPU)
             .map(|state| (state.clone(), pseudo_frame(&state)))
             .collect();
-        let functions = tally.ns.keys().flat_map(|(stack, _)| stack.iter());
-        let distinct: BTreeSet<&StackFrame> =
-            functions.chain(waits.values()).map(Rc::as_ref).collect();
-        let places: HashMap<&StackFrame, usize> = distinct.iter().copied().zip(0..).collect();
-
-        let mut stacks: Vec<Weighted> = (tally.ns.iter())
-            .map(|((stack, state), &ns)| {
-                let frames = stack.iter().chain(waits.get(state)).map(|frame| places[&**frame]);
-                Weighted { frames: frames.collect(), ns, samples: 0 }
-            })
-            .collect();
+        let stacks =
+            Vec::from_iter(tally.ns.keys().map(|(stack, state)| {
+                stack.iter().chain(waits.get(state)).map(Rc::as_ref).collect()
+            }));
+        let is_wait = |frame: &StackFrame| waits.values().any(|wait| **wait == *frame);
+        let (frames, indices) = Frame::number(&stacks, tally.view, is_wait);
+        let weighted = |(frames, &ns)| Weighted { frames, ns, samples: 0 };
+        let mut stacks = Vec::from_iter(indices.into_iter().zip(tally.ns.values()).map(weighted));
         stacks.sort_by(|left, right| left.frames.cmp(&right.frames));
         let period = 1_000_000_000 / u64::from(hz);
         let total = tally.total_ns().saturating_add(period / 2) / period;
         let samples: Vec<u64> = share(total, stacks.iter().map(|stack| stack.ns)).collect();
         stacks.iter_mut().zip(samples).for_each(|(stack, samples)| stack.samples = samples);
 
-        let labels = Labels::new(distinct.iter().map(|frame| &frame.function));
-        let frame = |frame: &StackFrame| {
-            let place = Place::of(frame, tally.view);
-            Frame {
-                label: labels.of(&place.identity),
-                is_wait: waits.values().any(|wait| **wait == *frame),
-                is_native: frame.is_c || frame.function.is_native(),
-                place,
-            }
-        };
-        let frames = distinct.into_iter().map(frame).collect();
         let mut profile = Self { is_wall, view: tally.view, hz, summary, frames, stacks };
         if total == 0 {
             profile.summary.notes.push(profile.why_empty());
@@ -272,8 +284,21 @@ impl Profile {
         }
     }
 
-    pub fn period_ns(&self) -> u64 {
-        1_000_000_000 / u64::from(self.hz)
+    pub fn chart(&self) -> Chart<'_> {
+        let time = Column { name: if self.is_wall { "wall" } else { "cpu" }, unit: "nanoseconds" };
+        let stacks = self.stacks.iter().map(|it| (&it.frames[..], vec![it.samples, it.ns]));
+        Chart {
+            title: self.title(),
+            extent: self.extent(),
+            endings: self.is_wall.then_some("waits"),
+            summary: &self.summary,
+            frames: &self.frames,
+            columns: vec![Column { name: "samples", unit: "count" }, time],
+            shown: 1,
+            counted: (0, "samples"),
+            period: 1_000_000_000 / u64::from(self.hz),
+            stacks: stacks.collect(),
+        }
     }
 
     pub fn samples(&self) -> u64 {

@@ -4,4 +4,14 @@
 //! `wire/NAME.h`, in which `RowKey` is `struct row_key` and `Activity::OsWait` is `ACTIVITY_OS_WAIT`.
 //! A structure with padding does not compile.
 
-wire_modules!(aggregate, cold_pages, forks, messages, packets, provider, sampler, stock);
+wire_modules!(
+    aggregate,
+    allocations,
+    cold_pages,
+    forks,
+    messages,
+    packets,
+    provider,
+    sampler,
+    stock
+);

@@ -8,6 +8,7 @@ mod gc_pause;
 mod idioms;
 mod large;
 mod library;
+mod memory;
 mod micro;
 mod points;
 mod probes_off;
@@ -42,6 +43,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
     Group { name: "events", about: "slow, --by, errors and timeline", run: events::run },
     Group { name: "forks", about: "following the forks of a command", run: forks::run },
+    Group { name: "memory", about: "allocation profiles, and heap on 1 GB", run: memory::run },
     Group { name: "profiling", about: "profile, account and stacks", run: profiling::run },
     Group { name: "stock", about: "profile and stacks on PUC Lua and LuaJIT", run: stock::run },
 ];

@@ -64,9 +64,10 @@ fn a_tracer_may_be_killed_at_any_moment() {
     require!(Need::Bpf);
     let mut target = Target::start(BUSY);
     target.open_gate();
-    let commands: &[&[&str]] = &[&["heap", "-d", "0.02"]];
+    let commands =
+        [["heap", "-d", "0.02"], ["profile", "--live", "-d0.05"], ["profile", "--alloc", "-d9"]];
     for (command, milliseconds) in commands.iter().cycle().zip((0..200).step_by(17)) {
-        let mut tracer = vmtrace().args(*command).args(["-p", &target.pid().to_string()]).start();
+        let mut tracer = vmtrace().args(command).args(["-p", &target.pid().to_string()]).start();
         sleep(Duration::from_millis(milliseconds));
         tracer.stop(libc::SIGKILL);
     }

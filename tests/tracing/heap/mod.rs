@@ -1,5 +1,6 @@
-//! `vmtrace heap`, on programs whose heaps are known.
+//! `vmtrace heap` and allocation profiles, on programs whose heaps are known.
 
+mod allocations;
 mod harm;
 mod leaks;
 mod paths;

@@ -107,13 +107,14 @@ const WORKLOAD: &str = "local process = require 'process'
     local peer = process.spawn(function() process.receive() process.sleep(1000) end)
     gate() pcall(error) nap(0.01)
     for _ = 1, 20 do work(3e6) coroutine.wrap(work)(1) collectgarbage() end
-    process.send(peer, 1) process.send(peer, 2) process.sleep(0.2)
+    process.send(peer, 1) process.send(peer, 2) string.rep('x', 1e7) process.sleep(0.2)
     gate()";
 
 #[test]
 fn json_fields_and_metrics() {
     require!(Need::Bpf);
-    let commands: [(&str, &[&str]); 13] = [
+    let commands: [(&str, &[&str]); 14] = [
+        ("profile-alloc", &["profile", "--alloc"]),
         ("latency", &["latency"]),
         ("latency", &["latency", "--of", "gc"]),
         ("latency", &["latency", "--of", "coroutines"]),

@@ -3,11 +3,13 @@
 //! It asks nothing of a VM, which runs as it would untraced. Each kind of runtime brings its own
 //! stack walker, and gets its own [`Program`].
 
+pub mod allocations;
 mod cold_pages;
 mod native;
 mod program;
 mod quality;
 mod stacks;
+mod survivors;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -31,6 +33,15 @@ use stacks::Stacks;
 
 /// The kernel's description of its own types.
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+
+fn require_kernel_types() -> Result<()> {
+    ensure!(
+        Path::new(KERNEL_TYPES).exists(),
+        "sampling needs {KERNEL_TYPES}: mount /sys, or use a kernel built with \
+             CONFIG_DEBUG_INFO_BTF. `vmtrace stacks` works without it"
+    );
+    Ok(())
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -60,11 +71,7 @@ pub struct Sampler {
 impl Sampler {
     /// Starts the provider's program at once, so that a machine that cannot sample fails early.
     pub fn new(settings: Settings) -> Result<Self> {
-        ensure!(
-            Path::new(KERNEL_TYPES).exists(),
-            "sampling needs {KERNEL_TYPES}: mount /sys, or use a kernel built with \
-             CONFIG_DEBUG_INFO_BTF. `vmtrace stacks` works without it"
-        );
+        require_kernel_types()?;
         Ok(Self {
             settings,
             programs: vec![Program::start(provider::SAMPLER_CODE, &settings)?],

@@ -114,7 +114,7 @@ impl Recording {
         self.tally.add_observations(observations);
         summary.notes.append(&mut self.notes);
         let mut bytes = Vec::new();
-        pprof::write(&mut bytes, &Profile::new(&self.tally, false, HZ, summary))?;
+        pprof::write(&mut bytes, &Profile::new(&self.tally, false, HZ, summary).chart())?;
         Ok(bytes)
     }
 }

@@ -7,7 +7,8 @@ use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use crate::model::Text;
-use crate::model::profile::{Frame, Profile};
+use crate::model::chart::Chart;
+use crate::model::profile::Frame;
 
 /// Escapes a label, so that readers of folded stacks and of XML take it for one name.
 pub fn folded(label: &str) -> String {
@@ -32,16 +33,19 @@ pub fn folded(label: &str) -> String {
     }
 }
 
-fn lines(profile: &Profile) -> Vec<String> {
-    let names: Vec<String> = profile.frames.iter().map(|frame| folded(&frame.label)).collect();
-    let sampled = profile.stacks.iter().filter(|stack| stack.samples > 0);
+fn lines(chart: &Chart) -> Vec<String> {
+    let names: Vec<String> = chart.frames.iter().map(|frame| folded(&frame.label)).collect();
+    let sampled = chart.stacks.iter().map(|(frames, values)| (frames, values[chart.counted.0]));
     let line =
         |frames: &[usize]| Vec::from_iter(frames.iter().map(|frame| &names[*frame][..])).join(";");
-    sampled.map(|stack| format!("{} {}", line(&stack.frames), stack.samples)).collect()
+    sampled
+        .filter(|(_, count)| *count > 0)
+        .map(|(frames, count)| format!("{} {count}", line(frames)))
+        .collect()
 }
 
-pub fn write_folded(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    lines(profile).iter().try_for_each(|line| writeln!(output, "{line}"))
+pub fn write_folded(output: &mut dyn Write, chart: &Chart) -> io::Result<()> {
+    lines(chart).iter().try_for_each(|line| writeln!(output, "{line}"))
 }
 
 /// Chooses a frame's colour. The hue gives its kind, and the shade only sets it off from its neighbours.
@@ -50,28 +54,29 @@ fn colour(frame: &Frame) -> Color {
     frame.label.hash(&mut hasher);
     let shade = (hasher.finish() % 48) as u8;
     match &frame.place.identity {
-        _ if frame.is_wait => Color::new(110 + shade, 165 + shade, 240),
+        _ if frame.is_ending => Color::new(110 + shade, 165 + shade, 240),
         identity if identity.is_pseudo() => Color::new(190 + shade / 2, 165 + shade, 220),
         _ if frame.is_native => Color::new(130 + shade, 200 + shade / 2, 120 + shade / 2),
         _ => Color::new(245, 145 + shade + shade / 2, 70 + shade / 2),
     }
 }
 
-pub fn write_svg(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+pub fn write_svg(output: &mut dyn Write, chart: &Chart) -> io::Result<()> {
     let mut palette = PaletteMap::default();
-    for frame in &profile.frames {
+    for frame in chart.frames {
         palette.insert(folded(&frame.label), colour(frame));
     }
     palette.insert("", Color::new(210, 210, 210));
-    let (mut lines, mut options) = (lines(profile), Options::default());
-    options.title = profile.title().into();
-    let waits = if profile.is_wall { "waits blue, " } else { "" };
+    let (mut lines, mut options) = (lines(chart), Options::default());
+    options.title = chart.title.into();
+    options.count_name = chart.counted.1.into();
+    let endings = chart.endings.map(|endings| format!("{endings} blue, ")).unwrap_or_default();
     options.subtitle = Some(format!(
-        "{}. Lua is orange, native code green, {waits}the VM's own work violet.",
-        profile.extent()
+        "{}. Lua is orange, native code green, {endings}the VM's own work violet.",
+        chart.extent
     ));
     if lines.is_empty() {
-        options.subtitle = profile.summary.notes.last().cloned();
+        options.subtitle = chart.summary.notes.last().cloned();
         options.count_name = "placeholder".into();
         lines.push("[no samples] 1".into());
     }
@@ -89,6 +94,7 @@ mod tests {
 
     use super::*;
     use crate::model::Identity;
+    use crate::model::profile::Profile;
 
     #[test]
     fn the_syntax_of_folded_stacks_is_escaped() {
@@ -102,10 +108,10 @@ mod tests {
         #[test]
         fn any_name_is_one_frame_with_its_own_count(name in "[ ;#<&\"\n\u{a0}\u{ffff}.0-9a_\\[\\]]{0,8}", file: Vec<u8>) {
             let profile = Profile::of(&[Identity { name: Text::from(&name), file: Text::from(&file), ..Identity::default() }]);
-            let [line] = &lines(&profile)[..] else { panic!("one line") };
+            let [line] = &lines(&profile.chart())[..] else { panic!("one line") };
             prop_assert!(line.starts_with("main;") && line.matches(';').count() == 1, "{line}");
             let mut svg = Vec::new();
-            write_svg(&mut svg, &profile).unwrap();
+            write_svg(&mut svg, &profile.chart()).unwrap();
             let svg = String::from_utf8(svg).unwrap();
             prop_assert_eq!(svg.matches(" (1 samples, 100.00%)</title>").count(), 2);
             prop_assert!(!svg.contains(['\u{ffff}', '\u{1b}']), "XML forbids these");

@@ -1,5 +1,6 @@
 //! The formats of a [`Profile`](crate::model::profile::Profile).
 
+pub mod allocations;
 pub mod flame;
 pub mod pprof;
 pub mod source;

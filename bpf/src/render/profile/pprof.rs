@@ -8,7 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::profile::{Frame, Profile};
+use crate::model::chart::{Chart, Column};
+use crate::model::profile::Frame;
 use crate::model::{Identity, Labels};
 
 /// A field that holds text is an index into `strings`.
@@ -36,6 +37,8 @@ struct Document {
     period: i64,
     #[prost(int64, repeated, tag = "13")]
     comments: Vec<i64>,
+    #[prost(int64, tag = "14")]
+    default_sample_type: i64,
 }
 
 #[derive(Clone, Copy, Message)]
@@ -99,32 +102,32 @@ struct Function {
     start_line: i64,
 }
 
-pub fn write(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+pub fn write(output: &mut dyn Write, chart: &Chart) -> io::Result<()> {
     let signed = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
     let (mut document, mut strings) = (Document::default(), vec![String::new()]);
     let mut text = |text: &str| {
         strings.push(text.into());
         strings.len() as i64 - 1
     };
-    let time = ValueType {
-        name: text(if profile.is_wall { "wall" } else { "cpu" }),
-        unit: text("nanoseconds"),
-    };
-    document.sample_types = vec![ValueType { name: text("samples"), unit: text("count") }, time];
-    (document.period_type, document.period) = (Some(time), signed(profile.period_ns()));
-    document.duration_ns = signed(profile.summary.duration_ns);
+    let value_type =
+        |column: &Column| ValueType { name: text(column.name), unit: text(column.unit) };
+    document.sample_types = chart.columns.iter().map(value_type).collect();
+    let shown = document.sample_types[chart.shown];
+    (document.period_type, document.period) = (Some(shown), signed(chart.period));
+    document.default_sample_type = shown.name;
+    document.duration_ns = signed(chart.summary.duration_ns);
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     document.time_ns = signed(now.as_nanos() as u64) - document.duration_ns;
-    document.comments = profile.summary.notes.iter().map(|note| text(note)).collect();
+    document.comments = chart.summary.notes.iter().map(|note| text(note)).collect();
     document.mappings.push(Mapping {
         id: 1,
         has_functions: true,
         has_files: true,
         has_lines: true,
     });
-    let labels = Labels::new(profile.frames.iter().map(|frame| &frame.place.identity));
+    let labels = Labels::new(chart.frames.iter().map(|frame| &frame.place.identity));
     let mut ids = HashMap::new();
-    for (id, Frame { place, .. }) in (1..).zip(&profile.frames) {
+    for (id, Frame { place, .. }) in (1..).zip(chart.frames) {
         let function = *ids.entry(place.function()).or_insert_with_key(|function| {
             // A name with a line in it would make a new function of each edit above it.
             let name = text(&labels.of(&Identity { line: 0, ..function.clone() }));
@@ -139,11 +142,11 @@ pub fn write(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
             lines: vec![Line { function, line: place.identity.line.into() }],
         });
     }
-    for stack in &profile.stacks {
-        let locations = stack.frames.iter().rev().map(|frame| *frame as u64 + 1).collect();
+    for (frames, values) in &chart.stacks {
+        let locations = frames.iter().rev().map(|frame| *frame as u64 + 1).collect();
         document
             .samples
-            .push(Sample { locations, values: vec![signed(stack.samples), signed(stack.ns)] });
+            .push(Sample { locations, values: values.iter().copied().map(signed).collect() });
     }
     document.strings = strings;
     let mut zipped = GzEncoder::new(output, Compression::default());

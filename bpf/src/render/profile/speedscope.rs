@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::model::profile::{Frame, Place, Profile};
+use crate::model::chart::Chart;
+use crate::model::profile::{Frame, Place};
 use crate::render;
 
 fn frame(Frame { place: Place { identity, .. }, label, is_native, .. }: &Frame) -> Value {
@@ -14,22 +15,24 @@ fn frame(Frame { place: Place { identity, .. }, label, is_native, .. }: &Frame) 
     }
 }
 
-pub fn write(output: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let name = format!("{}: {}", profile.title(), profile.extent());
+pub fn write(output: &mut dyn Write, chart: &Chart) -> io::Result<()> {
+    let name = format!("{}: {}", chart.title, chart.extent);
+    let stacks = chart.stacks.iter().map(|(frames, values)| (*frames, values[chart.shown]));
+    let (stacks, weights): (Vec<_>, Vec<_>) = stacks.filter(|(_, weight)| *weight > 0).unzip();
     let document = json!({
         // Readers know the format by this name, and do not fetch it.
         "$schema": "https://www.speedscope.app/file-format-schema.json",
         "exporter": concat!("vmtrace ", env!("CARGO_PKG_VERSION")),
         "name": name,
-        "shared": { "frames": Vec::from_iter(profile.frames.iter().map(frame)) },
+        "shared": { "frames": Vec::from_iter(chart.frames.iter().map(frame)) },
         "profiles": [{
             "type": "sampled",
             "name": name,
-            "unit": "nanoseconds",
+            "unit": chart.columns[chart.shown].unit,
             "startValue": 0,
-            "endValue": profile.stacks.iter().fold(0u64, |sum, stack| sum.saturating_add(stack.ns)),
-            "samples": Vec::from_iter(profile.stacks.iter().map(|stack| &stack.frames)),
-            "weights": Vec::from_iter(profile.stacks.iter().map(|stack| stack.ns)),
+            "endValue": weights.iter().fold(0u64, |sum, weight| sum.saturating_add(*weight)),
+            "samples": stacks,
+            "weights": weights,
         }],
     });
     render::json(output, &document)

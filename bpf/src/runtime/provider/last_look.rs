@@ -37,6 +37,14 @@ impl LastLook {
         Slot::LOOK_AT_END | if is_launched { Slot::LOOK_AT_CLOSE } else { 0 }
     }
 
+    /// The note for a VM that ended without a look.
+    pub fn missed(pid: i32) -> String {
+        format!(
+            "Pid {pid} was killed, or ended, before its heap could be read: look while it runs, \
+             with -p or a shorter -d."
+        )
+    }
+
     pub fn new(lease: Lease) -> Self {
         Self { lease, previous: None, is_over: false }
     }

@@ -96,7 +96,7 @@ impl Samples {
     /// An allocation in a native is placed at the line of Lua that led to it.
     fn report(&self, allocation: &Allocation) {
         let subscribers = self.subscribers.borrow();
-        subscribers.send(allocation);
+        super::overhead(|| subscribers.send(allocation));
         if subscribers.has_probe() {
             let lua = self.global().current();
             let frame =
