@@ -2,7 +2,7 @@
  * vm_alloc.d: bytes allocated, by the line that allocates and by type.
  *
  * Usage: dtrace -s vm_alloc.d -p PID
- * Cost:  one probe for each sample, of which there are about 4,000 a second.
+ * Cost:  one probe for each sample, of which there are about 2,500 a second.
  */
 
 #pragma D option quiet

@@ -18,9 +18,12 @@ use crate::layout::{Allocation, ObjectType, Slot};
 const LEAST_GAP: usize = 16 << 10;
 const MOST_GAP: usize = 4 << 20;
 /// The time that should pass between two samples.
-const SPACING_NS: u64 = 250_000;
-/// The mean gap is adjusted after so many samples.
-const WINDOW: u64 = 16;
+const SPACING_NS: f64 = 400_000.0;
+/// No interval counts as more than so many spacings, or a VM that often waits would be sampled too
+/// densely while it runs.
+const LONGEST_INTERVAL: f64 = 3.0;
+/// The part of an interval's error by which the mean gap is corrected.
+const GAIN: f64 = 0.125;
 
 static MEAN_GAP: AtomicUsize = AtomicUsize::new(LEAST_GAP);
 
@@ -114,14 +117,11 @@ pub fn draw_gap() -> (usize, usize) {
 
 /// Counts a sample of `bytes`, and returns the bytes that it stands for: its own, over its chance.
 pub fn weigh(bytes: usize, mean_gap: usize) -> u64 {
-    static SAMPLES: AtomicU64 = AtomicU64::new(0);
-    static WINDOW_BEGAN: AtomicU64 = AtomicU64::new(0);
-    if SAMPLES.fetch_add(1, Relaxed).is_multiple_of(WINDOW) {
-        let now = now();
-        let elapsed = now.saturating_sub(WINDOW_BEGAN.swap(now, Relaxed));
-        let factor = ((WINDOW * SPACING_NS) as f64 / elapsed as f64).clamp(0.8, 8.0);
-        let mean = (MEAN_GAP.load(Relaxed) as f64 * factor) as usize;
-        MEAN_GAP.store(mean.clamp(LEAST_GAP, MOST_GAP), Relaxed);
-    }
+    static LAST_SAMPLE: AtomicU64 = AtomicU64::new(0);
+    let now = now();
+    let interval = now.saturating_sub(LAST_SAMPLE.swap(now, Relaxed)) as f64 / SPACING_NS;
+    let factor = 1.0 + GAIN * (1.0 - interval.min(LONGEST_INTERVAL));
+    let mean = (MEAN_GAP.load(Relaxed) as f64 * factor) as usize;
+    MEAN_GAP.store(mean.clamp(LEAST_GAP, MOST_GAP), Relaxed);
     (bytes as f64 / -(-(bytes as f64) / mean_gap as f64).exp_m1()).round() as u64
 }

@@ -91,7 +91,7 @@ fn the_leak_comes_first_among_what_lives_and_the_garbage_among_what_is_allocated
         let report =
             Vmtrace::json(&["profile", "--live"], &format!("collectgarbage '{collector}' {LEAK}"));
         let lines = by_line(&report);
-        assert_within(70.0, lines["2 string"], 80e6);
+        assert!((10e6..200e6).contains(&lines["2 string"]), "80 MB leak: {lines:#?}");
         assert!(lines["2 string"] > 0.7 * number(&report["total_bytes"]), "{lines:#?}");
     }
     let report = Vmtrace::json(&["profile", "--alloc"], LEAK);

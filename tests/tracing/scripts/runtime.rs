@@ -40,11 +40,11 @@ fn vm_alloc(tracer: Tracer) {
     let source = "local function rows()
           for _ = 1, 20000000 do local _ = {} end
         end
-        local function pages() for _ = 1, 300 do local _ = ('x'):rep(1000000) end end
+        local function pages() for _ = 1, 3000 do local _ = ('x'):rep(1000000) end end
         gate() rows() pages() gate()";
     let report = trace(tracer, "vm_alloc", source);
     report.expect_between("bytes", "rows, main.lua, 2, table", 800_000_000, 1_120_000_000);
-    report.expect_between("bytes", "pages, main.lua, 4, string", 220_000_000, 380_000_000);
+    report.expect_between("bytes", "pages, main.lua, 4, string", 2_400_000_000, 3_600_000_000);
 }
 
 fn vm_coroutines(tracer: Tracer) {

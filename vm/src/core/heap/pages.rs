@@ -270,7 +270,7 @@ impl Heap {
     }
 
     /// Makes the free cells of another page the free list of `class`.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn take_page(&self, class: usize) -> Result<(), OutOfMemory> {
         let pages = &self.pages;
         let mut young = pages.young.borrow_mut();
