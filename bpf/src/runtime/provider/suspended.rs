@@ -12,17 +12,23 @@ use super::Reader;
 use crate::model::{MAX_DEPTH, Stack, frames_of, stack_of};
 use crate::os::{ReadError, ReadResult, random_fraction};
 
-/// How many coroutines one look reads.
+/// How many suspended coroutines one look aims to read.
 const SAMPLE: usize = 64;
+/// The most coroutines that it tries. A server may have many finished ones for each that is suspended.
+const MOST_PICKS: usize = 4096;
 /// A list is read anew, to drop what has been collected, when it has doubled and grown by this many.
 const SLACK: usize = 256;
 /// How many times a list that keeps changing is followed in one look.
 const TRIES: usize = 4;
 const LONGEST_LIST: usize = 4 << 20;
 
-/// The coroutines of each process, by its id.
 #[derive(Default)]
-pub struct Census(HashMap<u64, List>);
+pub struct Census {
+    /// The coroutines of each process, by its id.
+    lists: HashMap<u64, List>,
+    /// How many coroutines would have given the last look a full sample.
+    picks: usize,
+}
 
 #[derive(Default)]
 struct List {
@@ -36,18 +42,19 @@ struct List {
 
 impl Census {
     pub fn look(&mut self, reader: &mut Reader<'_>) -> ReadResult<Vec<(Stack, f64)>> {
-        let mut earlier = std::mem::take(&mut self.0);
+        let mut earlier = std::mem::take(&mut self.lists);
         for (_, process) in reader.processes()? {
             let list = earlier.remove(&process.id).unwrap_or_default();
             let mut list = List { head_at: process.coroutines_at, ..list };
             // A list that cannot be followed now is as it was, and the next look catches up.
             let _ = (0..TRIES).any(|_| list.update(reader).is_ok());
-            self.0.insert(process.id, list);
+            self.lists.insert(process.id, list);
         }
-        let total: usize = self.0.values().map(|list| list.known.len()).sum();
-        let step = (total as f64 / SAMPLE as f64).max(1.0);
+        let total: usize = self.lists.values().map(|list| list.known.len()).sum();
+        let picks = self.picks.clamp(SAMPLE, MOST_PICKS);
+        let step = (total as f64 / picks as f64).max(1.0);
         let (mut place, mut seen) = (step * random_fraction(), Vec::new());
-        for list in self.0.values() {
+        for list in self.lists.values() {
             while let Some(&(address, id)) = list.known.get(place as usize) {
                 match list.suspended_stack(reader, address, id) {
                     Err(error @ (ReadError::Gone | ReadError::OverBudget)) => return Err(error),
@@ -57,6 +64,7 @@ impl Census {
             }
             place -= list.known.len() as f64;
         }
+        self.picks = picks.min(total) * SAMPLE / seen.len().max(1);
         Ok(seen)
     }
 }
