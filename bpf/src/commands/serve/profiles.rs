@@ -39,7 +39,9 @@ struct Recording {
     tally: Tally,
     /// The VMs that it has met and that the fleet still has, by their numbers.
     vms: HashMap<u32, Rc<dyn Runtime>>,
-    end: Instant,
+    length: Duration,
+    /// It is set after the first attaches, which may have to load a program.
+    end: Option<Instant>,
     notes: Vec<String>,
 }
 
@@ -83,14 +85,15 @@ impl Recording {
             observer: Observer::new(SETTINGS)?,
             tally: Tally::new(SETTINGS.most_stacks as usize, SETTINGS.view),
             vms: HashMap::new(),
-            end: Instant::now() + length,
+            length,
+            end: None,
             notes: Vec::new(),
         })
     }
 
     /// Returns the profile once it is complete.
     fn tick(&mut self, fleet: &Fleet) -> Result<Option<Vec<u8>>> {
-        let is_over = Instant::now() >= self.end;
+        let is_over = self.end.is_some_and(|end| Instant::now() >= end);
         for (_, vm) in self.vms.extract_if(|_, vm| is_over || !fleet.has(&**vm)) {
             self.observer.detach(&*vm)?;
         }
@@ -105,6 +108,7 @@ impl Recording {
                 self.notes.push(format!("Pid {} is missing: {error:#}.", vm.pid()));
             }
         }
+        self.end.get_or_insert_with(|| Instant::now() + self.length);
         self.tally.add_observations(self.observer.tick()?);
         Ok(None)
     }
