@@ -20,7 +20,9 @@ fn serve(target: &Target, options: &[&str]) -> Server {
 
 fn pprof(server: &Server, options: &[&str], page: &str) -> Output {
     let (home, mut go) = (Scratch::new(), Command::new("go"));
-    go.args(["tool", "pprof", "-top", "-lines"]).args(options).env("HOME", home.path());
+    go.args(["tool", "pprof", "-top", "-lines", "-timeout", "100"])
+        .args(options)
+        .env("HOME", home.path());
     go.arg(format!("http://{}/debug/pprof/{page}", server.address)).run()
 }
 

@@ -66,24 +66,30 @@ fn waits_on_an_event_loop_read_true(vm: Vm) {
             cq.sleep(seconds * (0.5 + math.random()))
             spent[kind] = spent[kind] + cq.monotime() - start
         end
-        local function a() wait(1, 0.14) end
-        local function b() wait(2, 0.04) end
-        local function c() wait(3, 0.02) end
-        local function request(left, ...)
-            for _, step in ipairs { ... } do step() end
-            if left > 1 then loop:wrap(request, left - 1, ...) end
-        end
-        for _ = 1, 100 do
-            loop:wrap(request, 15, a, b, c) loop:wrap(request, 15, b, c, a) loop:wrap(request, 15, c, a, b)
-        end
+        local function a() wait(1, 0.7) end
+        local function b() wait(2, 0.2) end
+        local function c() wait(3, 0.1) end
+        local function request() a() b() c() loop:wrap(request) end
+        for _ = 1, 600 do loop:wrap(function() cq.sleep(math.random()) loop:wrap(request) end) end
+        loop:wrap(function()
+            cq.sleep(2)
+            while true do print(table.concat(spent, ' ')) io.flush() cq.sleep(0.1) end
+        end)
         gate()
-        assert(loop:loop())
-        io.write(table.concat(spent, ' ')) io.flush()
-        gate()",
+        assert(loop:loop())",
     );
-    let report = trace(&mut target, COROUTINES).json();
-    let spent = Vec::from_iter(target.stdout().split(' ').map(|time| time.parse().unwrap()));
-    assert_split(totals(&report), spent.try_into().unwrap(), &report);
+    target.open_gate();
+    target.wait_for_stdout("\n");
+    let spent = || -> Vec<f64> {
+        let printed = target.stdout();
+        let last = printed.lines().last().unwrap();
+        last.split(' ').map(|time| time.parse().unwrap()).collect()
+    };
+    let tracer = harness::Vmtrace::attach(&[&["profile"], COROUTINES].concat(), target.pid());
+    let before = spent();
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let (after, report) = (spent(), tracer.interrupt().json());
+    assert_split(totals(&report), [0, 1, 2].map(|kind| after[kind] - before[kind]), &report);
 }
 
 fn a_resumer_and_a_running_coroutine_have_their_own_stacks(vm: Vm) {
