@@ -7,6 +7,7 @@ mod forks;
 mod gc_pause;
 mod idioms;
 mod large;
+mod latency;
 mod library;
 mod memory;
 mod micro;
@@ -40,6 +41,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "probes-off", about: "against the build without probes", run: probes_off::run },
     Group { name: "processes", about: "messages and spawns, beside Erlang", run: processes::run },
     Group { name: "tracing-cost", about: "timing every call, and one", run: tracing_cost::run },
+    Group { name: "latency", about: "the cost and truth of sampled timing", run: latency::run },
     Group { name: "points", about: "cold trace points, and coverage", run: points::run },
     Group { name: "events", about: "slow, --by, errors and timeline", run: events::run },
     Group { name: "forks", about: "following the forks of a command", run: forks::run },

@@ -54,14 +54,15 @@ fn ns_per_call(sample: &Sample) -> f64 {
 }
 
 fn every_call(bench: &mut Bench) {
-    let commands = [vmlua(), traced(&["-o", "/dev/null"])].map(|lua| workload(lua, ["fib", "32"]));
+    let commands =
+        [vmlua(), traced(&["--exact", "-o", "/dev/null"])].map(|lua| workload(lua, ["fib", "32"]));
     let [plain, timed] = interleaved_by(bench.runs, commands, seconds).map(|run| ns_per_call(&run));
     println!("a call takes {plain:.1} ns untraced, and {timed:.1} ns under vmtrace");
     bench.report.target(
         "timing every call: added to each",
         timed - plain,
         " ns",
-        Goal::AtMost(100.0),
+        Goal::AtMost(50.0),
     );
 
     if !bench.report.has("tracing-cost/every-call", &[Need::Tracer(Tracer::Bpftrace)]) {
