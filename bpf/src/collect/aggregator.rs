@@ -68,7 +68,7 @@ impl Aggregator {
             vec![("rows", most_rows.clamp(1, MOST_KERNEL_ROWS)), ("scratch_buffers", buffers)];
         sizes.extend((!request.payload.is_empty()).then_some(("messages", messages::RING_BYTES)));
         let constants = [u8::from(most_rows > 0), edge as u8];
-        let loaded = Loaded::with_constants(object_code!("aggregate"), &sizes, Some(&constants))?;
+        let loaded = Loaded::tailored(object_code!("aggregate"), &sizes, Some(&constants), &[])?;
         let aggregator = Self {
             leases: HashMap::new(),
             pids: HashMap::new(),

@@ -27,14 +27,16 @@ pub struct Loaded(Object);
 impl Loaded {
     /// Loads an object. `sizes` gives the number of entries of maps, by name.
     pub fn new(code: &[u8], sizes: &[(&str, u32)]) -> Result<Self> {
-        Self::with_constants(code, sizes, None)
+        Self::tailored(code, sizes, None, &[])
     }
 
-    /// Loads an object, with `constants` in place of its read-only data.
-    pub fn with_constants(
+    /// Loads an object, with `constants` in place of its read-only data, and without the programs in
+    /// `unused`. Both spare the kernel's verifier, which takes most of a tracer's start.
+    pub fn tailored(
         code: &[u8],
         sizes: &[(&str, u32)],
         constants: Option<&[u8]>,
+        unused: &[&str],
     ) -> Result<Self> {
         libbpf_rs::set_print(Some((PrintLevel::Warn, |_, warning| {
             if let Ok(mut warnings) = WARNINGS.lock() {
@@ -50,7 +52,12 @@ impl Loaded {
                 map.set_initial_value(bytes)?;
             }
         }
-        object.progs_mut().for_each(|mut program| uprobe::prepare(&mut program));
+        for mut program in object.progs_mut() {
+            uprobe::prepare(&mut program);
+            if unused.iter().any(|name| program.name() == *name) {
+                program.set_autoload(false);
+            }
+        }
         object.load().map(Self).map_err(|error| explain("load a BPF program", &error))
     }
 

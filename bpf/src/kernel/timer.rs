@@ -134,6 +134,23 @@ impl Schedule {
     }
 }
 
+/// What one tick takes from the thread that it interrupts, besides its BPF program. That is ten times
+/// as much in some virtual machines as on others. Timers of this `period` must be running: this
+/// thread watches the clock, and finds the gaps that they make.
+pub fn interrupt_cost(period: Duration) -> Duration {
+    const TICKS: u32 = 7;
+    const SHORTEST: Duration = Duration::from_nanos(500);
+    let (started, mut gaps) = (Instant::now(), Vec::with_capacity(TICKS as usize));
+    let mut last = started;
+    while gaps.len() < TICKS as usize && last - started < period * TICKS * 2 {
+        let now = Instant::now();
+        let gap = now - std::mem::replace(&mut last, now);
+        gaps.extend((SHORTEST..period / 4).contains(&gap).then_some(gap));
+    }
+    gaps.sort();
+    gaps.get(gaps.len() / 2).copied().unwrap_or_default()
+}
+
 /// The kernel's limit on samples a second, if it is low enough to throttle timers of this period.
 pub fn throttling_limit(period: Duration) -> Option<u32> {
     let hz = Duration::from_secs(1).div_duration_f64(period) as u32;

@@ -24,8 +24,15 @@ impl Clock {
     /// The time by the cycle counter, unless that is not used, or is below `floor` or its base.
     #[inline(always)]
     pub(crate) fn by_counter(&self, floor: u64) -> Option<u64> {
-        let cycles = (self.scale != 0).then(Self::cycles).filter(|cycles| *cycles >= floor)?;
-        let elapsed = u128::from(cycles.checked_sub(self.base_cycles)?);
+        if self.scale == 0 {
+            return None;
+        }
+        let cycles = Self::cycles();
+        if cycles < floor.max(self.base_cycles) {
+            std::hint::cold_path();
+            return None;
+        }
+        let elapsed = u128::from(cycles - self.base_cycles);
         Some(self.base_ns.wrapping_add(((elapsed * u128::from(self.scale)) >> 32) as u64))
     }
 

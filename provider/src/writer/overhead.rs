@@ -70,6 +70,8 @@ static MEANS: Shared<[u64; HOOKS]> = Shared::zeroed();
 static READING: Shared<u64> = Shared::zeroed();
 /// The whole cost of each hook, in nanoseconds.
 static COSTS: Shared<[u64; HOOKS]> = Shared::zeroed();
+/// The values of [`Hook::inner_cost`], for a call that is always timed and for a sample.
+static INNER_COSTS: Shared<[u64; 2]> = Shared::zeroed();
 
 /// When a thread next times a hook.
 struct Schedule {
@@ -121,18 +123,20 @@ impl Hook {
     pub fn cost(self) -> u64 {
         COSTS.items()[self as usize].get()
     }
+
+    /// The part of the cost of timing a call that lies between its two readings of the clock, for a
+    /// hook that begins or ends the call.
+    #[inline(always)]
+    pub fn inner_cost(self) -> u64 {
+        INNER_COSTS.items()[usize::from(matches!(self, Self::SampledEnter | Self::SampledLeave))]
+            .get()
+    }
 }
 
 /// What one reading of the clock costs, in nanoseconds.
 #[inline(always)]
 pub fn reading_cost() -> u64 {
     READING.get() >> FRACTION_BITS
-}
-
-/// The part of the cost of timing a call that lies between its two readings of the clock.
-#[inline(always)]
-pub fn inner_cost() -> u64 {
-    (READING.get() * (8 + Hook::Enter.detour()) / 8) >> FRACTION_BITS
 }
 
 /// What counting so many untimed calls costs, in nanoseconds.
@@ -197,6 +201,7 @@ impl Timing {
             let unseen = reading * hook.detour() / 8 + 6 * reading / MEAN_GAP;
             let cost = (mean + unseen + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS;
             COSTS.items()[hook as usize].set(cost);
+            update_inner_costs(reading);
             let credible = measured.min((3 * mean).max(LONGEST_HOOK_NS << FRACTION_BITS));
             add_to_total((self.weight * (credible + unseen)) >> FRACTION_BITS);
 
@@ -208,6 +213,14 @@ impl Timing {
             schedule.countdown.set(gap - 1);
         });
     }
+}
+
+/// Between a call's two readings lie one whole reading and the way from hook to hook. A sample takes
+/// that way through cold caches, and the colder they are, the more its hooks cost too.
+fn update_inner_costs(reading: u64) {
+    let warm = (reading * (8 + Hook::Enter.detour()) / 8) >> FRACTION_BITS;
+    let cold = warm + (Hook::SampledEnter.cost() + Hook::SampledLeave.cost()) / 8;
+    INNER_COSTS.items().iter().zip([warm, cold]).for_each(|(word, ns)| word.set(ns));
 }
 
 /// Moves a running mean towards a measurement, and returns it. An interrupt can make a measurement

@@ -45,8 +45,13 @@ pub fn record(slot: usize, record: Record) -> Option<u64> {
     // SAFETY: in this OS process, only the thread that holds the worker touches the records.
     unsafe { place.pointer().write(record) };
     field!(batch, Batch.written).set(written + 1);
-    let send = || probes::send(slot, token, PacketKind::Batch, batch.address(), 0);
-    (written as usize + 1).is_multiple_of(BATCH_RECORDS).then(|| overhead::measure_send(send))
+    (written as usize + 1).is_multiple_of(BATCH_RECORDS).then(|| send(slot, token, batch))
+}
+
+#[cold]
+#[inline(never)]
+fn send(slot: usize, token: u64, batch: &Shared<Batch>) -> u64 {
+    overhead::measure_send(|| probes::send(slot, token, PacketKind::Batch, batch.address(), 0))
 }
 
 /// Makes or empties the batch, for a request that this thread has not yet answered.

@@ -19,6 +19,7 @@ use crate::wire::sampler::{self as wire, Counters, Key, Location, Thread, Thread
 
 /// Further stacks are counted in this process, at the price of a message for each sample.
 const MOST_KERNEL_COUNTS: u32 = 16384;
+const SCHEDULER_HOOKS: [&str; 2] = ["on_wakeup", "on_switch"];
 
 pub struct Program {
     /// The timers and the scheduler's hooks come first, so that they are dropped before `loaded`.
@@ -34,8 +35,9 @@ pub struct Program {
 
 impl Program {
     pub fn start(code: &'static [u8], settings: &Settings) -> Result<Self> {
-        let loaded =
-            Loaded::new(code, &[("counts", settings.most_stacks.min(MOST_KERNEL_COUNTS))])?;
+        let sizes = [("counts", settings.most_stacks.min(MOST_KERNEL_COUNTS))];
+        let unused = if settings.wait_depth.is_some() { &[][..] } else { &SCHEDULER_HOOKS };
+        let loaded = Loaded::tailored(code, &sizes, None, unused)?;
         let chosen = wire::Settings {
             cpu_depth: settings.cpu_depth,
             wait_depth: settings.wait_depth.unwrap_or(0),
@@ -49,7 +51,7 @@ impl Program {
         let timers = Timers::start(&loaded.program("on_timer")?, settings.period)?;
         let mut links = Vec::new();
         if settings.wait_depth.is_some() {
-            for name in ["on_wakeup", "on_switch"] {
+            for name in SCHEDULER_HOOKS {
                 let link = loaded.program(name)?.attach_trace();
                 links.push(
                     link.map_err(|error| explain("attach to the kernel's scheduler", &error))?,

@@ -158,7 +158,7 @@ pub fn run(options: &Options) -> ExitCode {
         Ok(Latency {
             options,
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
-            self_timer: options.samples().then(|| SelfTimer::new(options.max_rows)),
+            self_timer: options.samples().then(SelfTimer::new),
             globs: Globs::new(&options.globs),
             pids: HashMap::new(),
             key_error: None,

@@ -11,13 +11,16 @@ use anyhow::Result;
 use vmtrace_provider::layout::{Record, RecordKind};
 
 use crate::collect::sampler::{Sampler, Settings};
+use crate::kernel::timer;
 use crate::model::{Aggregates, Clock, Key, Location, Statistics, View};
 use crate::runtime::Runtime;
 
 /// A short trace needs a fast timer for enough ticks, and a long one should cost little.
-const FAST_PERIOD: Duration = Duration::from_micros(251);
+const FAST_PERIOD: Duration = Duration::from_micros(337);
 const SLOW_PERIOD: Duration = Duration::from_micros(2003);
-const FAST_FOR: Duration = Duration::from_secs(2);
+const FAST_FOR: Duration = Duration::from_secs(1);
+/// The sampler starts afresh when it has met so many functions.
+const MOST_FUNCTIONS: u32 = 16_384;
 /// The error in the mean of a function's timed calls.
 const TIMING_ERROR_NS: f64 = 5.0;
 
@@ -29,8 +32,11 @@ pub struct SelfTimer {
     ticks: HashMap<Key, Ticks>,
     /// The time of all the ticks in this period.
     cpu_ns: u64,
-    /// How long the walks had taken at the last report.
+    /// What those ticks have cost the VMs.
+    cost_ns: u64,
+    /// How much of the time of the sampler's walks has been added to that.
     walks_ns: u64,
+    interrupt: Duration,
 }
 
 struct Timed {
@@ -63,14 +69,14 @@ struct Ticks {
 }
 
 impl SelfTimer {
-    pub fn new(most_functions: u32) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let settings = Settings {
             period: FAST_PERIOD,
             cpu_depth: 1,
             wait_depth: None,
             by_process: false,
-            most_stacks: most_functions.saturating_mul(2),
             view: View::FUNCTIONS,
+            most_stacks: MOST_FUNCTIONS,
         };
         Ok(Self {
             sampler: Sampler::new(settings)?,
@@ -78,7 +84,9 @@ impl SelfTimer {
             slow_down_at: None,
             ticks: HashMap::new(),
             cpu_ns: 0,
+            cost_ns: 0,
             walks_ns: 0,
+            interrupt: timer::interrupt_cost(FAST_PERIOD),
         })
     }
 
@@ -108,6 +116,21 @@ impl SelfTimer {
             self.sampler.set_period(SLOW_PERIOD)?;
             self.take_samples_of(FAST_PERIOD);
         }
+        // A trace that meets new code for ever must still name it.
+        if self.sampler.is_full() {
+            self.collect()?;
+            (self.sampler, self.walks_ns) = (Sampler::new(self.sampler.settings)?, 0);
+            let running = self.vms.values().filter_map(|vm| vm.runtime.as_deref());
+            running.for_each(|vm| _ = self.sampler.attach(vm));
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Result<()> {
+        self.sampler.collect()?;
+        self.take_samples();
+        let walks_ns = self.sampler.kernel_ns()?;
+        self.cost_ns += walks_ns - std::mem::replace(&mut self.walks_ns, walks_ns);
         Ok(())
     }
 
@@ -118,6 +141,7 @@ impl SelfTimer {
     fn take_samples_of(&mut self, period: Duration) {
         for sample in self.sampler.samples.drain(..) {
             self.cpu_ns += sample.ns;
+            self.cost_ns += (sample.ns as f64 * self.interrupt.div_duration_f64(period)) as u64;
             if let (
                 Location::Lua | Location::Native,
                 Some(frame),
@@ -134,15 +158,13 @@ impl SelfTimer {
 
     /// Corrects the rows of one period, and adds the timer's own cost to their overhead.
     pub fn correct(&mut self, aggregates: &mut Aggregates, clock: Clock) -> Result<()> {
-        self.sampler.collect()?;
-        self.take_samples();
+        self.collect()?;
         // A measured time includes the waits for a CPU, so the timer's time is stretched to match.
         self.vms.values_mut().for_each(Timed::read_stretch);
         let stretches: HashMap<_, _> = self.vms.values().map(|vm| (vm.pid, vm.stretch)).collect();
         self.vms.retain(|_, vm| vm.runtime.is_some());
-        let walks_ns = self.sampler.kernel_ns()?;
         let (ticks, cpu_ns) = (std::mem::take(&mut self.ticks), std::mem::take(&mut self.cpu_ns));
-        let own_cost_ns = walks_ns - std::mem::replace(&mut self.walks_ns, walks_ns);
+        let own_cost_ns = std::mem::take(&mut self.cost_ns);
         aggregates.overhead_ns = aggregates.overhead_ns.saturating_add(own_cost_ns);
 
         // The ticks that fell in tracing are taken to be spread evenly.

@@ -130,21 +130,8 @@ impl Function {
         if (cached_selection >> 32) as u32 == tracers::generation() {
             cached_selection as u32
         } else {
-            self.select_again()
+            self.0.select_again()
         }
-    }
-
-    #[cold]
-    fn select_again(&self) -> u32 {
-        let definition = self.0.definition();
-        let (generation, subscribers) = subscribers::select(
-            definition.name(),
-            definition.file(),
-            definition.path(),
-            definition.line,
-        );
-        self.0.cached_selection.set(u64::from(generation) << 32 | u64::from(subscribers));
-        subscribers
     }
 
     #[inline(always)]
@@ -194,6 +181,21 @@ impl Descriptor {
         let if_alive = |handles: usize| (handles > 0).then(|| handles + 1);
         let upgraded = self.handles.fetch_update(Ordering::Acquire, Ordering::Relaxed, if_alive);
         upgraded.is_ok().then(|| Function(self))
+    }
+
+    /// Works out the subscribers for a new generation. On a [`Function`], this would take the address
+    /// of its caller's local, which keeps a handler of the VM from ending in a jump.
+    #[cold]
+    fn select_again(&self) -> u32 {
+        let definition = self.definition();
+        let (generation, subscribers) = subscribers::select(
+            definition.name(),
+            definition.file(),
+            definition.path(),
+            definition.line,
+        );
+        self.cached_selection.set(u64::from(generation) << 32 | u64::from(subscribers));
+        subscribers
     }
 
     fn definition(&self) -> Arc<Definition> {

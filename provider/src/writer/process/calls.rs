@@ -3,7 +3,7 @@
 use super::Process;
 use crate::layout::SLOTS;
 use crate::writer::function::Function;
-use crate::writer::overhead::{self, Hook};
+use crate::writer::overhead::Hook;
 use crate::writer::timeline::{Clocks, Ending, Timeline};
 use crate::writer::tracers::{Interest, enabled, subscribers};
 
@@ -45,20 +45,23 @@ impl Process {
     ) -> bool {
         let subscribers = function.subscribers() & !subscribers::SAMPLED;
         if subscribers != 0 {
-            Hook::Enter.run(|| {
-                self.owe_before_reading(Hook::Enter);
-                let (timeline, clocks) = self.timeline(coroutine);
-                let call = timeline.enter(function, subscribers, depth, clocks);
-                keys.inspect(|keys| call.keys = *keys);
-            });
+            Hook::Enter.run(
+                #[inline(always)]
+                || {
+                    self.owe_before_reading(Hook::Enter);
+                    let (timeline, clocks) = self.timeline(coroutine);
+                    let call = timeline.enter(function, subscribers, depth, clocks);
+                    keys.inspect(|keys| call.keys = *keys);
+                },
+            );
         }
         subscribers != 0
     }
 
-    /// Owes the cost of a hook that starts a call, less the half of a reading that falls inside it.
+    /// Owes the cost of a hook that starts a call, less the part that falls inside the call.
     #[inline(always)]
     pub(super) fn owe_before_reading(&mut self, hook: Hook) {
-        self.clocks.owe(hook.cost().saturating_sub(overhead::inner_cost() / 2));
+        self.clocks.owe(hook.cost().saturating_sub(hook.inner_cost() / 2));
     }
 
     /// A traced frame is about to be reused by a tail call. Returns whether its end must still be
@@ -76,12 +79,17 @@ impl Process {
         let Self { timelines, clocks, spending, status, .. } = self;
         let timeline = timelines.of(coroutine, || status.id());
         let hook = if timeline.is_counted() { Hook::SampledLeave } else { Hook::Leave };
-        hook.run(|| {
-            let inner_ns = overhead::inner_cost();
-            clocks.owe(inner_ns);
-            timeline.leave(depth, how, clocks, |function, ns| function.share.refund(ns, spending));
-            clocks.owe(hook.cost().saturating_sub(inner_ns / 2));
-        });
+        hook.run(
+            #[inline(always)]
+            || {
+                let inner_ns = hook.inner_cost();
+                clocks.owe(inner_ns);
+                timeline.leave(depth, how, clocks, |function, ns, others| {
+                    function.share.refund(ns, others, spending)
+                });
+                clocks.owe(hook.cost().saturating_sub(inner_ns / 2));
+            },
+        );
     }
 
     /// Whether any coroutine needs [`coroutine_drop`](Self::coroutine_drop). False until traced.
@@ -105,7 +113,7 @@ impl Process {
 
     pub(super) fn end_timeline(&mut self, coroutine: u64, how: Ending) {
         if let Some(mut timeline) = self.timelines.remove(coroutine).filter(|it| !it.is_empty()) {
-            timeline.leave(0, how, &mut self.clocks, |_, _| {});
+            timeline.leave(0, how, &mut self.clocks, |_, _, _| {});
         }
     }
 
@@ -116,7 +124,7 @@ impl Process {
                 let now = self.clocks.read().net;
                 self.clocks.unscheduled_ns += now.saturating_sub(std::mem::replace(since, now));
             }
-            timeline.leave(0, Ending::Closed, &mut self.clocks, |_, _| {});
+            timeline.leave(0, Ending::Closed, &mut self.clocks, |_, _, _| {});
         }
         self.clocks.report_counting();
     }

@@ -4,7 +4,8 @@
 //! It is shared fairly, in *rounds*. Each round lets every function have one more timed call, and a
 //! new round begins whenever the allowance is not overspent. A function that stays within its rounds
 //! is timed at every call. One that runs into *debt* gets gaps between its samples, which double as
-//! the debt grows. A call that is long enough to hide the cost of its timing is free.
+//! the debt grows. A call that is long enough to hide the cost of its timing is free. And a function
+//! earns further samples by the time that it takes, so the rows that matter most are the most precise.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -12,16 +13,22 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use super::random_gap;
 use crate::writer::memory::Shared;
 
-/// A sample costs about 100 ns, so this spends 2% of the time on them.
-const BUSY_NS_PER_CALL: u64 = 5000;
+/// A sample costs 100 to 300 ns, so this spends 1% to 4% of the time on them.
+const BUSY_NS_PER_CALL: u64 = 8000;
 /// The unspent allowance, in calls, that can be saved up for a burst.
 const MOST_SAVED_CALLS: i64 = 256;
+/// The most overspending, in calls, that must be made up for.
+const MOST_OWED_CALLS: i64 = 4096;
 /// The first calls of a trace are all timed. They cost a millisecond or two.
 const FREE_CALLS: i64 = 16_384;
 /// A function with at most one call in this time is always timed.
-const LONGEST_ROUND_NS: u64 = 1_000_000;
+const LONGEST_ROUND_NS: u64 = 5_000_000;
 /// A function whose calls run for this long on average is always timed.
-const FREE_DURATION_NS: u64 = 8000;
+const FREE_DURATION_NS: u64 = 20_000;
+/// A function earns a sample for each time that its untimed calls have run for this long.
+const EARNING_NS: u64 = 50_000;
+/// The most samples that one can earn.
+const MOST_EARNED: u64 = 4;
 /// The debt, in calls, up to which every call is timed, and the debt that doubles the gap.
 const FREE_DEBT: u64 = 64;
 const DEBT_PER_DOUBLING: u64 = 4;
@@ -67,12 +74,13 @@ impl Share {
         random_gap(1 << ((debt / CALL).saturating_sub(FREE_DEBT) / DEBT_PER_DOUBLING)) - 1
     }
 
-    /// Gives back some or more of that charge, for a call that ran for so long.
-    pub fn refund(&self, run_ns: u64, spending: &mut Spending) {
-        let refund = (run_ns.saturating_mul(CALL) / FREE_DURATION_NS).min(FREE_DEBT * CALL);
-        if refund > 0 {
-            spending.0 = spending.0.saturating_sub(refund.min(CALL));
-            self.0.set(self.0.get().saturating_sub(refund));
+    /// Gives back some or more of that charge, for a call that ran for so long and stands for `others`.
+    pub fn refund(&self, run_ns: u64, others: u32, spending: &mut Spending) {
+        let time = run_ns.min(FREE_DEBT * FREE_DURATION_NS) * CALL;
+        let (own, earned) = (time / FREE_DURATION_NS, time * u64::from(others) / EARNING_NS);
+        if own + earned > 0 {
+            spending.0 = spending.0.saturating_sub(own.min(CALL));
+            self.0.set(self.0.get().saturating_sub(own + earned.min(MOST_EARNED * CALL)));
         }
     }
 }
@@ -81,8 +89,10 @@ impl Spending {
     /// Adds what a process has earned by running for `busy_ns`, and starts the rounds that are due.
     pub fn settle(&mut self, busy_ns: u64, now: u64) {
         let spent = std::mem::take(&mut self.0) * BUSY_NS_PER_CALL / CALL;
-        let balance = (BALANCE.load(Relaxed) + busy_ns as i64 - spent as i64)
-            .min(MOST_SAVED_CALLS * BUSY_NS_PER_CALL as i64);
+        let balance = (BALANCE.load(Relaxed) + busy_ns as i64 - spent as i64).clamp(
+            -MOST_OWED_CALLS * BUSY_NS_PER_CALL as i64,
+            MOST_SAVED_CALLS * BUSY_NS_PER_CALL as i64,
+        );
         BALANCE.store(balance, Relaxed);
         let overdue = now.saturating_sub(ROUND_BEGAN.load(Relaxed)) / LONGEST_ROUND_NS;
         let rounds = overdue.min(2 * FREE_DEBT).max((balance > 0).into());

@@ -9,9 +9,6 @@ use crate::writer::sampling::CallCounter;
 use crate::writer::tracers::{self, subscribers};
 use crate::writer::{event_log, probes, records};
 
-/// A sample that lasts this long and met no checkpoint was preempted by the kernel.
-const PREEMPTED_NS: u64 = 1_000_000;
-
 /// The flags of a call, which share a word with its subscribers.
 pub mod flag {
     use crate::layout::OpenCall;
@@ -97,18 +94,23 @@ impl Call {
         }
     }
 
+    /// [`Record::PARTIAL_SELF`] if there have been untimed calls since this one began, and else 0.
+    #[inline(always)]
+    pub fn self_time_flag(&self, clocks: &Clocks) -> u32 {
+        if self.untimed_before != clocks.untimed_calls { Record::PARTIAL_SELF } else { 0 }
+    }
+
     /// Reports that the call has ended, with these [`times`](Self::times).
     #[inline(always)]
     pub fn report(&self, times: [u64; 3], coroutine: u64, process: u64, clocks: &mut Clocks) {
-        let is_partial = self.untimed_before != clocks.untimed_calls;
-        let mut flags = if is_partial { Record::PARTIAL_SELF } else { 0 };
+        let mut flags = self.self_time_flag(clocks);
         if let Some(counter) = &self.counter {
             let Some(others) = self.settle(counter, times[0]) else { return };
             flags |= Record::standing_for(others);
         }
         self.record(times, flags, clocks);
         if self.has(subscribers::TIME_PROBES) {
-            self.fire_time(times, coroutine, process);
+            self.fire_time(times[0], times[1], times[2], coroutine, process);
         }
     }
 
@@ -138,8 +140,9 @@ impl Call {
         self.open.outermost &= !subscribers::ALL_SLOTS;
     }
 
+    /// Gives a record to each slot that wants the call.
     #[inline(always)]
-    fn record(&self, values: [u64; 3], flags: u32, clocks: &mut Clocks) {
+    pub fn record(&self, values: [u64; 3], flags: u32, clocks: &mut Clocks) {
         let (function, id) = (self.open.function, self.descriptor().id());
         for slot in tracers::slots_in(self.open.audience & !event_log::subscribers()) {
             let id = id | u64::from(self.keys[slot]) << Record::KEY_SHIFT;
@@ -152,7 +155,7 @@ impl Call {
     }
 
     #[cold]
-    fn fire_time(&self, [wall, run, own]: [u64; 3], coroutine: u64, process: u64) {
+    fn fire_time(&self, wall: u64, run: u64, own: u64, coroutine: u64, process: u64) {
         let (file, name, line) = self.descriptor().probe_arguments();
         let outermost = u64::from(self.open.outermost & subscribers::TIME_PROBES != 0);
         probes::function_context(coroutine, process, self.open.depth.into(), outermost);
@@ -164,8 +167,7 @@ impl Call {
     /// Long calls are all adopted, so a long sample stands for no others. Short calls are stood for
     /// by samples, so a short adopted call is not recorded.
     fn weight(&self, wall_ns: u64) -> Option<u32> {
-        let threshold = if self.has(flag::CHECKED) { LONG_CALL_NS } else { PREEMPTED_NS };
-        if wall_ns >= threshold && !self.has(flag::SKIPPED) {
+        if wall_ns >= LONG_CALL_NS && !self.has(flag::SKIPPED) {
             Some(0)
         } else {
             (!self.has(flag::ADOPTED)).then_some(self.others)

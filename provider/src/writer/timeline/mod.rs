@@ -250,7 +250,10 @@ impl Timeline {
     #[inline(always)]
     fn push(&mut self, call: Call) -> &mut Call {
         let index = self.calls.len();
-        self.calls.push(call);
+        // Unlike `Vec::push`, this cannot grow, and so the call is built where it stays.
+        self.calls.spare_capacity_mut()[0].write(call);
+        // SAFETY: the new last entry has just been written.
+        unsafe { self.calls.set_len(index + 1) };
         field!(self.shared, Timeline.length).set(index + 1);
         &mut self.calls[index]
     }
@@ -267,8 +270,17 @@ impl Timeline {
 
     #[inline(always)]
     fn pop_if(&mut self, is_wanted: impl FnOnce(&Call) -> bool) -> Option<Call> {
-        let call = self.calls.pop_if(|call| is_wanted(call))?;
-        field!(self.shared, Timeline.length).set(self.calls.len());
+        self.calls.last().filter(|call| is_wanted(call))?;
+        self.unlink_top();
+        self.calls.pop()
+    }
+
+    /// Hides the innermost call from tracers and from the hash table. The caller must then remove it.
+    /// Until then it can be read in place: a copy would wait for the stores that have just changed it.
+    #[inline(always)]
+    fn unlink_top(&mut self) -> Option<&Call> {
+        let (call, outer) = self.calls.split_last()?;
+        field!(self.shared, Timeline.length).set(outer.len());
         self.buckets[bucket(call.open.function)] = call.open.link;
         Some(call)
     }
@@ -280,15 +292,15 @@ impl Timeline {
         calls
     }
 
-    /// Ends the calls at `depth` and deeper. `on_sample` hears of each outermost sample and its run
-    /// time.
+    /// Ends the calls at `depth` and deeper. `on_sample` hears of each outermost sample, its run
+    /// time, and how many other calls it stands for.
     #[inline(always)]
     pub fn leave(
         &mut self,
         depth: u32,
         how: Ending,
         clocks: &mut Clocks,
-        on_sample: impl FnMut(&Descriptor, u64),
+        on_sample: impl FnMut(&Descriptor, u64, u32),
     ) {
         let now = clocks.read();
         self.uncount(depth);
@@ -298,16 +310,17 @@ impl Timeline {
                 && call.open.depth == depth
                 && call.tail.is_none()
                 && call.counter.is_none()
-                && !call.has(subscribers::PAIR_PROBES));
+                && !call.has(subscribers::PAIR_PROBES | subscribers::TIME_PROBES));
         if !is_usual {
             return self.leave_any(depth, how, clocks, on_sample);
         }
         self.charge(now);
-        if let Some(call) = self.pop_if(|_| true) {
-            call.report(call.times(self.instant(now)), self.coroutine, self.process, clocks);
-            call.log(now.wall, how as u64, self.coroutine, self.process);
+        let (end, coroutine, process) = (self.instant(now), self.coroutine, self.process);
+        if let Some(call) = self.unlink_top() {
+            call.record(call.times(end), call.self_time_flag(clocks), clocks);
+            call.log(now.wall, how as u64, coroutine, process);
             // It owns nothing, and this saves testing that again.
-            std::mem::forget(call);
+            std::mem::forget(self.calls.pop());
         }
     }
 
@@ -318,7 +331,7 @@ impl Timeline {
         depth: u32,
         how: Ending,
         clocks: &mut Clocks,
-        mut on_sample: impl FnMut(&Descriptor, u64),
+        mut on_sample: impl FnMut(&Descriptor, u64, u32),
     ) {
         self.check_generation();
         if self.calls.last().is_none_or(|call| call.open.depth < depth) {
@@ -337,16 +350,18 @@ impl Timeline {
                 self.end_loop_turns(clocks);
                 continue;
             }
-            let Some(call) = self.pop_if(|_| true) else { break };
+            let (end, coroutine, process) = (self.instant(now), self.coroutine, self.process);
+            let Some(call) = self.unlink_top() else { break };
             if !call.has(flag::TAIL_CALLED) {
-                call.fire_return(self.coroutine, how as u64);
+                call.fire_return(coroutine, how as u64);
             }
-            let times = call.times(self.instant(now));
-            call.report(times, self.coroutine, self.process, clocks);
-            call.log(now.wall, how as u64, self.coroutine, self.process);
+            let times = call.times(end);
+            call.report(times, coroutine, process, clocks);
+            call.log(now.wall, how as u64, coroutine, process);
             if call.counter.is_some() && call.open.outermost != 0 && !call.has(flag::ADOPTED) {
-                on_sample(call.descriptor(), times[1]);
+                on_sample(call.descriptor(), times[1], call.others);
             }
+            self.calls.truncate(self.calls.len() - 1);
         }
     }
 
