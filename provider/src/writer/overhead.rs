@@ -52,7 +52,7 @@ impl Hook {
     /// clock, so that it follows the machine's speed. `make bench` checks the sum of these estimates.
     const fn detour(self) -> u64 {
         match self {
-            Self::Enter | Self::Leave => 2,
+            Self::Enter | Self::Leave => 4,
             Self::SampledEnter | Self::SampledLeave => 12,
             Self::Inline => 36,
             Self::Wait => 2,
@@ -63,7 +63,7 @@ impl Hook {
 }
 
 /// What counting an untimed call costs, in sixteenths of a reading of the clock.
-const COUNTING: u64 = 1;
+const COUNTING: u64 = 2;
 
 /// The running means of the time of each hook, and of one reading of the clock.
 static MEANS: Shared<[u64; HOOKS]> = Shared::zeroed();
@@ -197,7 +197,7 @@ impl Timing {
             let measured = (elapsed << FRACTION_BITS).saturating_sub(reading);
             let mean = update_mean(&MEANS.items()[hook as usize], measured, 2 * reading);
 
-            // Each event pays its share of the five readings that a timing takes.
+            // Each event pays its share of the six readings that a timing takes.
             let unseen = reading * hook.detour() / 8 + 6 * reading / MEAN_GAP;
             let cost = (mean + unseen + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS;
             COSTS.items()[hook as usize].set(cost);
@@ -218,8 +218,8 @@ impl Timing {
 /// Between a call's two readings lie one whole reading and the way from hook to hook. A sample takes
 /// that way through cold caches, and the colder they are, the more its hooks cost too.
 fn update_inner_costs(reading: u64) {
-    let warm = (reading * (8 + Hook::Enter.detour()) / 8) >> FRACTION_BITS;
-    let cold = warm + (Hook::SampledEnter.cost() + Hook::SampledLeave.cost()) / 8;
+    let warm = (reading * (8 + Hook::Enter.detour() / 2) / 8) >> FRACTION_BITS;
+    let cold = warm + (Hook::SampledEnter.cost() + Hook::SampledLeave.cost()) / 12;
     INNER_COSTS.items().iter().zip([warm, cold]).for_each(|(word, ns)| word.set(ns));
 }
 

@@ -12,7 +12,7 @@ use crate::writer::tracers::{self, subscribers};
 
 /// How much running there should be between two checkpoints. It bounds the error in the start of an
 /// adopted call.
-pub const CHECKPOINT_INTERVAL_NS: u64 = LONG_CALL_NS / 5;
+pub const CHECKPOINT_INTERVAL_NS: u64 = LONG_CALL_NS / 3;
 
 /// The start of a sample that has no frame.
 #[derive(Clone, Copy, Debug)]

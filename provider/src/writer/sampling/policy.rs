@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use super::random_gap;
 use crate::writer::memory::Shared;
 
-/// A sample costs 100 to 300 ns, so this spends 1% to 4% of the time on them.
-const BUSY_NS_PER_CALL: u64 = 8000;
+/// A sample costs 100 to 400 ns, as the caches are warm or cold, so this spends at most 3% on them.
+const BUSY_NS_PER_CALL: u64 = 15_000;
 /// The unspent allowance, in calls, that can be saved up for a burst.
 const MOST_SAVED_CALLS: i64 = 256;
 /// The most overspending, in calls, that must be made up for.
@@ -22,16 +22,16 @@ const MOST_OWED_CALLS: i64 = 4096;
 /// The first calls of a trace are all timed. They cost a millisecond or two.
 const FREE_CALLS: i64 = 16_384;
 /// A function with at most one call in this time is always timed.
-const LONGEST_ROUND_NS: u64 = 5_000_000;
+const LONGEST_ROUND_NS: u64 = 10_000_000;
 /// A function whose calls run for this long on average is always timed.
 const FREE_DURATION_NS: u64 = 20_000;
 /// A function earns a sample for each time that its untimed calls have run for this long.
-const EARNING_NS: u64 = 50_000;
+const EARNING_NS: u64 = 80_000;
 /// The most samples that one can earn.
 const MOST_EARNED: u64 = 4;
 /// The debt, in calls, up to which every call is timed, and the debt that doubles the gap.
-const FREE_DEBT: u64 = 64;
-const DEBT_PER_DOUBLING: u64 = 4;
+const FREE_DEBT: u64 = 40;
+const DEBT_PER_DOUBLING: u64 = 3;
 /// The mean gap is at most 2 to the power of this.
 const MOST_DOUBLINGS: u64 = 10;
 /// Debts and rounds are kept in fractions of a call.

@@ -3,7 +3,7 @@
 //! At a checkpoint, each frame that has begun untimed since the last one gets an open call, with a
 //! start that is estimated from the time between the two. Most of those calls end at once, and are
 //! dropped. Those that go on for [`LONG_CALL_NS`] are recorded, and their start is then right to
-//! within a tenth or so.
+//! within a sixth or so.
 
 use super::Timeline;
 use super::call::{Call, Instant, flag};

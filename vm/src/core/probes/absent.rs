@@ -70,6 +70,10 @@ pub fn pass_native(_lua: &Lua, _native: &Native) -> bool {
     true
 }
 
+pub fn pass_native_at(_lua: &Lua, _native: &Native, _guess: &std::cell::Cell<u64>) -> bool {
+    true
+}
+
 pub fn unpass_native(_lua: &Lua, _native: &Native) {}
 
 pub fn time_inline<T>(_lua: &Lua, _native: &Native, _run: impl FnOnce() -> Option<T>) -> Option<T> {

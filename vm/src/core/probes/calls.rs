@@ -111,6 +111,14 @@ fn report_late_creation(coroutine: &Lua, body: &Function) {
 /// The coroutine is garbage, and has no frames left.
 #[inline]
 pub fn coroutine_freed(coroutine: &Lua) {
+    // The generation is 0 until the first tracer comes.
+    if provider::generation() != 0 {
+        forget_coroutine(coroutine);
+    }
+}
+
+#[inline(never)]
+fn forget_coroutine(coroutine: &Lua) {
     if coroutine.global().trace.unreported_coroutines.borrow().contains_key(&coroutine.id) {
         report_late_creation(coroutine, &function_of(Value::NIL));
     }

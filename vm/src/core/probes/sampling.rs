@@ -18,7 +18,7 @@ use crate::core::object::Native;
 use crate::core::state::{Flags, Frame, Global, Lua};
 
 /// The least and the most budget between two polls.
-const BUDGETS: (i32, i32) = (128, 2048);
+const BUDGETS: (i32, i32) = (128, 4096);
 /// A native that begins or ends this much of the budget after the last checkpoint gets one of its own.
 const NATIVE_CHECK_UNITS: i32 = 256;
 
@@ -128,8 +128,32 @@ pub unsafe fn pass_code(lua: &Lua, countdown: usize) -> bool {
 /// Counts a call of a native in an observed coroutine, unless it must be timed.
 #[inline(always)]
 pub fn pass_native(lua: &Lua, native: &Native) -> bool {
+    pass(lua, native, lua.global().trace.sampling.countdown_of(native))
+}
+
+/// As [`pass_native`], for a call instruction. `guess` is where that last found a countdown.
+///
+/// A chain of loads finds the countdown, and a processor may hold back all later loads until it knows
+/// the address of the store. A guess that a predictable branch has confirmed is known at once.
+#[inline(always)]
+pub fn pass_native_at(lua: &Lua, native: &Native, guess: &Cell<u64>) -> bool {
+    let by_guess = |countdown: &'static Countdown| {
+        let address = std::ptr::from_ref(countdown).expose_provenance() as u64;
+        if guess.get() != address {
+            std::hint::cold_path();
+            guess.set(address);
+        }
+        // SAFETY: the cell now holds the address of that countdown. The compiler cannot replace a
+        // volatile read with the value that it was compared with.
+        unsafe { &*std::ptr::with_exposed_provenance(guess.as_ptr().read_volatile() as usize) }
+    };
+    pass(lua, native, lua.global().trace.sampling.countdown_of(native).map(by_guess))
+}
+
+#[inline(always)]
+fn pass(lua: &Lua, native: &Native, countdown: Option<&Countdown>) -> bool {
     let sampling = &lua.global().trace.sampling;
-    let has_passed = match sampling.countdown_of(native) {
+    let has_passed = match countdown {
         Some(countdown) => countdown.pass(),
         None => !(enabled(Interest::CALLS) && is_traced(native)),
     };

@@ -2,7 +2,7 @@
 //!
 //! `k` is the entry of the function that was called here last. Going on from `k`, once a predictable
 //! branch has confirmed it, lets the processor start on the callee without waiting for the chain
-//! of loads that finds it.
+//! of loads that finds it. A traced call of a native keeps another such guess there.
 
 use crate::core::interpreter::Code;
 use crate::core::interpreter::machine::Machine;

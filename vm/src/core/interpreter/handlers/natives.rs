@@ -37,7 +37,7 @@ pub fn call<const OBSERVED: bool, const ALL: bool>(m: Machine) -> Unwind {
     let Some(native) = m.a().get().native() else {
         return m.cold(|m| metamethods::call_object(m, calls::shape::<ALL>(m)));
     };
-    if OBSERVED && !probes::pass_native(m.lua, native) {
+    if OBSERVED && !probes::pass_native_at(m.lua, native, &m.word().k) {
         return m.outlined(call_timed::<ALL>);
     }
     let shape = calls::shape::<ALL>(m);
