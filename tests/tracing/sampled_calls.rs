@@ -222,6 +222,19 @@ fn a_caller_of_tiny_functions_is_not_blamed_for_their_timing() {
 }
 
 #[test]
+fn a_function_that_is_long_on_average_is_timed_through_runs_of_short_calls() {
+    require!(Need::Bpf);
+    let report = Vmtrace::json(
+        &["latency"],
+        "local function hot() end
+        local function handle(n) for _ = 1, n do end end
+        for _ = 1, 20000 do hot() end
+        for _ = 1, 10 do handle(2e7 // 1) for _ = 1, 200 do handle(0) end end",
+    );
+    assert_eq!(["count", "timed"].map(|field| number(row(&report, "handle"), field)), [2010; 2]);
+}
+
+#[test]
 fn only_estimates_are_marked() {
     require!(Need::Bpf);
     let marks = |report: &str, name: &str| {

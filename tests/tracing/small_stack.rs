@@ -15,8 +15,11 @@ fn report(arguments: &[&str], scratch: &Scratch, script: &str) -> String {
 fn long_loops_run_while_calls_are_timed() {
     require!(Need::Bpf, Need::Program("prlimit"));
     let script = paths::root().join("tests/lua/support/long_loops.lua");
-    let report = report(&["latency"], &Scratch::new(), script.to_str().unwrap());
-    assert!(report.contains("select"), "{report}");
+    for mode in [&[][..], &["--exact"]] {
+        let arguments = [&["latency", "--sort", "calls", "--top", "100"], mode].concat();
+        let report = report(&arguments, &Scratch::new(), script.to_str().unwrap());
+        assert!(report.contains("select"), "{report}");
+    }
 }
 
 #[test]

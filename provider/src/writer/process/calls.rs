@@ -76,7 +76,7 @@ impl Process {
     /// The frames at `depth` and deeper end.
     #[inline]
     pub fn leave(&mut self, coroutine: u64, depth: u32, how: Ending) {
-        let Self { timelines, clocks, spending, status, .. } = self;
+        let Self { timelines, clocks, status, .. } = self;
         let timeline = timelines.of(coroutine, || status.id());
         let hook = if timeline.is_counted() { Hook::SampledLeave } else { Hook::Leave };
         hook.run(
@@ -85,7 +85,7 @@ impl Process {
                 let inner_ns = hook.inner_cost();
                 clocks.owe(inner_ns);
                 timeline.leave(depth, how, clocks, |function, ns, others| {
-                    function.share.refund(ns, others, spending)
+                    function.share.refund(ns, others)
                 });
                 clocks.owe(hook.cost().saturating_sub(inner_ns / 2));
             },

@@ -25,6 +25,8 @@ const FREE_CALLS: i64 = 16_384;
 const LONGEST_ROUND_NS: u64 = 10_000_000;
 /// A function whose calls run for this long on average is always timed.
 const FREE_DURATION_NS: u64 = 20_000;
+/// How many short calls the long ones can pay for in advance.
+const MOST_CREDIT: u64 = 1024;
 /// A function earns a sample for each time that its untimed calls have run for this long.
 const EARNING_NS: u64 = 80_000;
 /// The most samples that one can earn.
@@ -43,10 +45,14 @@ static ROUND_BEGAN: AtomicU64 = AtomicU64::new(0);
 static BALANCE: AtomicI64 = AtomicI64::new(0);
 static FREE_CALLS_LEFT: AtomicI64 = AtomicI64::new(0);
 
-/// A function's share of the allowance: the round by which its timed calls are paid for. Threads may
-/// race on it, which only changes a gap.
+/// A function's share of the allowance. Threads may race on it, which only changes a gap.
 #[derive(Default)]
-pub struct Share(Shared<u64>);
+pub struct Share {
+    /// The round by which its timed calls are paid for.
+    paid_by: Shared<u64>,
+    /// The timed calls that its long calls have paid for in advance.
+    credit: Shared<u64>,
+}
 
 /// What one process has spent since it last [settled](Self::settle).
 #[derive(Default)]
@@ -66,21 +72,25 @@ impl Share {
             FREE_CALLS_LEFT.fetch_sub(1, Relaxed);
             return 0;
         }
+        if let Some(credit) = self.credit.get().checked_sub(CALL) {
+            self.credit.set(credit);
+            return 0;
+        }
         spending.0 += CALL;
         let round = ROUND.load(Relaxed);
         let most = (FREE_DEBT + DEBT_PER_DOUBLING * MOST_DOUBLINGS) * CALL;
-        let debt = (self.0.get().saturating_sub(round) + CALL).min(most);
-        self.0.set(round + debt);
+        let debt = (self.paid_by.get().saturating_sub(round) + CALL).min(most);
+        self.paid_by.set(round + debt);
         random_gap(1 << ((debt / CALL).saturating_sub(FREE_DEBT) / DEBT_PER_DOUBLING)) - 1
     }
 
-    /// Gives back some or more of that charge, for a call that ran for so long and stands for `others`.
-    pub fn refund(&self, run_ns: u64, others: u32, spending: &mut Spending) {
-        let time = run_ns.min(FREE_DEBT * FREE_DURATION_NS) * CALL;
+    /// Rewards a timed call that ran for so long, and stands for `others`.
+    pub fn refund(&self, run_ns: u64, others: u32) {
+        let time = run_ns.min(MOST_CREDIT * FREE_DURATION_NS) * CALL;
         let (own, earned) = (time / FREE_DURATION_NS, time * u64::from(others) / EARNING_NS);
         if own + earned > 0 {
-            spending.0 = spending.0.saturating_sub(own.min(CALL));
-            self.0.set(self.0.get().saturating_sub(own + earned.min(MOST_EARNED * CALL)));
+            self.credit.set((self.credit.get() + own).min(MOST_CREDIT * CALL));
+            self.paid_by.set(self.paid_by.get().saturating_sub(earned.min(MOST_EARNED * CALL)));
         }
     }
 }
