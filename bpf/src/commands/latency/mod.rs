@@ -264,8 +264,7 @@ impl Tracer for Latency<'_> {
                  cost of that: restart it with a newer VM, or use -f NAME.",
                 vm.pid()
             ));
-        }
-        if let Some(Ok(timer)) = &mut self.self_timer
+        } else if let Some(Ok(timer)) = &mut self.self_timer
             && let Err(error) = timer.attach(vm.clone(), is_starting)
             && vm.is_running()
         {
