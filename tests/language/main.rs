@@ -5,6 +5,7 @@ mod checked;
 mod command;
 mod differential;
 mod dispatch;
+mod exhaustion;
 mod guest;
 mod harness_checks;
 mod layers;

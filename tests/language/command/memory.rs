@@ -46,6 +46,8 @@ cases! {
     in_coroutines: "local list while true do list = { list, coroutine.create(print) } end",
     in_finalizable_objects: "local meta, list = { __gc = type } while true do list = setmetatable({ list }, meta) end",
     in_weak_tables: "local meta, list = { __mode = 'k' } while true do list = { list, setmetatable({ [{}] = 1 }, meta) } end",
+    in_a_wide_table_of_tables: "local t = {} for i = 1, math.maxinteger do t[i] = {} end",
+    in_ephemerons: "local keys, weak = {}, setmetatable({}, { __mode = 'k' }) for i = 1, math.maxinteger do keys[i] = {} weak[keys[i]] = {} end",
     in_concatenation: "local s = 'x' while true do s = s .. s end",
     in_repetition: "return ('x'):rep(1 << 30)",
     in_joining: "local s = 'x' while true do s = table.concat { s, s } end",

@@ -51,6 +51,9 @@ pub const MAX_PROCESSES: usize = 1_000_000;
 /// behind will not catch up, and its sender should learn that before memory runs out.
 pub const MAX_MAILBOX: usize = 10_000_000;
 
+/// Packed bytes in one mailbox, unless `VMLUA_MAX_MAILBOX_BYTES` says otherwise.
+pub const MAX_MAILBOX_BYTES: usize = u32::MAX as usize;
+
 /// Bytes in one packed message, unless `VMLUA_MAX_MESSAGE` says otherwise. It exists three times
 /// while it is being copied.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;

@@ -17,6 +17,9 @@ use super::outcome::{self, ExitStatus, Outcome};
 use super::scheduler::{self, MILLISECOND, NEVER, Time, timers};
 use super::task::{Pid, Reason, Shared, Task};
 use super::{MAIN_PROCESS, directory, main_process};
+use crate::core::room;
+
+const SPARE_MESSAGES: usize = 64;
 
 /// How long a killed process has to notice the kill, and then to clean up.
 const KILL_TIMEOUT: Time = 100 * MILLISECOND;
@@ -163,6 +166,10 @@ impl Task {
     fn send_down(&self, id: Pid, outcome: &Arc<Outcome>) {
         let mut shared = self.lock();
         if shared.exit.monitors.remove(&id).is_some() && shared.outcome.is_none() {
+            // This message must not be lost, so a queue that cannot double grows by a little.
+            if room::reserve_in_queue(&mut shared.inbox, 1).is_err() {
+                shared.inbox.reserve_exact(SPARE_MESSAGES);
+            }
             self.deliver(shared, id, Content::Down(Arc::clone(outcome)), true);
         }
     }

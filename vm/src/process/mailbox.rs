@@ -6,12 +6,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::copy::Fragment;
 use super::outcome::Outcome;
 use super::task::{Pid, Task};
-use crate::core::{Gc, Lua, Result, Str, Table, Value};
+use crate::core::{Gc, Lua, Result, Str, Table, Value, room};
 use crate::process::probes::{self, Stamp};
 
 /// An empty queue with more room than this is freed, so that a burst leaves nothing behind.
@@ -19,6 +20,41 @@ const KEPT_CAPACITY: usize = 1024;
 
 /// The registry key of the unpacked messages that a `match` has rejected, by serial number.
 const SKIPPED: &str = "_PASSED_OVER";
+
+/// The packed bytes that have ever entered and left a mailbox. Tracers read the two in this order.
+/// Each has one writer at a time: a sender that holds the task's lock, or the receiver.
+#[derive(Default)]
+#[repr(C)]
+pub struct MailboxBytes {
+    queued: AtomicUsize,
+    taken: AtomicUsize,
+}
+
+impl MailboxBytes {
+    #[inline(always)]
+    pub fn count_queued(&self, fragment: &Fragment) {
+        Self::add(&self.queued, fragment);
+    }
+
+    /// Counts a message that the process has taken, or has unpacked into its heap.
+    #[inline(always)]
+    fn count_taken(&self, fragment: &Fragment) {
+        Self::add(&self.taken, fragment);
+    }
+
+    #[inline(always)]
+    fn add(total: &AtomicUsize, fragment: &Fragment) {
+        if let Fragment::Packed { items, .. } = fragment {
+            total.store(total.load(Relaxed).wrapping_add(items.len()), Relaxed);
+        }
+    }
+
+    /// The bytes that are there now. The caller holds the task's lock.
+    #[inline(always)]
+    pub fn held(&self) -> usize {
+        self.queued.load(Relaxed).wrapping_sub(self.taken.load(Relaxed))
+    }
+}
 
 pub struct Message {
     pub content: Content,
@@ -59,7 +95,7 @@ impl Content {
 
     fn count_taken(&self, task: &Task) {
         if let Self::Value(fragment) = self {
-            task.trace.count_taken(fragment);
+            task.bytes.count_taken(fragment);
         }
     }
 
@@ -123,21 +159,22 @@ pub struct Mailbox(pub VecDeque<Message>);
 impl Mailbox {
     /// Moves the task's inbox to the mailbox. Returns whether it held any message.
     #[inline]
-    pub fn refill(&mut self, task: &Task) -> bool {
+    pub fn refill(&mut self, task: &Task) -> Result<bool> {
         if self.0.is_empty() && self.0.capacity() > KEPT_CAPACITY {
             self.0 = VecDeque::new();
         }
         if task.queued.load(Relaxed) == self.0.len() {
-            return false;
+            return Ok(false);
         }
         let inbox = &mut task.lock().inbox;
         let has_arrivals = !inbox.is_empty();
         if self.0.is_empty() {
             std::mem::swap(&mut self.0, inbox);
         } else {
+            room::reserve_in_queue(&mut self.0, inbox.len())?;
             self.0.append(inbox);
         }
-        has_arrivals
+        Ok(has_arrivals)
     }
 
     /// Takes the oldest message, if it is a value that needs no module and has no stamp.
@@ -150,7 +187,7 @@ impl Mailbox {
             unreachable!("the message is plain")
         };
         task.queued.fetch_sub(1, Relaxed);
-        task.trace.count_taken(&fragment);
+        task.bytes.count_taken(&fragment);
         Some((fragment, from))
     }
 

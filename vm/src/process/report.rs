@@ -8,7 +8,7 @@ use super::context::Context;
 use super::directory;
 use super::outcome::Outcome;
 use super::task::{Reason, Task};
-use crate::core::{Event, Lua, Result, Value};
+use crate::core::{Event, Lua, Result, Value, quoting};
 use crate::library::stdio::File;
 
 /// How many of the processes that share a stack a deadlock report names.
@@ -16,7 +16,7 @@ const PROCESSES_NAMED: usize = 8;
 
 /// Prints a message in one write, so that the reports of two processes never mix.
 pub fn print_error(pieces: &[&[u8]]) {
-    File::errors().show(&[b"vmlua: ", &pieces.concat()[..], b"\n"].concat());
+    File::errors().show(&quoting(&[&[&b"vmlua: "[..]], pieces, &[b"\n"]].concat()));
 }
 
 /// The text of an error or an exit reason, which the caller keeps on the stack.
@@ -25,7 +25,7 @@ pub fn text_of(lua: &Lua, value: Value) -> Result<Vec<u8>> {
         || value.as_string().is_some()
         || !lua.metamethod(value, Event::ToString).is_nil();
     if has_text && let Ok(text) = lua.protect(|| lua.display(value))? {
-        return Ok(text.bytes().to_vec());
+        return Ok(quoting(&[text.bytes()]));
     }
     Ok(format!("(error object is a {} value)", value.type_name()).into_bytes())
 }

@@ -3,12 +3,15 @@
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
-use crate::front::limits::{MAX_MAILBOX, MAX_MESSAGE_BYTES, MAX_PROCESSES, MAX_WORKERS};
+use crate::front::limits::{
+    MAX_MAILBOX, MAX_MAILBOX_BYTES, MAX_MESSAGE_BYTES, MAX_PROCESSES, MAX_WORKERS,
+};
 
 pub struct Settings {
     pub workers: usize,
     pub max_processes: usize,
     pub max_mailbox: usize,
+    pub max_mailbox_bytes: usize,
     pub max_message_bytes: usize,
 }
 
@@ -26,6 +29,8 @@ pub fn load() -> Result<(), String> {
         workers: read("VMLUA_WORKERS", 1..=MAX_WORKERS)?.unwrap_or_else(cores),
         max_processes: read("VMLUA_MAX_PROCESSES", counts.clone())?.unwrap_or(MAX_PROCESSES),
         max_mailbox: read("VMLUA_MAX_MAILBOX", counts.clone())?.unwrap_or(MAX_MAILBOX),
+        max_mailbox_bytes: read("VMLUA_MAX_MAILBOX_BYTES", 1..=isize::MAX as usize)?
+            .unwrap_or(MAX_MAILBOX_BYTES),
         max_message_bytes: read("VMLUA_MAX_MESSAGE", counts)?.unwrap_or(MAX_MESSAGE_BYTES),
     };
     SETTINGS.get_or_init(|| settings);

@@ -11,9 +11,13 @@ use super::settings::settings;
 use super::task::Pid;
 use super::{directory, fork, report, scheduler};
 use crate::core::probes::Stop;
-use crate::core::{Lua, Native, Process, Result, Status, Wanted};
+use crate::core::{Lua, Native, Process, Result, Status, Wanted, room};
 use crate::library::{package, warnings};
 use crate::process::probes;
+
+/// A generous bound on what a process takes besides its heap's pages: its state, its task, and its
+/// share of the tables that list it.
+const UNCOUNTED_BYTES: usize = 8 << 10;
 
 /// The position of the message handler in the frame of [`BODY`].
 const HANDLER: usize = 1;
@@ -47,6 +51,7 @@ pub fn spawn(parent: &Lua, is_linked: bool) -> Result<Pid> {
     })?;
     scheduler::start(&context.task).map_err(|problem| parent.error(problem))?;
 
+    room::claim(UNCOUNTED_BYTES)?;
     let reservation = directory::Reservation::new();
     let process = Process::new(reservation.id())?;
     let child = &*process.global().main();

@@ -10,14 +10,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{alert, lock};
-use crate::core::Global;
+use crate::core::{Global, room};
 use vmtrace_provider::layout::ProcessState;
 
-use super::mailbox::{Content, Message};
+use super::copy::Fragment;
+use super::mailbox::{Content, MailboxBytes, Message};
 use super::outcome::Outcome;
 use super::scheduler::{self, NEVER, Time, timers};
 use super::settings::settings;
-use crate::process::probes::{self, TaskTrace};
+use crate::process::probes::{self, Stamp, TaskTrace};
 
 pub type Pid = u64;
 
@@ -46,6 +47,7 @@ pub struct Task {
     pub is_in_run_queue: AtomicBool,
     /// How many messages have been sent to the process and not received.
     pub queued: AtomicUsize,
+    pub bytes: MailboxBytes,
     shared: Mutex<Shared>,
     pub trace: TaskTrace,
 }
@@ -98,7 +100,11 @@ pub enum Delivery {
     /// The message was queued, and its receiver will run next on this thread.
     Woke,
     Gone,
+    /// The mailbox has as many messages as it may.
     Full,
+    /// The message would bring the mailbox, which holds this many bytes, over its limit.
+    FullOfBytes(usize),
+    OutOfMemory,
 }
 
 impl Task {
@@ -109,6 +115,7 @@ impl Task {
             has_pending_kill: AtomicBool::new(false),
             is_in_run_queue: AtomicBool::new(false),
             queued: AtomicUsize::new(0),
+            bytes: MailboxBytes::default(),
             shared: Mutex::default(),
             trace: TaskTrace::of(global),
         });
@@ -146,17 +153,29 @@ impl Task {
 
     #[inline(always)]
     pub fn send(&self, from: Pid, content: Content, is_alert: bool) -> Delivery {
-        let shared = self.lock();
+        let mut shared = self.lock();
         if shared.outcome.is_some() {
             return Delivery::Gone;
         }
         if self.queued.load(Relaxed) >= settings().max_mailbox {
             return Delivery::Full;
         }
+        // A mailbox that holds no bytes takes a message of any size.
+        if let Content::Value(Fragment::Packed { items, .. }) = &content
+            && let held @ 1.. = self.bytes.held()
+            && held + items.len() > settings().max_mailbox_bytes
+        {
+            return Delivery::FullOfBytes(held);
+        }
+        if room::reserve_in_queue(&mut shared.inbox, 1).is_err()
+            || is_alert && room::claim(size_of::<(Stamp, Content)>()).is_err()
+        {
+            return Delivery::OutOfMemory;
+        }
         self.deliver(shared, from, content, is_alert)
     }
 
-    /// Queues a message whatever the limit, and wakes the process if it waits for one.
+    /// Queues a message, for which the inbox has room, whatever the limits, and wakes the process if it waits for one.
     #[inline(always)]
     pub fn deliver(
         &self,
@@ -167,7 +186,7 @@ impl Task {
     ) -> Delivery {
         let length = self.queued.fetch_add(1, Relaxed) + 1;
         if let Content::Value(fragment) = &content {
-            self.trace.count_queued(fragment);
+            self.bytes.count_queued(fragment);
         }
         if is_alert && let Some(stamp) = self.trace.message_sent(from, content.bytes(), length) {
             content = Content::Stamped(Box::new((stamp, content)));

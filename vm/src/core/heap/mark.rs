@@ -1,7 +1,7 @@
 //! Marking: finding the reachable objects, in steps and then atomically.
 
 use super::weak::{WeakTables, Weakness};
-use super::{Heap, MAX_SMALL_OBJECT, Phase};
+use super::{Heap, MAX_SMALL_OBJECT, Phase, room};
 use crate::core::hint::prefetch;
 use crate::core::interpreter::Code;
 use crate::core::object::{
@@ -96,7 +96,7 @@ impl<'a> Marker<'a> {
                     prefetch(table.array().as_ptr());
                     prefetch(table.nodes().as_ptr());
                 }
-                self.gray.push(object);
+                self.heap.list_for_scan(&mut self.gray, object);
             }
         }
     }
@@ -164,11 +164,28 @@ impl<'a> Marker<'a> {
         false
     }
 
+    /// Scans all that is marked and unscanned, in the atomic step, whether or not it is listed.
+    pub(super) fn propagate_all(&mut self) {
+        self.propagate(usize::MAX);
+        let heap = self.heap;
+        while heap.has_overflowed.take() {
+            heap.each_unscanned(|object| {
+                self.scan_unlisted(object);
+                self.propagate(usize::MAX);
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn scan_unlisted(&mut self, object: Gc<Header>) {
+        self.scan(object);
+    }
+
     /// Scans one gray object, and returns it.
     #[inline(never)]
     pub(super) fn scan_next(&mut self) -> Option<Gc<Header>> {
         self.mark_fetched();
-        self.gray.pop().inspect(|&object| self.scan(object))
+        self.gray.pop().inspect(|&object| self.scan_unlisted(object))
     }
 
     #[inline(always)]
@@ -242,7 +259,7 @@ impl<'a> Marker<'a> {
     /// Puts off the rest of an object's scan until the atomic step.
     pub(super) fn defer(&mut self, object: Gc<Header>) {
         object.scanned.set(false);
-        self.heap.remembered.borrow_mut().push(object);
+        self.heap.list_for_scan(&mut self.heap.remembered.borrow_mut(), object);
     }
 
     /// Marks a value on a stack, in a minor collection. Making a large string is often what starts
@@ -279,7 +296,7 @@ impl<'a> Marker<'a> {
         self.weak = Some(WeakTables::default());
         self.mark_roots();
         let mut remembered = heap.remembered.take();
-        self.gray.append(&mut remembered);
+        remembered.drain(..).for_each(|object| heap.list_for_scan(&mut self.gray, object));
         heap.remembered.replace(remembered);
         for coroutine in global.coroutines() {
             if self.is_marked(coroutine.erase()) {
@@ -318,10 +335,16 @@ impl<'a> Marker<'a> {
             // Memory may be short, so neither this queue nor the gray list grows more than it must.
             let mut queue = heap.to_finalize.borrow_mut();
             let waiting = queue.len();
-            queue.reserve_exact(count);
-            queue.extend(finalizable.extract_if(old.., is_dead));
+            let mut reserve = |count: &usize| {
+                room::collector_may_take(count * size_of::<Value>())
+                    && queue.try_reserve_exact(*count).is_ok()
+            };
+            let queued = (0..usize::BITS).map(|halvings| count >> halvings).find(&mut reserve);
+            queue.extend(finalizable.extract_if(old.., is_dead).take(queued.unwrap_or(0)));
             queue.make_contiguous()[waiting..].reverse();
-            for &value in queue.range(waiting..) {
+            // Those that the queue has no room for stay alive until a later collection.
+            let left = if queued == Some(count) { &[][..] } else { &finalizable[old..] };
+            for &value in queue.range(waiting..).chain(left) {
                 self.mark_value(value);
                 self.propagate(usize::MAX);
             }

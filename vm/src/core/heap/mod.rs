@@ -21,6 +21,7 @@ mod cycle;
 mod loans;
 mod mark;
 mod names;
+mod overflow;
 mod pages;
 mod poison;
 mod pool;
@@ -88,6 +89,8 @@ pub struct Heap {
     gray: RefCell<Vec<Gc<Header>>>,
     /// The remembered set: objects to scan again in the atomic step.
     remembered: RefCell<Vec<Gc<Header>>>,
+    /// Whether an object was left out of one of those two, for want of memory.
+    has_overflowed: Cell<bool>,
     /// A large table that is being scanned over several steps, and how far that has come.
     partly_scanned: Cell<Option<(Gc<Table>, usize)>>,
 
@@ -124,6 +127,7 @@ impl Heap {
             epoch: Cell::new(0),
             gray: RefCell::default(),
             remembered: RefCell::default(),
+            has_overflowed: Cell::new(false),
             partly_scanned: Cell::new(None),
             finalizable: RefCell::default(),
             old_finalizable: Cell::new(0),
@@ -228,7 +232,7 @@ impl Heap {
             || parent.kind == Kind::Table && mark::is_large(&*unsafe { parent.cast::<Table>() });
         if self.phase.get() == Phase::Marking && self.is_marked(parent) && is_large() {
             child.color.set(self.color.get());
-            self.gray.borrow_mut().push(child);
+            self.list_for_scan(&mut self.gray.borrow_mut(), child);
         } else {
             self.scan_again(parent);
         }
@@ -240,7 +244,7 @@ impl Heap {
         if self.is_marked(object)
             && (self.phase.get() == Phase::Marking || self.can_collect_young())
         {
-            self.remembered.borrow_mut().push(object);
+            self.list_for_scan(&mut self.remembered.borrow_mut(), object);
         }
     }
 
@@ -270,6 +274,9 @@ impl Heap {
     /// Makes every finalizer due, as the process is ending.
     pub(in crate::core) fn finalize_all(&self) {
         self.old_finalizable.set(0);
-        self.to_finalize.borrow_mut().extend(self.finalizable.take().into_iter().rev());
+        let (mut rest, mut queue) = (self.finalizable.take(), self.to_finalize.borrow_mut());
+        rest.reverse();
+        // Memory may be short, so the list itself becomes the queue if it can.
+        if queue.is_empty() { *queue = rest.into() } else { queue.extend(rest) }
     }
 }

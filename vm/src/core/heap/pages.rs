@@ -151,7 +151,7 @@ impl Pages {
             .inspect(|page| self.open[class].set(page.next.get()))
     }
 
-    fn open_pages(&self) -> impl Iterator<Item = Space> {
+    pub fn open_pages(&self) -> impl Iterator<Item = Space> {
         // SAFETY: listed pages are alive.
         let follow = |link: &Cell<*const Page>| unsafe { link.get().as_ref() };
         self.open

@@ -1,11 +1,12 @@
 //! Room kept free under a limit on memory, such as `ulimit -v`.
 //!
-//! A heap can report that an allocation failed. The collector's lists, the compiler and the wording
-//! of messages use Rust's collections, where a failure would abort. So under a limit the heaps stop
-//! growing while there is still room for those, and the compiler asks before it grows. Without a
-//! limit only an absurd request fails, and nothing here does any work.
+//! Whatever can grow with a program's data asks here first, and can report a refusal: heaps, messages,
+//! mailboxes, threads and the compiler. They stop while there is still a margin for the small
+//! allocations of Rust's collections, where a failure would abort. The collector's lists may use half
+//! of that margin. Without a limit only an absurd request fails, and nothing here does any work.
 
 use std::alloc::{self, Layout};
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -95,6 +96,45 @@ pub fn claim(bytes: usize) -> Result<(), OutOfMemory> {
     SURPLUS.store(surplus.unwrap_or(0), Relaxed);
     ALLOWANCE.store(surplus.map_or(0, |surplus| (surplus / TRUSTED_PART).max(STRIDE)), Relaxed);
     surplus.map(drop).ok_or(OutOfMemory)
+}
+
+/// Makes room in a list for `more` items.
+#[inline(always)]
+pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<(), OutOfMemory> {
+    #[cold]
+    #[inline(never)]
+    fn grow<T>(list: &mut Vec<T>, more: usize) -> Result<(), OutOfMemory> {
+        claim(more.max(list.capacity()).saturating_mul(size_of::<T>()))?;
+        list.try_reserve(more).map_err(|_| OutOfMemory)
+    }
+    if more > list.capacity() - list.len() { grow(list, more) } else { Ok(()) }
+}
+
+/// As [`reserve`], for a queue.
+#[inline(always)]
+pub fn reserve_in_queue<T>(queue: &mut VecDeque<T>, more: usize) -> Result<(), OutOfMemory> {
+    #[cold]
+    #[inline(never)]
+    fn grow<T>(queue: &mut VecDeque<T>, more: usize) -> Result<(), OutOfMemory> {
+        claim(more.max(queue.capacity()).saturating_mul(size_of::<T>()))?;
+        queue.try_reserve(more).map_err(|_| OutOfMemory)
+    }
+    if more > queue.capacity() - queue.len() { grow(queue, more) } else { Ok(()) }
+}
+
+/// Whether a list of the collector's may grow by `bytes`.
+pub(super) fn collector_may_take(bytes: usize) -> bool {
+    !*IS_LIMITED || bytes < STRIDE / 8 || can_map(bytes.saturating_add(MARGIN / 2))
+}
+
+/// Prepares for more threads. glibc would reserve 64 MB for each, without asking here, and the room
+/// that one thread found in its own arena would be of no use to another.
+pub fn expect_threads() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if *IS_LIMITED {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
 }
 
 /// Joins the pieces of a message, which may quote a program's strings. They are cut short if there

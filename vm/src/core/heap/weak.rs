@@ -2,9 +2,10 @@
 //!
 //! They are scanned in the atomic step, when it is known what else is alive. In a table with weak
 //! keys, a value is reachable only through a reachable key. Strings count as values, not objects,
-//! and so are never removed.
+//! and so are never removed. A table that cannot be listed, for want of memory, is strong this time.
 
 use super::mark::Marker;
+use super::overflow::try_push;
 use crate::core::object::{Gc, Header, Table, Value};
 use crate::core::state::{Event, Global};
 
@@ -44,16 +45,13 @@ impl Marker<'_> {
     }
 
     #[inline(never)]
-    pub(super) fn scan_weak(&mut self, table: Gc<Table>, weakness: Weakness) {
+    pub(super) fn scan_weak(&mut self, table: Gc<Table>, mut weakness: Weakness) {
         let Some(mut weak) = self.weak.take() else {
             return self.defer(table.erase());
         };
-        if weakness.keys {
-            weak.with_weak_keys.push(table);
-        }
-        if weakness.values {
-            weak.with_weak_values.push(table);
-        } else {
+        weakness.keys = weakness.keys && try_push(&mut weak.with_weak_keys, table);
+        weakness.values = weakness.values && try_push(&mut weak.with_weak_values, table);
+        if !weakness.values {
             table.array().iter().for_each(|slot| self.mark_value(slot.get()));
         }
         for node in table.nodes() {
@@ -61,11 +59,16 @@ impl Marker<'_> {
                 node.release_key();
             } else if !weakness.keys {
                 self.mark_value(node.key());
+                if !weakness.values {
+                    self.mark_value(node.value());
+                }
             } else if !weakness.values {
                 match self.unmarked(node.key()) {
                     None => self.mark_value(node.value()),
                     Some(key) if self.unmarked(node.value()).is_some() => {
-                        weak.waiting.push((key, node.value()))
+                        if !try_push(&mut weak.waiting, (key, node.value())) {
+                            self.mark_value(node.value());
+                        }
                     }
                     Some(_) => {}
                 }
@@ -77,7 +80,7 @@ impl Marker<'_> {
     /// Marks until no ephemeron entry has a marked key and an unmarked value.
     pub(super) fn converge(&mut self) {
         for round in 0.. {
-            self.propagate(usize::MAX);
+            self.propagate_all();
             let Some(weak) = &mut self.weak else { return };
             let mut waiting = std::mem::take(&mut weak.waiting);
             let count = waiting.len();
@@ -92,8 +95,13 @@ impl Marker<'_> {
             if round >= PLAIN_ROUNDS && !is_done {
                 self.follow_chains(&mut waiting);
             }
+            let newer = self.weak.as_mut().map(|weak| std::mem::take(&mut weak.waiting));
+            for entry in newer.unwrap_or_default() {
+                if !try_push(&mut waiting, entry) {
+                    self.mark_value(entry.1);
+                }
+            }
             if let Some(weak) = &mut self.weak {
-                waiting.append(&mut weak.waiting);
                 weak.waiting = waiting;
             }
             if is_done {

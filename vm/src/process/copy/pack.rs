@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::modules::{self, Modules};
 use super::{Extras, Fragment, Import, Shape, item, path};
 use crate::core::{
-    Closure, Gc, Lua, LuaString, Result, Slot, Str, Table, Tag, Unwind, Upvalue, Value, View,
+    Closure, Gc, Lua, LuaString, Result, Slot, Str, Table, Tag, Unwind, Upvalue, Value, View, room,
 };
 use crate::front::short_bytes;
 use crate::process::settings::settings;
@@ -132,7 +132,7 @@ fn pack_objects(lua: &Lua, values: &[Value], name: fn(usize) -> String) -> Resul
             limit: settings().max_message_bytes,
         };
         let result = match packer.walk(values) {
-            Ok(()) => Ok(packer.seal(values.len())),
+            Ok(()) => packer.seal(values.len()),
             Err(error) => Err(packer.explain(error, values, name)),
         };
         scratch.reset();
@@ -170,12 +170,13 @@ impl Packer<'_> {
         self.reserve(0)
     }
 
-    fn seal(&mut self, count: usize) -> Fragment {
+    fn seal(&mut self, count: usize) -> Result<Fragment> {
         let items = &mut self.scratch.items;
         self.lua.charge(items.len());
         let is_large = items.len() > 16 * KEPT_CAPACITY;
+        room::claim(size_of::<Fragment>() + if is_large { 0 } else { items.len() })?;
         let items = if is_large { std::mem::take(items).into() } else { items[..].into() };
-        Fragment::Packed { items, count: count as u32, extras: self.extras.take() }
+        Ok(Fragment::Packed { items, count: count as u32, extras: self.extras.take() })
     }
 
     #[cold]
@@ -200,19 +201,20 @@ impl Packer<'_> {
         if self.scratch.items.len() + bytes > self.limit {
             return Err(PackError::TooLarge);
         }
-        Ok(self.scratch.items.try_reserve(bytes)?)
+        Ok(room::reserve(&mut self.scratch.items, bytes)?)
     }
 
     #[inline(always)]
-    fn item(&mut self, kind: u8, word: u64) {
+    fn item(&mut self, kind: u8, word: u64) -> Packed {
+        room::reserve(&mut self.scratch.items, ITEM_BYTES)?;
         self.scratch.items.extend_from_slice(&item_bytes(kind, word));
+        Ok(())
     }
 
     #[inline(always)]
     fn value(&mut self, value: Value) -> Packed {
         if value.tag() < Tag::Native {
-            self.item(value.tag() as u8, value.bits());
-            return Ok(());
+            return self.item(value.tag() as u8, value.bits());
         }
         match value.as_short_string() {
             Some(string) => self.short_string(string),
@@ -226,10 +228,10 @@ impl Packer<'_> {
             return self.slots(slots);
         }
         self.reserve(ITEM_BYTES + slots.len() * size_of::<u64>())?;
-        self.item(item::UNIFORM, tag as u64);
+        self.item(item::UNIFORM, tag as u64)?;
         let items = &mut self.scratch.items;
-        let (room, _) = items.spare_capacity_mut().as_chunks_mut::<{ size_of::<u64>() }>();
-        for (place, slot) in room[..slots.len()].iter_mut().zip(slots) {
+        let (places, _) = items.spare_capacity_mut().as_chunks_mut::<{ size_of::<u64>() }>();
+        for (place, slot) in places[..slots.len()].iter_mut().zip(slots) {
             place.write_copy_of_slice(&slot.get().bits().to_ne_bytes());
         }
         // SAFETY: that many payloads were just written.
@@ -252,15 +254,14 @@ impl Packer<'_> {
             if let (known, number, fragment) = *recent
                 && (known, fragment) == (address, self.scratch.fragments)
             {
-                self.item(item::BACK_REFERENCE, number.into());
-                return Ok(());
+                return self.item(item::BACK_REFERENCE, number.into());
             }
             *recent = (address, self.numbered, self.scratch.fragments);
             self.numbered += 1;
             kind = item::SHORT_STRING;
         }
         // The limit is checked for each table, which is often enough for texts as short as these.
-        self.scratch.items.try_reserve(ITEM_BYTES + string.len())?;
+        room::reserve(&mut self.scratch.items, ITEM_BYTES + string.len())?;
         short_bytes::append_after(
             &mut self.scratch.items,
             &string_item(kind, string),
@@ -285,7 +286,11 @@ impl Packer<'_> {
                     visited.iter().map(|visited| (visited.object.address(), visited.number)),
                 );
             }
-            numbers.try_reserve(1)?;
+            if numbers.len() == numbers.capacity() {
+                // The new table has twice the entries, and is made before the old one is freed.
+                room::claim(3 * numbers.len() * size_of::<(u64, u32)>())?;
+                numbers.try_reserve(1)?;
+            }
             match numbers.entry(address) {
                 Entry::Occupied(entry) => Some(*entry.get()),
                 Entry::Vacant(entry) => {
@@ -294,16 +299,18 @@ impl Packer<'_> {
                 }
             }
         };
-        Ok(number.map(|number| self.item(item::BACK_REFERENCE, number.into())).is_some())
+        Ok(number
+            .map(|number| self.item(item::BACK_REFERENCE, number.into()))
+            .transpose()?
+            .is_some())
     }
 
     #[inline]
     fn visit(&mut self, object: Object, kind: u8, word: u64) -> Packed {
-        self.scratch.visited.try_reserve(1)?;
+        room::reserve(&mut self.scratch.visited, 1)?;
         self.scratch.visited.push(Visited { object, parent: self.parent, number: self.numbered });
         self.numbered += 1;
-        self.item(kind, word);
-        Ok(())
+        self.item(kind, word)
     }
 
     #[inline(never)]
@@ -311,8 +318,7 @@ impl Packer<'_> {
         if let View::Native(native) = value.view()
             && !native.is_c_function()
         {
-            self.item(Tag::Native as u8, value.bits());
-            return Ok(());
+            return self.item(Tag::Native as u8, value.bits());
         }
         if self.is_repeated(value.bits())? {
             return Ok(());
@@ -351,6 +357,7 @@ impl Packer<'_> {
     fn import(&mut self, leaf: Object, module: Str, field: Option<Str>) -> Packed {
         let imports = &mut self.extras.get_or_insert_default().imports;
         let index = imports.len() as u64;
+        room::reserve(imports, 1)?;
         imports.push(Import::new(self.lua, module, field)?);
         self.visit(leaf, item::IMPORT, index)
     }
@@ -359,6 +366,8 @@ impl Packer<'_> {
         let prototype = &closure.code.prototype;
         let listed = &mut self.extras.get_or_insert_default().prototypes;
         let indices = self.prototypes.get_or_insert_default();
+        room::reserve(listed, 1)?;
+        indices.try_reserve(1)?;
         let index = *indices.entry(Arc::as_ptr(prototype).addr()).or_insert_with(|| {
             listed.push(Arc::clone(prototype));
             listed.len() - 1
@@ -378,6 +387,7 @@ impl Packer<'_> {
                 if is_alone && append_plain_node(items, node.chain(), [node.key(), node.value()]) {
                     continue;
                 }
+                room::reserve(items, size_of::<u64>())?;
                 items.extend_from_slice(&node.chain().to_ne_bytes());
             } else if node.slot().is_nil() {
                 continue;

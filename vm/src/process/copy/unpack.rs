@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 
 use super::{Extras, Fragment, Shape, item, modules};
-use crate::core::{Closure, Code, Gc, Lua, Result, Slot, Table, Tag, Upvalue, Value};
+use crate::core::{Closure, Code, Gc, Lua, Result, Slot, Table, Tag, Upvalue, Value, room};
 
 /// Working memory beyond this many entries is freed after use.
 const KEPT_CAPACITY: usize = 1 << 14;
@@ -133,14 +133,14 @@ impl<'a> Unpacker<'a> {
 
     #[inline(always)]
     fn number(&mut self, object: Numbered) -> Result<()> {
-        self.scratch.numbered.try_reserve(1)?;
+        room::reserve(&mut self.scratch.numbered, 1)?;
         self.scratch.numbered.push(object);
         Ok(())
     }
 
     #[inline(always)]
     fn expect_contents(&mut self, unfilled: Unfilled) -> Result<()> {
-        self.scratch.unfilled.try_reserve(1)?;
+        room::reserve(&mut self.scratch.unfilled, 1)?;
         self.scratch.unfilled.push(unfilled);
         Ok(())
     }
@@ -179,6 +179,7 @@ impl<'a> Unpacker<'a> {
         let heap = self.lua.heap();
         if prototype == self.scratch.code.len() {
             let code = Code::new(heap, self.extras().prototypes[prototype].clone())?;
+            room::reserve(&mut self.scratch.code, 1)?;
             self.scratch.code.push(code);
         }
         let placeholder = Upvalue::holding(heap, Value::NIL)?;
@@ -241,6 +242,7 @@ impl<'a> Unpacker<'a> {
             }
         }
         if let Some(metatable) = self.value()?.as_table() {
+            room::reserve(&mut self.scratch.metatables, 1)?;
             self.scratch.metatables.push((table, metatable));
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::scheduler::{self, NEVER, Time};
 use super::settings::{self, settings};
 use super::task::{Delivery, Pid, Reason, Task, Wait};
 use super::{MAIN_PROCESS, alert, copy, directory, report, spawned};
-use crate::core::{Lua, Native, Result, SharedFields, Unwind, Value};
+use crate::core::{Lua, Native, Result, SharedFields, Unwind, Value, quoting, room};
 
 use crate::library::stdio::File;
 
@@ -73,10 +73,9 @@ fn check_process(lua: &Lua) -> Result<Pid> {
 fn check_known_process(lua: &Lua) -> Result<Pid> {
     match (check_process(lua)?, lua.arg(1).as_string()) {
         (id, _) if directory::was_issued(id) => Ok(id),
-        (_, Some(name)) => {
-            Err(lua
-                .argument_error(1, [b"no process is registered as '", name.bytes(), b"'"].concat()))
-        }
+        (_, Some(name)) => Err(
+            lua.argument_error(1, quoting(&[b"no process is registered as '", name.bytes(), b"'"]))
+        ),
         (id, None) => Err(lua.argument_error(1, format!("no process ever had pid {}", id as i64))),
     }
 }
@@ -123,6 +122,8 @@ fn send_as(lua: &Lua, context: &Context, is_alert: bool) -> Result<usize> {
         Delivery::Woke => scheduler::poll_soon(lua),
         Delivery::Gone => return lua.give(false),
         Delivery::Full => return Err(mailbox_full(lua, &receiver)),
+        Delivery::FullOfBytes(held) => return Err(mailbox_full_of_bytes(lua, &receiver, held)),
+        Delivery::OutOfMemory => return Err(Unwind::Memory),
     }
     lua.give(true)
 }
@@ -134,6 +135,15 @@ fn mailbox_full(lua: &Lua, task: &Task) -> Unwind {
          VMLUA_MAX_MAILBOX",
         task.label(),
         settings().max_mailbox
+    ))
+}
+
+#[cold]
+fn mailbox_full_of_bytes(lua: &Lua, task: &Task, held: usize) -> Unwind {
+    lua.error(format!(
+        "the mailbox of process {} is full, with {held} bytes; wait for its replies, or raise \
+         VMLUA_MAX_MAILBOX_BYTES",
+        task.label()
     ))
 }
 
@@ -156,6 +166,8 @@ fn sleep(lua: &Lua) -> Result<usize> {
 fn register(lua: &Lua) -> Result<usize> {
     let name = lua.check_with(1, "string", Value::as_string)?;
     let task = &Context::alive(lua)?.task;
+    // The name is kept three times, and an error quotes it.
+    room::claim(name.len().saturating_mul(8))?;
     directory::register(task, name.bytes()).map_err(|problem| lua.error(problem))?;
     lua.give(true)
 }

@@ -51,7 +51,7 @@ fn take_oldest(lua: &Lua, deadline: Time) -> Result<usize> {
     let context = Context::of(lua.global());
     let mut mailbox = context.mailbox.borrow_mut();
     if mailbox.0.is_empty()
-        && !mailbox.refill(&context.task)
+        && !mailbox.refill(&context.task)?
         && (deadline == NEVER || scheduler::now() < deadline)
     {
         drop(mailbox);
@@ -88,7 +88,7 @@ fn search(lua: &Lua, mut cursor: Cursor) -> Result<usize> {
         if is_last_try {
             cursor.deadline = PASSED;
         }
-        if !mailbox.refill(&context.task) && !is_last_try {
+        if !mailbox.refill(&context.task)? && !is_last_try {
             drop(mailbox);
             return scheduler::wait(lua, Wait { reason: Reason::Receive, deadline }, move |lua| {
                 search(lua, cursor)

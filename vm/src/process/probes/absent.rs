@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicUsize;
 
 use crate::core::{Global, Lua, Value};
-use crate::process::copy::Fragment;
 use crate::process::outcome::Outcome;
 use crate::process::task::{Reason, Task};
 
@@ -15,10 +14,6 @@ impl TaskTrace {
     pub fn of(_global: &Global) -> Self {
         Self
     }
-
-    pub fn count_queued(&self, _fragment: &Fragment) {}
-
-    pub fn count_taken(&self, _fragment: &Fragment) {}
 
     pub fn lost(&self) {}
 

@@ -14,30 +14,16 @@ use vmtrace_provider::{self as provider, Exit, Interest, Status, Unscheduled, Wo
 use crate::core::probes::{catch_up, function_of, words};
 use crate::core::{Global, Lua, Value};
 use crate::process::alert;
-use crate::process::copy::Fragment;
 use crate::process::mailbox::Message;
 use crate::process::outcome::{ExitStatus, Outcome};
 use crate::process::task::{Reason, Task};
 
-/// What tracing keeps for the part of a process that other threads see: its status, and the packed
-/// bytes that have ever entered and left its mailbox.
-pub struct TaskTrace(Status, [AtomicUsize; 2]);
+/// What tracing keeps for the part of a process that other threads see.
+pub struct TaskTrace(Status);
 
 impl TaskTrace {
     pub fn of(global: &Global) -> Self {
-        Self(global.trace.provider().status().clone(), Default::default())
-    }
-
-    /// Counts the memory of a message that joins the mailbox. The caller holds the task's lock.
-    #[inline(always)]
-    pub fn count_queued(&self, fragment: &Fragment) {
-        count_packed(&self.1[0], fragment);
-    }
-
-    /// Counts the memory of a message that the process itself has taken or unpacked.
-    #[inline(always)]
-    pub fn count_taken(&self, fragment: &Fragment) {
-        count_packed(&self.1[1], fragment);
+        Self(global.trace.provider().status().clone())
     }
 
     pub fn named(&self, name: &[u8]) {
@@ -62,14 +48,6 @@ impl TaskTrace {
     /// Reports a message that is about to join the mailbox, making it `length` long.
     pub fn message_sent(&self, from: u64, bytes: usize, length: usize) -> Option<Stamp> {
         enabled(Interest::MESSAGES).then(|| self.0.message_send(from, bytes, length))
-    }
-}
-
-/// Adds to a total that only one thread writes at a time.
-#[inline(always)]
-fn count_packed(total: &AtomicUsize, fragment: &Fragment) {
-    if let Fragment::Packed { items, .. } = fragment {
-        total.store(total.load(Ordering::Relaxed).wrapping_add(items.len()), Ordering::Relaxed);
     }
 }
 
@@ -117,7 +95,7 @@ pub fn message_received(
 
 pub fn show_task(global: &Global, task: &Task) {
     let ((parked, wait), mailbox) = (task.lock().wait_words(), task.queued.as_ptr());
-    let bytes_distance = task.trace.1.as_ptr().addr().wrapping_sub(mailbox.addr());
+    let bytes_distance = std::ptr::from_ref(&task.bytes).addr().wrapping_sub(mailbox.addr());
     provider::heaps::describe_mailboxes(bytes_distance, size_of::<Message>());
     global.trace.provider().show(Words { mailbox, parked, wait, ..words(global) });
 }

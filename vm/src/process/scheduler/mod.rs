@@ -29,7 +29,7 @@ use worker::{Decision, Worker};
 pub use worker::{adopt, enqueue, run_next, running_task};
 
 use super::context::Context;
-use super::task::Wait;
+use super::task::{Reason, Wait};
 use crate::core::{Continuation, Lua, Result, Unwind};
 use crate::process::probes;
 
@@ -62,6 +62,20 @@ fn suspend(lua: &Lua, context: &Context, wait: Wait) -> Result<()> {
 /// processor over.
 #[cold]
 fn wait_pinned(lua: &Lua, context: &Context, wait: Wait) -> Result<()> {
+    let _pin = match pool::Pin::new() {
+        Ok(pin) => pin,
+        // A process that was only to be preempted can run on.
+        Err(error) if wait.reason == Reason::Preempted => {
+            pool::warn_of_no_thread(&error);
+            return Ok(());
+        }
+        Err(error) => {
+            return Err(lua.error(format!(
+                "cannot wait inside a callback, as that needs another thread ({error}); wait \
+                 outside it, or raise the limit on memory or threads"
+            )));
+        }
+    };
     let parked = ParkedThread::new();
     context.pinned_to.set(Some(Arc::clone(&parked)));
     Worker::with(|worker| {

@@ -5,6 +5,7 @@
 //! the other. While some worker is *searching* for work, no other is woken; the searcher wakes the
 //! next when it has found some.
 
+use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
@@ -15,6 +16,7 @@ use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
 use super::watchdog;
 use super::worker::{self, Worker};
+use crate::core::room;
 use crate::library::{flush, signal_mask};
 use crate::process::fork::{self, Held};
 use crate::process::settings::settings;
@@ -32,6 +34,8 @@ static IS_STARTED: AtomicBool = AtomicBool::new(false);
 /// The OS process that has the threads.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static IDLE_PROCESSORS: AtomicUsize = AtomicUsize::new(0);
+/// The threads that can run processes, and do not wait with a pinned one.
+static UNPINNED_THREADS: AtomicUsize = AtomicUsize::new(1);
 static SEARCHERS: AtomicUsize = AtomicUsize::new(0);
 static POOL: Mutex<Pool> = Mutex::new(Pool::NEW);
 
@@ -162,6 +166,7 @@ pub fn start(task: &Task) -> Result<(), String> {
     }
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
+        room::expect_threads();
         fork::install_handlers();
         // SAFETY: the handler is an ordinary function.
         unsafe { libc::atexit(at_exit) };
@@ -187,6 +192,7 @@ pub fn hold() -> Held {
         *pool = Pool::NEW;
         IDLE_PROCESSORS.store(0, SeqCst);
         SEARCHERS.store(0, SeqCst);
+        UNPINNED_THREADS.store(1, SeqCst);
         IS_STARTED.store(false, SeqCst);
         Worker::with(Worker::after_fork);
     })
@@ -231,16 +237,51 @@ fn start_worker() {
         return parked.wake(processor, pool);
     }
     drop(pool);
-    let builder = std::thread::Builder::new().name("vmlua worker".into()).stack_size(STACK_BYTES);
-    if let Err(error) = signal_mask::spawn(builder, move || work_at(processor)) {
+    if let Err(error) = start_thread(move || work_at(processor)) {
         // The watchdog tries again for as long as work is waiting.
-        static SAID: Once = Once::new();
-        SAID.call_once(|| {
-            let text = format!("processes wait because no thread can be started for them: {error}");
-            report::print_error(&[text.as_bytes()]);
-        });
+        warn_of_no_thread(&error);
         cancel_reservation(processor);
     }
+}
+
+fn start_thread(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    room::claim(STACK_BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
+    let builder = std::thread::Builder::new().name("vmlua worker".into()).stack_size(STACK_BYTES);
+    signal_mask::spawn(builder, work)?;
+    UNPINNED_THREADS.fetch_add(1, SeqCst);
+    Ok(())
+}
+
+pub fn warn_of_no_thread(error: &io::Error) {
+    static IS_SAID: AtomicBool = AtomicBool::new(false);
+    if !IS_SAID.swap(true, Relaxed) {
+        let text = format!("processes wait because no thread can be started for them: {error}");
+        report::print_error(&[text.as_bytes()]);
+    }
+}
+
+/// The right of a thread to wait with a pinned process. One thread is always left to run the others.
+pub struct Pin(());
+
+impl Pin {
+    /// Fails if this is the last thread that is not pinned, and no other can be started.
+    pub fn new() -> io::Result<Self> {
+        while !leave_unpinned() {
+            start_thread(|| worker::serve(None))?;
+        }
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        UNPINNED_THREADS.fetch_add(1, SeqCst);
+    }
+}
+
+/// Takes this thread off the count of unpinned ones, unless it is the last.
+fn leave_unpinned() -> bool {
+    UNPINNED_THREADS.fetch_update(SeqCst, SeqCst, |count| (count > 1).then(|| count - 1)).is_ok()
 }
 
 /// Stops waiting for a new thread to come to `processor`, unless one has.
@@ -312,7 +353,7 @@ pub fn park(processor: Option<&'static Processor>) -> Option<&'static Processor>
         wake_worker();
     }
 
-    let end = if is_surplus { now() + SURPLUS_LIFETIME } else { NEVER };
+    let mut end = if is_surplus { now() + SURPLUS_LIFETIME } else { NEVER };
     let mut wake_at = timers::earliest();
     while parked.processor.get().is_none() {
         timers::park_until(wake_at.min(end));
@@ -330,8 +371,11 @@ pub fn park(processor: Option<&'static Processor>) -> Option<&'static Processor>
         wake_at =
             if pool.parked_threads.last().is_some_and(is_own) { timers::earliest() } else { NEVER };
         if now >= end && parked.processor.get().is_none() {
-            pool.parked_threads.retain(|other| !is_own(other));
-            return None;
+            if leave_unpinned() {
+                pool.parked_threads.retain(|other| !is_own(other));
+                return None;
+            }
+            end = NEVER;
         }
     }
     parked.processor.get().copied()

@@ -11,9 +11,11 @@ use super::pool;
 use super::processor::Processor;
 use super::thread::{self, ThreadId};
 use super::timers::{self, MILLISECOND, NEVER, Time, now};
-use crate::core::{INTERRUPT, release};
+use crate::core::{INTERRUPT, release, room};
 use crate::library::signal_mask;
 use crate::process::{MAIN_PROCESS, directory, report};
+
+const STACK_BYTES: usize = 2 << 20;
 
 /// The time between checks, and the time after one that found a stall, as more are then likely.
 const INTERVAL: Time = 2 * MILLISECOND;
@@ -41,7 +43,8 @@ struct Observation {
 }
 
 pub fn start() -> std::io::Result<()> {
-    let builder = std::thread::Builder::new().name("vmlua watchdog".into());
+    room::claim(STACK_BYTES).map_err(|_| std::io::ErrorKind::OutOfMemory)?;
+    let builder = std::thread::Builder::new().name("vmlua watchdog".into()).stack_size(STACK_BYTES);
     let thread = signal_mask::spawn(builder, watch)?.thread().clone();
     THREAD.store(Box::leak(Box::new(thread)), SeqCst);
     Ok(())
