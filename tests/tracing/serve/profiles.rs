@@ -95,3 +95,31 @@ fn profiles_are_bounded_in_length_and_number_and_end_with_their_clients() {
     target.succeed();
     server.child.wait_until("room", |_| status(&address, "profile?seconds=1") == "200");
 }
+
+#[test]
+fn the_heap_profile_tells_what_is_alive_from_what_was_allocated() {
+    require!(Need::Bpf, Need::Program("go"));
+    let mut target = Target::start(
+        "local kept = {}
+        local function leak() kept[#kept + 1] = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 } end
+        local function churn() return { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 } end
+        gate()
+        for _ = 1, 200000 do leak() for _ = 1, 9 do churn() end end
+        gate()",
+    );
+    let mut server = serve(&target, &["--profiles"]);
+    target.advance();
+    let cumulative = |page, kind, function: &str| {
+        let top = pprof(&server, &[], page).success().stdout_has(kind).stdout;
+        let row = top.lines().find(|row| row.contains(function)).expect(&top);
+        row.split_whitespace().nth(4).unwrap().trim_end_matches('%').parse::<f64>().unwrap()
+    };
+    assert!(cumulative("heap", "Type: inuse_space", " leak main.lua ") > 90.0);
+    assert!((75.0..95.0).contains(&cumulative("allocs", "Type: alloc_space", " churn main.lua ")));
+    pprof(&server, &["-seconds", "1"], "heap").code(1).stderr_has("-base");
+
+    target.succeed();
+    server.wait_for("vmtrace_vms ", 0);
+    assert!(!pprof(&server, &[], "heap").success().stdout.contains(" leak main.lua "));
+    pprof(&server, &[], "allocs").success().stdout_has(" leak main.lua ");
+}

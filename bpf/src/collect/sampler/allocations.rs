@@ -29,6 +29,8 @@ pub struct Settings {
     pub follows: bool,
     /// Whether the VMs are those of a command that the tracer has started.
     pub is_launched: bool,
+    /// Whether a VM that ends waits for a last look at what has survived.
+    pub looks_at_end: bool,
 }
 
 pub struct Allocations {
@@ -117,7 +119,9 @@ impl Allocations {
         self.cold_pages.add(vm.process())?;
         let mut flags = Slot::SAMPLE_ALLOCATIONS;
         if self.settings.follows {
-            flags |= Slot::FOLLOW_SAMPLES | LastLook::flags(self.settings.is_launched);
+            flags |= Slot::FOLLOW_SAMPLES;
+            flags |=
+                u32::from(self.settings.looks_at_end) * LastLook::flags(self.settings.is_launched);
             self.inbox.survivors.insert(number, Survivors::default());
         }
         let request = Request { flags, ..Request::default() };
@@ -137,7 +141,9 @@ impl Allocations {
             let Some(last_look) = self.vms.get(number) else { continue };
             survivors.tidy(&last_look.lease.vm);
         }
-        for last_look in self.vms.values_mut().filter(|_| self.settings.follows) {
+        for last_look in
+            self.vms.values_mut().filter(|_| self.settings.follows && self.settings.looks_at_end)
+        {
             let vm = last_look.lease.vm.clone();
             let notes = last_look.answer(|scope| self.inbox.look(&vm, scope));
             self.notes.extend(notes.transpose()?.into_iter().flatten());
@@ -159,6 +165,37 @@ impl Allocations {
         }
         self.cold_pages.remove(vm.number());
         Ok(self.loaded.map("targets")?.delete(bytes_of(&vm.number()))?)
+    }
+
+    /// Finds what survives now in each VM.
+    pub fn look(&mut self) -> Result<()> {
+        for LastLook { lease, .. } in self.vms.values() {
+            self.notes.extend(self.inbox.look(&lease.vm, Scope { only: None, continues: false })?);
+        }
+        Ok(())
+    }
+
+    /// Stops sampling a VM that has ended, so that nothing of it counts as alive.
+    pub fn forget(&mut self, number: u32) -> Result<()> {
+        self.vms.remove(&number);
+        self.inbox.survivors.remove(&number);
+        self.cold_pages.remove(number);
+        // A VM that could not be attached to may have no entry.
+        let _ = self.loaded.map("targets")?.delete(bytes_of(&number));
+        Ok(())
+    }
+
+    /// Drops every stack and every sample so far, to make room.
+    pub fn clear(&mut self) -> Result<()> {
+        self.inbox.receive()?;
+        self.inbox.stacks = Stacks::new(self.settings.most_stacks as usize);
+        for name in ["sent", "sites"] {
+            let map = self.loaded.map(name)?;
+            Vec::from_iter(map.keys()).iter().try_for_each(|key| map.delete(key))?;
+        }
+        self.inbox.overflow.clear();
+        self.inbox.survivors.values_mut().for_each(|it| *it = Survivors::default());
+        Ok(())
     }
 
     /// Whether new stacks are counted as `[too many stacks]`.

@@ -27,6 +27,7 @@ impl<'a> Profiler<'a> {
         let settings = Settings {
             most_stacks: options.max_stacks,
             follows: options.live || options.format == Format::Pprof,
+            looks_at_end: true,
             is_launched: !options.trace.command.is_empty(),
         };
         Ok(Self { options, allocations: Allocations::new(settings)?, sources: Sources::default() })

@@ -4,6 +4,7 @@
 
 mod errors;
 mod fleet;
+mod heap_profile;
 mod heaps;
 mod http;
 mod labels;
@@ -102,13 +103,13 @@ impl Options {
         let mut signals = Signals::catch(false)?;
         crate::os::allow_many_files();
         let mut fleet = Fleet::new(&self.targets, &self.executables, self.profiles)?;
-        self.profiles.then(Profiles::check).transpose()?;
-        let mut profiles = Profiles::default();
+        let mut profiles = self.profiles.then(Profiles::new).transpose()?;
         let server = http::Server::start(self.listen, self.profiles)?;
         let mut aggregator =
             Aggregator::with_edge(self.request(), Clock::Wall, MOST_ROWS, Edge::Upper)?;
         let mut metrics = Metrics::new(&self.of, &self.globs, self.max_series as usize);
         fleet.start(&mut aggregator)?;
+        profiles.iter_mut().try_for_each(|profiles| profiles.tick(&fleet))?;
         self.announce(server.address());
 
         let (started, mut collected_at) = (Instant::now(), Instant::now());
@@ -128,15 +129,17 @@ impl Options {
                 collected_at = Instant::now();
             }
             if let Some(scrape) = scrape {
-                match scrape.page {
-                    Page::Metrics => {
+                match (scrape.page, &mut profiles) {
+                    (Page::Profile(length), Some(profiles)) => profiles.begin(scrape, length),
+                    (Page::Heap(kind), Some(profiles)) => profiles.answer_with_heap(scrape, kind),
+                    // Without --profiles, the server has refused the other pages itself.
+                    (Page::Metrics, _) | (_, None) => {
                         metrics.heaps.update(fleet.with_probes().iter().map(|vm| &**vm));
                         scrape.answer(Response::metrics(metrics.page(&fleet.counts())));
                     }
-                    Page::Profile(length) => profiles.begin(scrape, length),
                 }
             }
-            profiles.tick(&fleet);
+            profiles.iter_mut().try_for_each(|profiles| profiles.tick(&fleet))?;
         }
         Ok(ExitCode::SUCCESS)
     }

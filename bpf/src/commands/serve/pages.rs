@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::model::allocations::Kind;
+
 /// The length of a profile if the request names none, as in Go.
 const DEFAULT_SECONDS: u64 = 30;
 const MOST_SECONDS: u64 = 120;
@@ -11,6 +13,8 @@ pub enum Page {
     Metrics,
     /// A profile of the CPU time that the VMs use from now on, for this long.
     Profile(Duration),
+    /// The profile of allocations, with this kind as the column to show first.
+    Heap(Kind),
 }
 
 pub struct Response {
@@ -45,14 +49,26 @@ impl Page {
             _ if !path.starts_with("/debug/pprof") => missing("The metrics are at /metrics."),
             _ if !has_profiles => missing("Profiles are off: start vmtrace serve with --profiles."),
             "/debug/pprof/profile" => Ok(Self::Profile(length(query)?)),
-            _ => missing("The profiles are at /debug/pprof/profile?seconds=N."),
+            "/debug/pprof/heap" | "/debug/pprof/allocs" if seconds(query).is_some() => {
+                let reason =
+                    "This profile takes no seconds: fetch two, and give one to pprof -base.";
+                Err(Response::refusal("400 Bad Request", reason))
+            }
+            "/debug/pprof/heap" => Ok(Self::Heap(Kind::Live)),
+            "/debug/pprof/allocs" => Ok(Self::Heap(Kind::Alloc)),
+            _ => {
+                missing("The profiles under /debug/pprof/ are profile?seconds=N, heap and allocs.")
+            }
         }
     }
 }
 
+fn seconds(query: &str) -> Option<&str> {
+    query.split('&').find_map(|pair| pair.strip_prefix("seconds="))
+}
+
 fn length(query: &str) -> Result<Duration, Response> {
-    let given = query.split('&').find_map(|pair| pair.strip_prefix("seconds="));
-    let seconds = given.map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
+    let seconds = seconds(query).map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
     seconds.filter(|it| (1..=MOST_SECONDS).contains(it)).map(Duration::from_secs).ok_or_else(|| {
         let reason = format!("seconds must be a whole number from 1 to {MOST_SECONDS}.");
         Response::refusal("400 Bad Request", &reason)

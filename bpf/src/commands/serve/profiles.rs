@@ -1,6 +1,6 @@
-//! The CPU profiles that clients are waiting for.
+//! The profiles of `--profiles`.
 //!
-//! Each has a sampler of its own, which exists only while it is being taken.
+//! Each CPU profile has a sampler of its own, which exists only while it is being taken.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::fleet::Fleet;
+use super::heap_profile::HeapProfile;
 use super::http::{Scrape, THREADS};
 use super::pages::Response;
 use crate::collect::Observer;
 use crate::collect::sampler::Settings;
+use crate::model::allocations::Kind;
 use crate::model::profile::{Profile, Tally};
 use crate::model::{MAX_DEPTH, View};
 use crate::os::is_gone;
@@ -21,18 +23,22 @@ use crate::runtime::Runtime;
 
 /// Each waiting client has a thread of the server, and `/metrics` keeps the others.
 const MOST_AT_ONCE: usize = THREADS / 2;
+pub const MOST_STACKS: u32 = 50_000;
 const HZ: u32 = 99;
 const SETTINGS: Settings = Settings {
     period: Duration::from_nanos(1_000_000_000 / HZ as u64),
     cpu_depth: MAX_DEPTH,
     wait_depth: None,
     by_process: false,
-    most_stacks: 50_000,
+    most_stacks: MOST_STACKS,
     view: View { lines: true, ..View::FUNCTIONS },
 };
 
-#[derive(Default)]
-pub struct Profiles(Vec<(Scrape, Recording)>);
+pub struct Profiles {
+    /// The CPU profiles that clients are waiting for.
+    recordings: Vec<(Scrape, Recording)>,
+    heap: HeapProfile,
+}
 
 struct Recording {
     observer: Observer,
@@ -47,31 +53,37 @@ struct Recording {
 
 impl Profiles {
     /// Fails if this machine cannot sample, so that no client has to find that out.
-    pub fn check() -> Result<()> {
-        Observer::new(SETTINGS).map(drop)
+    pub fn new() -> Result<Self> {
+        Observer::new(SETTINGS)?;
+        Ok(Self { recordings: Vec::new(), heap: HeapProfile::new()? })
+    }
+
+    pub fn answer_with_heap(&mut self, scrape: Scrape, kind: Kind) {
+        scrape.answer(self.heap.write(kind).map_or_else(|error| failure(&error), Response::pprof));
     }
 
     pub fn begin(&mut self, scrape: Scrape, length: Duration) {
-        if self.0.len() >= MOST_AT_ONCE {
+        if self.recordings.len() >= MOST_AT_ONCE {
             let reason = format!("{MOST_AT_ONCE} profiles are being taken: wait for one to end.");
             return scrape.answer(Response::refusal("429 Too Many Requests", &reason));
         }
         match Recording::new(length) {
-            Ok(recording) => self.0.push((scrape, recording)),
+            Ok(recording) => self.recordings.push((scrape, recording)),
             Err(error) => scrape.answer(failure(&error)),
         }
     }
 
     /// Answers the clients whose time has come. Call it every few milliseconds.
-    pub fn tick(&mut self, fleet: &Fleet) {
-        for (scrape, mut recording) in std::mem::take(&mut self.0) {
+    pub fn tick(&mut self, fleet: &Fleet) -> Result<()> {
+        for (scrape, mut recording) in std::mem::take(&mut self.recordings) {
             match recording.tick(fleet) {
                 Ok(None) if scrape.is_abandoned() => {}
-                Ok(None) => self.0.push((scrape, recording)),
+                Ok(None) => self.recordings.push((scrape, recording)),
                 Ok(Some(profile)) => scrape.answer(Response::pprof(profile)),
                 Err(error) => scrape.answer(failure(&error)),
             }
         }
+        self.heap.tick(fleet)
     }
 }
 

@@ -113,7 +113,10 @@ pub fn write(output: &mut dyn Write, chart: &Chart) -> io::Result<()> {
         |column: &Column| ValueType { name: text(column.name), unit: text(column.unit) };
     document.sample_types = chart.columns.iter().map(value_type).collect();
     let shown = document.sample_types[chart.shown];
-    (document.period_type, document.period) = (Some(shown), signed(chart.period));
+    // Continuous profilers know a heap profile by the name that Go gives its period.
+    let name = if chart.columns[chart.shown].unit == "bytes" { text("space") } else { shown.name };
+    (document.period_type, document.period) =
+        (Some(ValueType { name, ..shown }), signed(chart.period));
     document.default_sample_type = shown.name;
     document.duration_ns = signed(chart.summary.duration_ns);
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
