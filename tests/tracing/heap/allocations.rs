@@ -110,7 +110,7 @@ fn what_is_uncollected_outgrown_or_replaced_is_not_alive() {
         "gate() local list, set, again = {}, {}, {}
         for i = 1, 4000000 do list[i] = i end
         for i = 1, 1 << 20 do set[-i] = i end
-        for i = 1, 1 << 20 do set[-i] = nil end for i = 1, 20000 do set[i + 0.5] = 1 end
+        for i = 1, 1 << 20 do set[-i] = nil end for i = 1, 20000 do set['k' .. i] = 1 end
         for i = 1, 500000 do again[i] = {} end again = {} collectgarbage()
         for i = 1, 500000 do again[i] = {} end collectgarbage 'stop'
         for i = 1, 1000000 do local _ = {} end

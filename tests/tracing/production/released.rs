@@ -156,7 +156,10 @@ fn json_fields_and_metrics() {
             fields(&command.run().success().json(), name, &mut found);
         }
         for ((name, _), tracer) in commands.iter().zip(tracers) {
-            tracer.interrupt().json_lines().iter().for_each(|line| fields(line, name, &mut found));
+            let output = tracer.interrupt();
+            let documents =
+                if *name == "timeline" { vec![output.json()] } else { output.json_lines() };
+            documents.iter().for_each(|document| fields(document, name, &mut found));
         }
     }
     // These keys are the states that happened to occur.
