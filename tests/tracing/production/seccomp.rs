@@ -46,7 +46,11 @@ fn the_sandbox_kills_a_program_that_opens_a_file() {
 fn every_command_attaches_to_a_sandboxed_vm() {
     require!(Need::Bpf, Need::Program("cc"));
     let scratch = Scratch::new();
-    let others: [&[&str]; 5] = [
+    let others: [&[&str]; 9] = [
+        &["errors"],
+        &["slow", "-f", "work", "--over", "0s", "--show", "{i}"],
+        &["latency", "-f", "work", "--by", "i % 7"],
+        &["timeline", "-o", "/dev/null"],
         &["latency", "--exact"],
         &["heap", "-d", "100"],
         &["latency", "--of", "gc"],
