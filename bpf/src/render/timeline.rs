@@ -69,7 +69,8 @@ fn track_names(tracks: &Tracks<'_>) -> Vec<Rc<str>> {
     let mut name = |track: &Track<'_>| match &track.owner {
         Owner::Worker(_) => {
             let number = workers.entry(track.vm).or_default();
-            *number += 1;
+            // A worker without slices is not drawn, and takes no number.
+            *number += u32::from(!track.slices.is_empty());
             format!("scheduler (worker {number})")
         }
         Owner::Coroutine { process, id, body: Some(body) } => {
