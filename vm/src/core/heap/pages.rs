@@ -243,16 +243,17 @@ impl Heap {
         object: T,
     ) -> Result<Gc<T>, OutOfMemory> {
         debug_assert!(size >= prefix + size_of::<T>() && prefix.is_multiple_of(GRANULE));
-        let memory = self.large_memory(prefix, size, kind_of(&object))?.cast::<T>();
+        let memory = self.large_memory(prefix, size)?.cast::<T>();
         // SAFETY: the memory is new, and large enough.
         unsafe {
+            self.offer_large(Gc::from_raw(memory.cast()), kind_of(&object), size);
             memory.write(object);
             Ok(Gc::from_raw(memory))
         }
     }
 
     #[inline(never)]
-    fn large_memory(&self, prefix: usize, size: usize, kind: Kind) -> Result<*mut u8, OutOfMemory> {
+    fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
         let mut young = self.pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;
         let memory = self.allocate_memory(size)?.wrapping_add(prefix);
@@ -260,7 +261,6 @@ impl Heap {
         let object = unsafe { Gc::from_raw(memory.cast()) };
         young.push(Space::Large(object));
         self.count_allocated(size);
-        self.offer_large(object, kind, size);
         Ok(memory)
     }
 

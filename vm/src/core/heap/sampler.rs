@@ -207,10 +207,16 @@ impl Heap {
     #[inline(always)]
     pub(super) fn offer_large(&self, object: Gc<Header>, kind: Kind, size: usize) {
         if self.sampler.is_on() {
-            let bytes = size + if kind == Kind::Coroutine { Lua::FIRST_PARTS_BYTES } else { 0 };
-            if !self.sampler.passes(bytes) {
-                self.end_gap(object, kind, bytes, None);
-            }
+            self.count_down_large(object, kind, size);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_down_large(&self, object: Gc<Header>, kind: Kind, size: usize) {
+        let bytes = size + if kind == Kind::Coroutine { Lua::FIRST_PARTS_BYTES } else { 0 };
+        if !self.sampler.passes(bytes) {
+            self.end_gap(object, kind, bytes, None);
         }
     }
 

@@ -9,7 +9,7 @@
 //! the *deposit*. After the debt has grown, the next safepoint enlarges the deposit, collecting if
 //! it must, and raises the memory error if the host still refuses.
 
-use std::alloc::{self, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -127,7 +127,7 @@ fn allocate_own(size: usize) -> Result<*mut u8, OutOfMemory> {
     debug_assert!(size > 0);
     room::claim(size)?;
     // SAFETY: the size is not 0.
-    checked(unsafe { alloc::alloc(layout(size)?) })
+    checked(unsafe { System.alloc(layout(size)?) })
 }
 
 impl Heap {
@@ -183,7 +183,7 @@ impl Heap {
             None => self.balance.freed(size),
         }
         // SAFETY: the caller's promise.
-        unsafe { alloc::dealloc(memory, Layout::from_size_align_unchecked(size, GRANULE)) }
+        unsafe { System.dealloc(memory, Layout::from_size_align_unchecked(size, GRANULE)) }
     }
 
     /// Moves memory to a larger block. A failure leaves it as it was.
@@ -201,7 +201,7 @@ impl Heap {
         unsafe {
             let Some(host) = self.source.host.get() else {
                 room::claim(new_size - size)?;
-                let grown = checked(alloc::realloc(memory, layout(size)?, new_size));
+                let grown = checked(System.realloc(memory, layout(size)?, new_size));
                 return grown.inspect(|_| self.balance.allocating(new_size - size));
             };
             let new = match self.source.is_overdrawn(memory) {

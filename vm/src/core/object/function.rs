@@ -187,7 +187,6 @@ pub struct Native {
     /// The C function that `function` calls, if it is one.
     pub(in crate::core) foreign: Option<CFunction>,
     /// Its place among each process's counters of calls, or 0 until a tracer first samples it.
-    #[cfg_attr(not(feature = "probes"), expect(dead_code))]
     pub(in crate::core) counter_index: AtomicUsize,
     /// Without this, the sandbox refuses the native.
     pub(in crate::core) cost: Option<CostFn>,

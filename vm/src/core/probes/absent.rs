@@ -3,7 +3,7 @@
 use super::{Ending, Stop};
 use crate::core::heap::Pause;
 use crate::core::interpreter::Code;
-use crate::core::object::{Native, Value};
+use crate::core::object::{Gc, Native, Value};
 use crate::core::state::{Global, Lua};
 use crate::front::bytecode::Prototype;
 
@@ -102,7 +102,7 @@ pub fn abandon(_lua: &Lua, _ending: Ending) {}
 
 pub fn coroutine_created(_parent: &Lua, _coroutine: &Lua) {}
 
-pub fn coroutine_freed(_coroutine: &Lua) {}
+pub fn coroutines_freed(_coroutines: impl Iterator<Item = Gc<Lua>>) {}
 
 pub fn switched(_from: &Lua, _to: &Lua) {}
 

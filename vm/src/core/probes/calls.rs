@@ -7,7 +7,7 @@ use vmtrace_provider::{self as provider, Chain, Function, Interest, Switch, enab
 use super::functions::{code_function, function_of, with_frame};
 use super::{Ending, sampling, watch};
 use crate::core::interpreter::Code;
-use crate::core::object::Value;
+use crate::core::object::{Gc, Value};
 use crate::core::state::{CoroutineStatus, Flags, Lua, Status};
 
 impl From<Ending> for provider::Ending {
@@ -108,17 +108,19 @@ fn report_late_creation(coroutine: &Lua, body: &Function) {
     }
 }
 
-/// The coroutine is garbage, and has no frames left.
+/// These coroutines are garbage, and their calls end here.
 #[inline]
-pub fn coroutine_freed(coroutine: &Lua) {
+pub fn coroutines_freed(coroutines: impl Iterator<Item = Gc<Lua>>) {
     // The generation is 0 until the first tracer comes.
     if provider::generation() != 0 {
-        forget_coroutine(coroutine);
+        coroutines.for_each(|coroutine| forget_coroutine(&coroutine));
     }
 }
 
 #[inline(never)]
 fn forget_coroutine(coroutine: &Lua) {
+    coroutine.pop_frames(0, Ending::Closed);
+    coroutine.trace.clear();
     if coroutine.global().trace.unreported_coroutines.borrow().contains_key(&coroutine.id) {
         report_late_creation(coroutine, &function_of(Value::NIL));
     }

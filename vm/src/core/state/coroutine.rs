@@ -163,11 +163,17 @@ impl Lua {
             coroutine.push(function);
         }
         if self.event_mask.get() != 0 || self.hook().is_some() {
-            coroutine.set_traced(self.is_traced());
-            coroutine.set_hook(self.hook());
-            probes::coroutine_created(self, &coroutine);
+            self.pass_on_observers(&coroutine);
         }
         Ok(coroutine)
+    }
+
+    /// Gives a new coroutine the hook and the tracing of this one.
+    #[inline(never)]
+    fn pass_on_observers(&self, coroutine: &Self) {
+        coroutine.set_traced(self.is_traced());
+        coroutine.set_hook(self.hook());
+        probes::coroutine_created(self, coroutine);
     }
 
     /// The status that Lua reports. A coroutine that has not started, and has no function, is dead.

@@ -118,9 +118,10 @@ impl Global {
 
     /// Unlists the coroutines that are garbage, and moves their upvalues off their stacks.
     pub(in crate::core) fn retire_coroutines(&self, is_dead: impl Fn(Gc<Lua>) -> bool) {
-        for coroutine in self.coroutines().filter(|&coroutine| is_dead(coroutine)) {
+        let dead = || self.coroutines().filter(|&coroutine| is_dead(coroutine));
+        probes::coroutines_freed(dead());
+        for coroutine in dead() {
             coroutine.pop_frames(0, probes::Ending::Closed);
-            probes::coroutine_freed(&coroutine);
             while let Some(upvalue) = coroutine.open_upvalues.get() {
                 coroutine.open_upvalues.set(upvalue.next_open());
                 upvalue.close_without_barrier();

@@ -11,6 +11,7 @@ mod arguments;
 mod hot_spots;
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
 pub use arguments::{Argument, Entered, parameter_name, watch_layout};
 use hot_spots::HotSpots;
@@ -71,9 +72,10 @@ impl Watch {
 }
 
 /// What tracing keeps for a coroutine: the address of its watched calls, while it has any.
+/// [`clear`](Self::clear) frees them, so that an untraced sweep has nothing to drop.
 #[repr(transparent)]
 #[derive(Default)]
-pub struct CoroutineTrace(Cell<Option<Box<Calls>>>);
+pub struct CoroutineTrace(ManuallyDrop<Cell<Option<Box<Calls>>>>);
 
 impl CoroutineTrace {
     #[inline(always)]
@@ -82,12 +84,21 @@ impl CoroutineTrace {
         unsafe { (*self.0.as_ptr()).is_none() }
     }
 
+    pub(super) fn clear(&self) {
+        self.0.set(None);
+    }
+
     /// Visits the values that the watched calls keep alive.
-    #[inline]
-    pub fn each_value(&self, mut visit: impl FnMut(Value)) {
-        if self.is_empty() {
-            return;
+    #[inline(always)]
+    pub fn each_value(&self, visit: impl FnMut(Value)) {
+        if !self.is_empty() {
+            self.each_kept_value(visit);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn each_kept_value(&self, mut visit: impl FnMut(Value)) {
         let calls = self.0.take();
         for Calls { calls, values, .. } in calls.as_deref().into_iter() {
             calls.iter().for_each(|call| visit(call.function));
