@@ -88,6 +88,20 @@ static void limit(void) {
     close_and_check(L, &account);
 }
 
+/* Loading is protected, so a full state gives a status and never panics. */
+static void loading_at_the_limit(void) {
+    Account account = {.limit = 1 << 20};
+    lua_State *L = opened(lua_newstate(limited, &account));
+    CHECK(lua_checkstack(L, 20000));
+    int status;
+    do status = luaL_loadstring(L, "return function(a, b) return a + b, {a, b, 'some text'} end");
+    while (status == LUA_OK);
+    CHECK(status == LUA_ERRMEM);
+    lua_settop(L, 0);
+    run(L, "assert(#{1, 2} == 2)");
+    close_and_check(L, &account);
+}
+
 /* Garbage far beyond the limit is no error, even with the collector stopped. */
 static void collects_before_failing(void) {
     Account account = {.limit = 2 << 20};
@@ -173,6 +187,7 @@ static void stepping(void) {
 int main(int count, char **words) {
     return run_scenario((Scenario[]){
         {"counting", counting}, {"limit", limit}, {"collects_before_failing", collects_before_failing},
-        {"running_dry", running_dry}, {"limit_set_later", limit_set_later}, {"stepping", stepping}, {0},
+        {"running_dry", running_dry}, {"limit_set_later", limit_set_later}, {"stepping", stepping},
+        {"loading_at_the_limit", loading_at_the_limit}, {0},
     }, words);
 }

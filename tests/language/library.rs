@@ -29,7 +29,8 @@ macro_rules! scenarios {
 }
 
 scenarios! {
-    memory: counting limit collects_before_failing running_dry limit_set_later stepping;
+    memory: counting limit collects_before_failing running_dry limit_set_later stepping
+        loading_at_the_limit;
     control: count_hooks yields_from_hooks hook_from_a_signal panic states_move_between_threads
         lock_released_inside_a_call leaves_the_host_alone warnings_may_raise;
     plugin: survives_dlclose;

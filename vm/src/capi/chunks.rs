@@ -16,11 +16,14 @@ type Loaded = Result<Gc<Closure>, (c_int, Vec<u8>)>;
 unsafe fn push_loaded(lua: &Lua, load: impl FnOnce() -> Result<Loaded>) -> c_int {
     or_raise(lua, || {
         lua.ensure_room(1)?;
-        let outcome = lua.protect(|| match load()? {
-            Ok(closure) => lua.give(closure).map(|_| Status::Ok as c_int),
-            Err((status, message)) => lua.give(lua.string(message)?).map(|_| status),
+        let outcome = lua.protect(|| {
+            let status = match load()? {
+                Ok(closure) => lua.give(closure).map(|_| Status::Ok as c_int)?,
+                Err((status, message)) => lua.give(lua.string(message)?).map(|_| status)?,
+            };
+            // A host's limit may be found here to have been passed, and that too is a status.
+            lua.safepoint().map(|()| status)
         })?;
-        lua.safepoint()?;
         Ok(outcome.unwrap_or_else(|status| status as c_int))
     })
 }

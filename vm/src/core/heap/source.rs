@@ -242,7 +242,7 @@ impl Heap {
     pub(in crate::core) fn add_debt(&self, bytes: usize) {
         let source = &self.source;
         source.debt.set(source.debt.get() + bytes);
-        if source.host.get().is_some() && source.unpaid() > 0 {
+        if self.is_over_limit() {
             source.has_new_debt.set(true);
             self.set_credit(self.credit.get().min(-1));
         }
@@ -256,6 +256,12 @@ impl Heap {
     #[inline(always)]
     pub(in crate::core) fn is_in_debt(&self) -> bool {
         self.source.has_new_debt.get()
+    }
+
+    /// Whether the heap holds memory that its host has refused.
+    #[inline]
+    pub(in crate::core) fn is_over_limit(&self) -> bool {
+        self.source.host.get().is_some() && self.source.unpaid() > 0
     }
 
     /// Tries to make the deposit cover the debt, and tells whether it does. The safepoint that asks

@@ -179,7 +179,7 @@ impl Lua {
     fn leave_error(&self, level: usize, error: Value) {
         self.top.set(self.place_at(level));
         self.push(error);
-        if self.stack_size() > MAX_STACK_SLOTS {
+        if self.stack_size() > MAX_STACK_SLOTS || self.heap().is_over_limit() {
             self.shrink();
         }
     }

@@ -278,7 +278,7 @@ impl Lua {
 
     /// Clears the slots that the collector does not mark.
     pub(in crate::core) fn clear_dead_slots(&self, may_shrink: bool) {
-        if may_shrink && !self.was_deep_lately() {
+        if may_shrink && (self.heap().is_over_limit() || !self.was_deep_lately()) {
             self.shrink();
         }
         let top = self.top.get();
