@@ -354,7 +354,7 @@ impl Lua {
             self.run_hook(HookMask::COUNT, HookEvent::Count, None, (0, 0))?;
         }
         let last = self.frame().lua_extra().last_position.replace(position);
-        if starts_line(code, last, position) {
+        if self.event_mask.get() & HookMask::LINE != 0 && starts_line(code, last, position) {
             let line = code.prototype.lines.get(position).copied();
             self.run_hook(HookMask::LINE, HookEvent::Line, line, (0, 0))?;
         }
