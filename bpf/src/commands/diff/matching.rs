@@ -37,7 +37,8 @@ pub fn pair(old: &[Identity], new: &[Identity]) -> Vec<Option<usize>> {
         };
         let (anchors, others): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|(name, sides)| is_anchor(name, sides));
-        let mut shifts = BTreeMap::new();
+        // The start of the file is an anchor too.
+        let mut shifts = BTreeMap::from([(0, 0)]);
         for (_, [old, new]) in anchors {
             pairs[old[0].1] = Some(new[0].1);
             // A chunk's main function is at line 0, wherever its code is.
@@ -140,7 +141,7 @@ fn commonest_other_shift(old: &[Place], new: &[Place], shifts: &BTreeMap<i64, i6
     for (from, _) in old {
         new.iter().for_each(|(to, _)| *votes.entry(to - from).or_default() += 1);
     }
-    shifts.values().chain(&[0]).for_each(|known| _ = votes.remove(known));
+    shifts.values().for_each(|known| _ = votes.remove(known));
     let shared = votes.into_iter().filter(|(_, votes)| *votes > 1);
     shared.max_by_key(|(shift, votes)| (*votes, -shift.abs(), *shift)).map(|(shift, _)| shift)
 }
