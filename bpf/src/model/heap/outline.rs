@@ -52,6 +52,8 @@ pub struct Group {
     pub retained_bytes: u64,
     /// Whether it stands for one object in every heap of the program.
     is_single: bool,
+    /// The label that leads from one member to the next, if they form a list.
+    link: Option<Label>,
 }
 
 /// The root is first, and each group follows its parent.
@@ -92,6 +94,7 @@ impl Group {
             total_bytes: 0,
             retained_bytes: 0,
             is_single: true,
+            link: None,
         }
     }
 }
@@ -126,6 +129,7 @@ impl Outline {
             };
             let way = match edge.label {
                 Label::Frame | Label::Active => Way::Call(node.detail),
+                label if outline.groups[parent].link == Some(label) => Way::By(label),
                 Label::Field(key) if is_field(key) => Way::By(edge.label),
                 Label::Field(_) | Label::Index(_) | Label::AtScalar(_) | Label::AtObject(_)
                     if !outweighs =>
@@ -172,6 +176,7 @@ impl Outline {
             self.ancestry(parent).filter(|group| self.groups[*group].step == step).collect();
         if uses.len() >= most_uses {
             self.groups[uses[0]].is_single = false;
+            self.groups[parent].link = (way != Way::Any).then_some(edge.label);
             return Destination { group: uses[0], first: uses.last().copied() };
         }
         let (group, above) = (self.groups.len(), &self.groups[parent]);
