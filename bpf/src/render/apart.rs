@@ -1,8 +1,8 @@
 //! Shortens the labels of one table, and keeps what tells them apart.
 //!
 //! A label's characters are ranked, and as many are kept as fit. First come its branch points: the
-//! places at which some other label stops agreeing with it. Then come its line number, the function's own
-//! name, its start, and the rest from the end.
+//! places at which some other label stops agreeing with it. Then come its line number, its start,
+//! the function's own name, and the rest from the end.
 
 use std::collections::HashMap;
 
@@ -59,7 +59,7 @@ fn ranked(label: &[char], sorted: &[&[char]]) -> impl Iterator<Item = usize> {
     let tail = (length.saturating_sub(TAIL)..length).rev();
     let places = branches.into_iter().rev().chain(tail).chain(around);
     let places =
-        places.chain(name_start.unwrap_or(0)..=name_end).chain(0..HEAD).chain((0..length).rev());
+        places.chain(0..HEAD).chain(name_start.unwrap_or(0)..=name_end).chain((0..length).rev());
     places.filter(move |place| *place < length)
 }
 

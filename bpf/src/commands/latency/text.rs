@@ -75,7 +75,8 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
 
     // A histogram of a single value adds nothing to the table, unless there is no other.
     let varied: Vec<_> = shown.iter().filter(|row| row.count > 1).take(HISTOGRAMS).collect();
-    for row in if varied.is_empty() { shown.iter().take(1).collect() } else { varied } {
+    let drawn = if varied.is_empty() { shown.iter().take(1).collect() } else { varied };
+    let titles = drawn.iter().map(|row| {
         let mut title = row_label(row);
         if let Detail::Coroutine { state } = row.detail {
             title = format!("{title}, {state}");
@@ -83,7 +84,11 @@ pub fn write(output: &mut dyn Write, report: &Report, options: &Options) -> io::
         if row.timed < row.count {
             title = format!("{title}, from {} timed calls", count(row.timed));
         }
-        writeln!(output, "\n{}", render::fit(&title, render::screen_width()).trim_end())?;
+        title
+    });
+    let titles = render::fit_apart(&Vec::from_iter(titles), render::screen_width());
+    for (row, title) in drawn.iter().zip(titles) {
+        writeln!(output, "\n{}", title.trim_end())?;
         render::histogram(output, &row.histogram)?;
     }
 
