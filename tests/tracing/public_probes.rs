@@ -39,7 +39,7 @@ fn the_notes_in_the_binary_are_those_of_probes_d() {
     }
     expected.sort();
     found.sort();
-    assert_eq!((found.len(), &found), (17, &expected));
+    assert_eq!((found.len(), &found), (18, &expected));
 }
 
 #[test]

@@ -100,7 +100,9 @@ fn a_program_linked_by_pkg_config_runs_on_the_stripped_library() {
     let mut compiler = Command::new("cc");
     compiler.arg(source).arg("-o").arg(&host).args(flags.split_whitespace()).run().success();
 
-    let mut tracer = vmtrace();
-    tracer.args(["latency", "--format", "json", "--"]).arg(host).args(["c_to_lua", "1009"]);
-    assert_eq!(row(&tracer.run().success().json(), "add")["count"], 1009);
+    let (mut tracer, report) = (vmtrace(), prefix.path().join("report.json"));
+    tracer.args(["latency", "--format", "json", "-o"]).arg(&report).arg("--").arg(host);
+    tracer.args(["c_to_lua", "1009"]).run().success();
+    let report = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
+    assert_eq!(row(&report, "add")["count"], 1009);
 }

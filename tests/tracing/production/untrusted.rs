@@ -159,7 +159,9 @@ fn hostile_names_stay_text_in_every_format() {
         let steers = |letter: char| {
             (letter.is_control() && !"\n\t".contains(letter)) || letter == '\u{202e}'
         };
-        assert!(text.contains("[2J") && !text.contains(steers), "{command:?}: {text:?}");
+        // A narrow column may show only one end of the name.
+        let is_shown = text.contains("[2J") || text.contains("\\xe2\\x80\\xae");
+        assert!(is_shown && !text.contains(steers), "{command:?}: {text:?}");
         assert!(!command.contains(&"svg") || !text.contains("<b>"), "{text}");
         let records = |start| text.lines().filter(|line| line.starts_with(start)).count();
         assert_eq!(records("end_of_record"), records("SF:"), "{text}");

@@ -123,5 +123,5 @@ fn the_queries_of_the_docs_are_valid_and_every_metric_is_described() {
     let scratch = Scratch::new();
     let groups = serde_json::json!({"groups": [{"name": "docs", "rules": rules}]});
     let file = scratch.write("rules.yml", groups.to_string());
-    promtool().args(["check", "rules"]).arg(file).run().success().stdout_has("4 rules found");
+    promtool().args(["check", "rules"]).arg(file).run().success().stdout_has("6 rules found");
 }

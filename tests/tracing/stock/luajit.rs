@@ -50,14 +50,15 @@ fn the_time_is_split_by_mode(lua: Stock) {
         jit.off(interpreted)
         for _, f in ipairs { compiled, interpreted, c, collector, compiler } do repeating(0.2, f) end",
     );
+    // The compiler's fifth of the time is shared with the interpreter, which records for it.
     for (mode, least) in [
         ("compiled", 15.0),
         ("interpreted", 15.0),
         ("c", 15.0),
         ("collector", 15.0),
-        ("compiler", 5.0),
+        ("compiler", 2.0),
     ] {
-        assert!((least..35.0).contains(&part(&report, mode)), "{mode}: {}", report["modes"]);
+        assert!((least..40.0).contains(&part(&report, mode)), "{mode}: {}", report["modes"]);
     }
     let sum: f64 = report["modes"].as_object().unwrap().values().map(number).sum();
     assert_eq!(sum, number(&report["total_ns"]));

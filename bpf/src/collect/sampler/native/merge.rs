@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn code_that_a_trace_calls_belongs_to_no_c_function_further_out() {
-        let c_stack = "vmlua:main m:each vmlua:lua_call m:work";
+        let c_stack = "c:start vmlua:main m:each vmlua:lua_call m:work";
         assert_eq!(merged("F Each=m:each G", c_stack, false), "F Each each G work");
     }
 
