@@ -27,3 +27,14 @@ values(xpcall(function() return pcall(error, "caught") end, function() return "h
 values(xpcall(nil, function() return "handled" end))(false, "handled")
 values(xpcall(error, function(n) if n < 3 then error(n + 1) end return "after " .. n end, 1))(false, "after 3")
 check.raises("function expected", xpcall, print)
+
+do -- A message handler leaves the registers of the function that failed alone.
+  local closed
+  local function fails(...)
+    local kept <close> = setmetatable({}, { __close = function() closed = true end })
+    for _ = ..., 1 do end
+  end
+  assert(not xpcall(fails, function() local a, b, c, d, e, f, g, h = 1, 2, 3, 4, 5, 6, 7, 8 end))
+  assert(closed)
+  assert(not xpcall(function(...) for _ = ..., 1 do end end, tostring))
+end
