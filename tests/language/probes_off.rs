@@ -41,5 +41,5 @@ fn in_short_coroutines() {
 
 #[test]
 fn in_messages() {
-    assert_is_cheap("processes.lua", "ping_pong", "100000");
+    assert_is_cheap("processes.lua", "ping_pong", "400000");
 }
