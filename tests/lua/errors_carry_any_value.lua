@@ -37,4 +37,6 @@ do -- A message handler leaves the registers of the function that failed alone.
   assert(not xpcall(fails, function() local a, b, c, d, e, f, g, h = 1, 2, 3, 4, 5, 6, 7, 8 end))
   assert(closed)
   assert(not xpcall(function(...) for _ = ..., 1 do end end, tostring))
+  assert(not pcall(coroutine.wrap(function(_, ...) for _ = 1, 2, print do end end), 1))
+  assert(not pcall(coroutine.wrap(function(_, ...) for _ = 1, 2, 0 do end end), 1))
 end

@@ -8,9 +8,17 @@ use crate::core::object::Value;
 use crate::core::state::{Lua, Result, StackPtr, Unwind};
 use crate::front::number::{self, Number};
 
+/// The handler that prepares a loop does not set the top, which an error must find above the registers.
+#[cold]
+fn fail(lua: &Lua, message: impl AsRef<[u8]>) -> Unwind {
+    lua.keep_registers();
+    lua.runtime_error(message)
+}
+
 #[cold]
 fn not_a_number(lua: &Lua, value: Value, what: &str) -> Unwind {
-    lua.runtime_error(
+    fail(
+        lua,
         [b"bad 'for' ", what.as_bytes(), b" (number expected, got ", lua.type_name_of(value), b")"]
             .concat(),
     )
@@ -34,7 +42,7 @@ fn integer_limit(limit: Number, step: i64) -> Option<i64> {
 #[inline(never)]
 pub fn prepare(lua: &Lua, state: StackPtr) -> Result<usize> {
     let (start, limit, step) = (state.get(), (state + 1).get(), (state + 2).get());
-    let zero_step = || lua.runtime_error("'for' step is zero");
+    let zero_step = || fail(lua, "'for' step is zero");
     if let (Some(start), Some(step)) = (start.as_integer(), step.as_integer()) {
         if step == 0 {
             return Err(zero_step());

@@ -121,10 +121,6 @@ impl Lua {
         let mut attempts = 0;
         while status == Status::Error && checkpoint.handler != 0 {
             attempts += 1;
-            // A handler of an instruction may fail without having set the top above the registers.
-            let top = self.top.get();
-            self.keep_registers();
-            self.top.set(self.top.get().max(top));
             // The handler runs as if it were nested in the call that failed, which may be at the limit.
             let loops = &self.global().loops;
             let outer = loops.replace(loops.get() + u32::from(loops.get() == MAX_NATIVE_NESTING));
