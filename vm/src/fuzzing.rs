@@ -7,7 +7,6 @@ use crate::core::{Lua, MAIN_PROCESS, Process, Result, Scheduler, Unwind, Value, 
 use crate::library;
 
 const MAX_POLLS: u32 = 24;
-const HOOKED_BUDGET: i32 = 64;
 const MAX_HEAP_BYTES: usize = 4 << 20;
 
 /// Kills the process when it has used its share.
@@ -22,10 +21,6 @@ impl Scheduler for Limits {
         if self.polls.get() > MAX_POLLS || lua.heap().size() > MAX_HEAP_BYTES {
             lua.poll_within(0);
             return Err(Unwind::Kill);
-        }
-        // Calls of a hook spend nothing, and can make each unit a hundred times as long.
-        if lua.hook().is_some() {
-            lua.poll_within(HOOKED_BUDGET);
         }
         Ok(())
     }

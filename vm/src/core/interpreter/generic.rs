@@ -175,7 +175,7 @@ impl<'a> Activation<'a> {
         for value in [function, left, right] {
             self.lua.push(value);
         }
-        self.lua.begin_call(2, Wanted::ONE, flags)
+        self.lua.start_call(2, Wanted::ONE, flags)
     }
 
     #[inline(always)]
@@ -345,7 +345,7 @@ impl<'a> Activation<'a> {
             return Ok(());
         };
         [handler, object, key, value].into_iter().for_each(|value| self.lua.push(value));
-        self.lua.begin_call(3, Wanted::NONE, 0)
+        self.lua.start_call(3, Wanted::NONE, 0)
     }
 
     fn created(self, to: Register, object: Value) -> Result<()> {
@@ -376,16 +376,11 @@ impl<'a> Activation<'a> {
     fn call(self, function: StackPtr, arguments: Count, results: Count) -> Result<()> {
         let arguments = self.count(function + 1, arguments);
         self.lua.top.set(function + 1 + arguments);
-        self.lua.begin_call(
+        self.lua.start_call(
             arguments,
             results.fixed().map_or(Wanted::All, |count| Wanted::Exactly(count as u16)),
             0,
-        )?;
-        self.spend_on_call()
-    }
-
-    fn spend_on_call(self) -> Result<()> {
-        if self.lua.frame().code().is_some() && self.lua.tick() { self.lua.poll() } else { Ok(()) }
+        )
     }
 
     fn tail_call(self, function: StackPtr, arguments: Count) -> Result<()> {
@@ -394,7 +389,7 @@ impl<'a> Activation<'a> {
         lua.top.set(function + 1 + arguments);
         let arguments = lua.resolve_callee(arguments)?;
         let Some(closure) = (lua.top.get() - arguments - 1).get().as_closure() else {
-            return lua.begin_call(arguments, Wanted::All, 0);
+            return lua.start_call(arguments, Wanted::All, 0);
         };
         let code = closure.code;
         lua.ensure_room(code.prototype.frame_size.into())?;
@@ -409,7 +404,7 @@ impl<'a> Activation<'a> {
         if lua.is_hooked() {
             frame.set(Flags::FRESH);
         }
-        self.spend_on_call()
+        lua.spend_on_call()
     }
 
     /// Closes what lies from `level` on. Tells whether it has started a `__close`, after which
@@ -420,7 +415,7 @@ impl<'a> Activation<'a> {
         let Some(variable) = lua.take_to_close(lua.offset_of(level)) else { return Ok(false) };
         lua.top.set(lua.top.get().max(self.base.add_bytes(self.code.frame_bytes())));
         lua.push_close_call(variable.get(), Value::NIL);
-        lua.begin_call(2, Wanted::NONE, Flags::FINISH).map(|()| true)
+        lua.start_call(2, Wanted::NONE, Flags::FINISH).map(|()| true)
     }
 
     fn leave(self, first: StackPtr, count: usize) -> Result<()> {

@@ -1,17 +1,17 @@
 //! The budget: the one countdown by which a running process notices the world outside.
 //!
-//! Calls and backward jumps each spend a unit. When none is left the process polls: for tracers
-//! that have attached, for an interrupt, and for other processes that wait for its thread.
+//! Calls and backward jumps each spend a unit, and so do the calls that natives and hooks make. When
+//! none is left the process polls: for tracers that have attached, for an interrupt, and for other
+//! processes that wait for its thread.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Continuation, Lua, MAIN_PROCESS, Result, Unwind};
+use super::{Continuation, Flags, Lua, MAIN_PROCESS, Result, Unwind};
 
 use crate::core::probes;
 
 /// The units between two polls: some 20 µs of a tight loop, and under 10 ms of a loop whose turn
-/// takes 2 µs. Whatever takes
-/// longer than that charges for itself.
+/// takes 2 µs. Whatever takes longer than that charges for itself.
 const BUDGET: i32 = 4096;
 
 /// Set by a signal handler to raise "interrupted!" in the main process.
@@ -36,6 +36,49 @@ impl Lua {
             self.budget
                 .set((self.budget.get() - (size / UNIT).min(BUDGET as usize) as i32).max(-1));
         }
+    }
+
+    /// Spends a unit on the call that has just begun, and that the interpreter is about to run.
+    #[inline(always)]
+    pub(in crate::core) fn spend_on_call(&self) -> Result<()> {
+        if self.tick() { self.poll_at_entry() } else { Ok(()) }
+    }
+
+    /// A native's frame leaves the poll to the next unit that is spent.
+    #[cold]
+    #[inline(never)]
+    fn poll_at_entry(&self) -> Result<()> {
+        let Some(code) = self.frame().code() else {
+            self.budget.set(0);
+            return Ok(());
+        };
+        let outcome = self.poll();
+        // The poll may have found a tracer that wants this very call.
+        self.frame().pc.set(code.entry());
+        outcome
+    }
+
+    /// Spends a unit in Rust or C code: on a call that it will wait for, or on a turn of a loop that
+    /// may have no end. A host polls as it enters the state.
+    #[inline(always)]
+    pub fn spend_in_place(&self) -> Result<()> {
+        if !self.global().is_in_host() && self.tick() { self.poll_in_place() } else { Ok(()) }
+    }
+
+    /// A poll that does not suspend the process, as Rust code waits for it on the native stack.
+    #[cold]
+    #[inline(never)]
+    fn poll_in_place(&self) -> Result<()> {
+        let global = self.global();
+        // An interrupt would cancel a finalizer, and then be lost as a warning.
+        if self.frame().has(Flags::IN_FINALIZER) || global.current() != self.as_gc() {
+            self.budget.set(0);
+            return Ok(());
+        }
+        global.loops.set(global.loops.get() + 1);
+        let outcome = self.poll();
+        global.loops.set(global.loops.get() - 1);
+        outcome
     }
 
     /// Runs `wait`, which may block, and must not touch the heap or the stack except to read them.
@@ -81,8 +124,8 @@ impl Lua {
         }
     }
 
-    /// Renews the budget. The innermost frame is a Lua function's, between two instructions, or
-    /// that of a native with its continuation set.
+    /// Renews the budget. If the process can be suspended, the innermost frame is a Lua function's,
+    /// between two instructions, or that of a native with its continuation set.
     #[inline(never)]
     pub(in crate::core) fn poll(&self) -> Result<()> {
         self.budget.set(BUDGET);

@@ -19,10 +19,23 @@ impl Wanted {
 }
 
 impl Lua {
+    /// As [`begin_call`](Self::begin_call), for a caller that then returns to the interpreter. The
+    /// call spends from the budget, so the process may be suspended at its start.
+    #[inline(always)]
+    pub(in crate::core) fn start_call(
+        &self,
+        arguments: usize,
+        wanted: Wanted,
+        flags: u64,
+    ) -> Result<()> {
+        self.begin_call(arguments, wanted, flags)?;
+        self.spend_on_call()
+    }
+
     /// Pushes the frame for a call of the function below the top `arguments` values. The
     /// interpreter runs it when it next continues this coroutine.
     #[inline(always)]
-    pub(in crate::core) fn begin_call(
+    pub(super) fn begin_call(
         &self,
         arguments: usize,
         wanted: Wanted,
@@ -173,6 +186,7 @@ impl Lua {
         if global.loops.get() >= MAX_NATIVE_NESTING {
             self.check_nesting()?;
         }
+        self.spend_in_place()?;
         self.begin_call(arguments, wanted, Flags::BOUNDARY)?;
         if global.current() != self.as_gc() {
             return self.run_for(&global.current(), depth);
@@ -235,7 +249,7 @@ impl Lua {
     ) -> Result<usize> {
         self.assert_holds(arguments + 1);
         self.continue_with(then);
-        self.begin_call(arguments, wanted, 0)?;
+        self.start_call(arguments, wanted, 0)?;
         Err(Unwind::Transfer)
     }
 

@@ -75,7 +75,7 @@ impl Lua {
     ) -> Result<usize> {
         self.protect_frame(arguments, handler, then)?;
         self.continue_with(then);
-        self.begin_call(arguments, wanted, 0)?;
+        self.start_call(arguments, wanted, 0)?;
         Err(Unwind::Transfer)
     }
 
@@ -210,7 +210,7 @@ impl Lua {
         let level = self.frame().native_extra().catch_level.get() as usize;
         if self.prepare_close_after_error(level, error) {
             self.frame().pc.set(interpreter::recover_word());
-            return self.begin_call(2, Wanted::NONE, 0).err().unwrap_or(Unwind::Transfer);
+            return self.start_call(2, Wanted::NONE, 0).err().unwrap_or(Unwind::Transfer);
         }
         self.leave_error(level, error);
         self.frame().pc.set(interpreter::continue_word());

@@ -20,6 +20,7 @@ impl Lua {
         if global.loops.get() >= MAX_NATIVE_NESTING {
             self.check_nesting()?;
         }
+        self.spend_in_place()?;
         self.begin_call(arguments, wanted, Flags::BOUNDARY)?;
         // A yield then ends the loop below, and leaves its values where they are.
         let was_resumed_natively = self.is_resumed_natively.replace(true);

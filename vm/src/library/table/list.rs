@@ -110,6 +110,7 @@ impl<'a> List<'a> {
                 low += room;
                 continue;
             }
+            self.lua.spend_in_place()?;
             let offset = if is_forward { low } else { high - 1 };
             target.set(to + offset, self.get(from + offset)?)?;
             if is_forward { low += 1 } else { high -= 1 }
