@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 use std::{mem, thread};
 
-use harness::paths;
+use harness::{paths, under};
 
 const TIMEOUT_SECONDS: u32 = 600;
 
@@ -119,6 +119,36 @@ pub fn rounds<const N: usize>(runs: usize, mut commands: [Command; N]) -> [Vec<S
         }
     }
     samples
+}
+
+/// A program that runs on the first core only, for [`together`].
+pub fn pinned(program: &Command) -> Command {
+    under(&["taskset", "--cpu-list", "0"], program)
+}
+
+/// As [`rounds`], but the commands of a round run at once. Those that are [`pinned`] take turns on one
+/// core every few milliseconds, so they all meet the same changes in its speed.
+pub fn together<const N: usize>(runs: usize, mut commands: [Command; N]) -> [Vec<Sample>; N] {
+    let mut samples = [const { Vec::new() }; N];
+    for _ in 0..runs {
+        thread::scope(|scope| {
+            for (samples, command) in samples.iter_mut().zip(&mut commands) {
+                scope.spawn(|| samples.push(sample(command)));
+            }
+        });
+    }
+    samples
+}
+
+pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+}
+
+/// The median, over the rounds, of a figure of one command's run over that of another's.
+pub fn median_ratio<T>(over: &[T], under: &[T], figure: impl Fn(&T) -> f64) -> f64 {
+    median(over.iter().zip(under).map(|(over, under)| figure(over) / figure(under)))
 }
 
 /// The run that took least CPU time, with the median of all the runs' peak memory. Which pages

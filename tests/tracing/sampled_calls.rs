@@ -167,6 +167,32 @@ fn one_slow_call_in_a_million_is_seen() {
 }
 
 #[test]
+fn a_slow_call_is_seen_though_it_has_made_a_tail_call() {
+    require!(Need::Bpf);
+    let source = "local function work(n) for _ = 1, n do end end
+        local function forward(n) return work(n) end
+        for i = 1, 1000000 do forward(i == 765432 and 3e8 // 1 or 0) end";
+    let report = Vmtrace::json(&["latency"], source);
+    assert!(number(row(&report, "forward"), "timed") < 500_000, "{report:#}");
+    assert!((1..20).contains(&calls_over(row(&report, "forward"), 100 * MS)), "{report:#}");
+    assert_eq!(calls(&[report], "forward"), 1_000_000);
+}
+
+/// Each level of the recursion would count the time again, if it did not see the levels above it.
+#[test]
+fn a_recursion_through_tail_calls_counts_its_time_once() {
+    require!(Need::Bpf);
+    let source = "local dispatch
+        local function handle(depth) for _ = 1, 200 do end if depth > 0 then dispatch(depth - 1) end end
+        function dispatch(depth) return handle(depth) end
+        local function run() for _ = 1, 100000 do dispatch(7) end end
+        run()";
+    let report = Vmtrace::json(&["latency"], source);
+    let total = |name| number(row(&report, name), "total_ns") as f64;
+    assert!((0.4..2.0).contains(&(total("dispatch") / total("run"))), "{report:#}");
+}
+
+#[test]
 fn an_untimed_call_that_blocks_is_open_and_then_has_its_time() {
     require!(Need::Bpf);
     let mut target = Target::start(

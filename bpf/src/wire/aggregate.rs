@@ -10,7 +10,7 @@ wire! {
 
     /// Values below this are short, and a sample of them stands for the calls that were not timed. It
     /// is the last bound of a bucket before `LONG_CALL_NS`.
-    const SHORT_NS: u64 = 98_304;
+    const SHORT_NS: u64 = 147_456;
     /// A self time of at least this is firm: the error of timing it is below 1%.
     const FIRM_NS: u64 = 1024;
 

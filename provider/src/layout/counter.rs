@@ -1,7 +1,7 @@
 //! The counts of calls that were not timed, for a slot with [`Slot::SAMPLE`](super::Slot::SAMPLE).
 
 /// Every call that takes this long is timed, even if its function is sampled.
-pub const LONG_CALL_NS: u64 = 100_000;
+pub const LONG_CALL_NS: u64 = 150_000;
 
 /// The calls of one function in one process that are in no record yet. It fills a cache line, as
 /// its neighbours may belong to other threads.

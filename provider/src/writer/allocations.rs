@@ -1,7 +1,8 @@
 //! Samples of allocations: how far apart they are, what each stands for, and who gets them.
 //!
-//! A sample costs a probe hit. So the mean gap follows the rate of allocation, to keep the samples of
-//! the whole VM some way apart in time. Each sample carries its own weight, so no estimate is biased.
+//! A sample costs a probe hit and a walk of the stack. So the mean gap follows the rate of allocation
+//! and that cost, to keep the samples of the whole VM far enough apart in time. Each sample carries its
+//! own weight, so no estimate is biased.
 //!
 //! This module is private to `vmlua`, and no part of the crate's stable interface.
 
@@ -17,8 +18,10 @@ use crate::layout::{Allocation, ObjectType, Slot};
 /// The bounds of the mean gap, in bytes.
 const LEAST_GAP: usize = 16 << 10;
 const MOST_GAP: usize = 4 << 20;
-/// The time that should pass between two samples.
-const SPACING_NS: f64 = 400_000.0;
+/// The least time that should pass between two samples.
+const LEAST_SPACING_NS: u64 = 400_000;
+/// The time between two samples, in multiples of what sending one takes. It keeps that under 1%.
+const SPACING_IN_COSTS: u64 = 128;
 /// No interval counts as more than so many spacings, or a VM that often waits would be sampled too
 /// densely while it runs.
 const LONGEST_INTERVAL: f64 = 3.0;
@@ -26,6 +29,8 @@ const LONGEST_INTERVAL: f64 = 3.0;
 const GAIN: f64 = 0.125;
 
 static MEAN_GAP: AtomicUsize = AtomicUsize::new(LEAST_GAP);
+/// The running mean of the time that sending a sample takes.
+static COST_NS: AtomicU64 = AtomicU64::new(0);
 
 /// The tracers that want samples.
 pub struct Subscribers {
@@ -54,7 +59,11 @@ impl Subscribers {
 
     /// Sends a sample to each `vmtrace`, which walks the stack as it is now.
     pub fn send(&self, allocation: &Allocation) {
+        let started = now();
         self.requests.iter().for_each(|request| request.send(bytemuck::bytes_of(allocation)));
+        // A send that was preempted counts for little more than a usual one.
+        let cost = now().saturating_sub(started).min(2 * spacing_ns() / SPACING_IN_COSTS);
+        COST_NS.store((COST_NS.load(Relaxed) * 15 + cost) / 16, Relaxed);
     }
 }
 
@@ -108,6 +117,11 @@ fn random() -> u64 {
     bits ^ bits >> 31
 }
 
+/// The time that should pass between two samples.
+fn spacing_ns() -> u64 {
+    (COST_NS.load(Relaxed) * SPACING_IN_COSTS).max(LEAST_SPACING_NS)
+}
+
 /// Draws the bytes until the next sample. Returns them with the mean of their distribution.
 pub fn draw_gap() -> (usize, usize) {
     let uniform = ((random() >> 11) + 1) as f64 / (1u64 << 53) as f64;
@@ -119,7 +133,7 @@ pub fn draw_gap() -> (usize, usize) {
 pub fn weigh(bytes: usize, mean_gap: usize) -> u64 {
     static LAST_SAMPLE: AtomicU64 = AtomicU64::new(0);
     let now = now();
-    let interval = now.saturating_sub(LAST_SAMPLE.swap(now, Relaxed)) as f64 / SPACING_NS;
+    let interval = now.saturating_sub(LAST_SAMPLE.swap(now, Relaxed)) as f64 / spacing_ns() as f64;
     let factor = 1.0 + GAIN * (1.0 - interval.min(LONGEST_INTERVAL));
     let mean = (MEAN_GAP.load(Relaxed) as f64 * factor) as usize;
     MEAN_GAP.store(mean.clamp(LEAST_GAP, MOST_GAP), Relaxed);

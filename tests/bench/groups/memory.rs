@@ -7,7 +7,7 @@ use harness::{Need, Run, Scratch, instructions, lua_command, paths, vmlua, vmtra
 use serde_json::Value;
 
 use crate::Bench;
-use crate::measure::{Sample, interleaved_by, program, sample};
+use crate::measure::{Sample, median_ratio, pinned, program, sample, together};
 use crate::report::Goal;
 
 const WORKLOADS: [&str; 5] = ["tables", "closures", "strings", "growth", "trees"];
@@ -49,20 +49,15 @@ fn off(bench: &mut Bench, workload: &str) {
 
 /// The times are the program's own, so they leave out the look at its heap as it ends.
 fn on(bench: &mut Bench, workload: &str) {
-    let traced = |flag: &str| {
-        let mut command = vmtrace();
-        command.args(["profile", flag, "-o", "/dev/null", "--"]).arg(paths::binary("vmlua"));
-        command
-    };
-    let seconds = |sample: &Sample| sample.numbers()[0];
-    let commands = [vmlua(), traced("--alloc"), traced("--live")];
-    let commands = commands.map(|lua| allocating(lua, workload, 20_000_000));
-    let [plain, alloc, live] =
-        interleaved_by(bench.runs * 2, commands, seconds).map(|run| seconds(&run));
-    println!("{workload}: {plain:.3} s alone, {alloc:.3} s with --alloc, {live:.3} s with --live");
-    for (flag, traced) in [("--alloc", alloc), ("--live", live)] {
+    let program = || pinned(&allocating(vmlua(), workload, 20_000_000));
+    for flag in ["--alloc", "--live"] {
+        let (mut traced, lua) = (vmtrace(), program());
+        traced.args(["profile", flag, "-o", "/dev/null", "--"]);
+        traced.arg(lua.get_program()).args(lua.get_args());
+        let [plain, traced] = together(bench.runs, [program(), traced]);
+        let ratio = median_ratio(&traced, &plain, |run| run.numbers()[0]);
         let what = format!("{workload}: slowdown under {flag}");
-        bench.report.target(&what, (traced / plain - 1.0) * 100.0, "%", Goal::AtMost(3.0));
+        bench.report.target(&what, (ratio - 1.0) * 100.0, "%", Goal::AtMost(3.0));
     }
 }
 

@@ -6,7 +6,7 @@ use harness::{Need, Run, Scratch, Stock, Target, vmlua, vmtrace};
 use serde_json::Value;
 
 use crate::Bench;
-use crate::measure::{Sample, interleaved_by, program};
+use crate::measure::{Sample, interleaved_by, median_ratio, pinned, program, rounds, together};
 use crate::report::Goal;
 
 pub fn run(bench: &mut Bench) {
@@ -14,18 +14,18 @@ pub fn run(bench: &mut Bench) {
         return;
     }
     if bench.wants("cpu") {
-        ["2", "100"].into_iter().for_each(|depth| cpu(bench, depth));
+        cpu(bench, "vmlua", vmlua);
     }
     if bench.wants("wall") {
         wall(bench, ["calls", "100"]);
-        wall(bench, ["messages", "2000000"]);
+        wall(bench, ["messages", "10"]);
     }
     if bench.wants("views") && bench.report.has("views", &[Need::LuaModule("luasql.sqlite3")]) {
         for (name, lua) in [("vmlua", vmlua as fn() -> _), ("lua5.4", || Stock::Lua54.command())] {
-            view(bench, (name, lua), "--lines", ["calls", "100"], 1.0);
-            view(bench, (name, lua), "--native", ["calls", "100"], 2.0);
-            view(bench, (name, lua), "--native", ["sqlite", "200"], 2.0);
-            view(bench, (name, lua), "--coroutines", ["coroutines", "10000"], 3.0);
+            cost(bench, name, lua, &["--lines"], ["calls", "100"], 1.0);
+            cost(bench, name, lua, &["--native"], ["calls", "100"], 2.0);
+            cost(bench, name, lua, &["--native"], ["sqlite", "500"], 2.0);
+            cost(bench, name, lua, &["--coroutines"], ["coroutines", "10000"], 3.0);
         }
     }
     if bench.wants("stacks") {
@@ -44,48 +44,51 @@ fn traced(options: &[&str], lua: &Command) -> Command {
     command
 }
 
+fn disturbance(sample: &Sample) -> f64 {
+    sample.numbers()[0]
+}
+
 fn seconds(sample: &Sample) -> f64 {
-    *sample.numbers().last().expect("the program prints its time")
+    sample.numbers()[1]
 }
 
-fn slowdown(traced: f64, plain: f64) -> f64 {
-    (traced / plain - 1.0) * 100.0
+fn percent_more(ratio: f64) -> f64 {
+    (ratio - 1.0) * 100.0
 }
 
-fn cpu(bench: &mut Bench, depth: &str) {
-    let what = format!("profile at 99 Hz, depth {depth}");
-    cost(bench, &what, &[], [vmlua(), vmlua()].map(|lua| workload(lua, ["calls", depth])), 1.0);
+/// What a plain profile costs an interpreter, with a shallow stack and with a deep one.
+pub fn cpu(bench: &mut Bench, name: &str, lua: impl Fn() -> Command) {
+    for depth in ["2", "100"] {
+        cost(bench, name, &lua, &[], ["calls", depth], 1.0);
+    }
 }
 
-fn view(
+/// A whole run is too noisy to show 1%, so the cost is measured in two ways, and the larger counts.
+/// The program's disturbance shows the timer's ticks and what they do to the caches, but not a steady
+/// loss. Two programs on one core show any loss but the bare interrupts, which reach them both.
+fn cost(
     bench: &mut Bench,
-    (name, lua): (&str, fn() -> Command),
-    flag: &str,
+    name: &str,
+    lua: impl Fn() -> Command,
+    flags: &[&str],
     work: [&str; 2],
     most: f64,
 ) {
-    let what = format!("{name}, profile {flag}, {}", work.join(" "));
-    cost(bench, &what, &[flag], [lua(), lua()].map(|lua| workload(lua, work)), most);
-}
-
-/// The slowdown is near the noise, so the program's own measure of its walks is shown beside it.
-fn cost(bench: &mut Bench, what: &str, flags: &[&str], [plain, lua]: [Command; 2], most: f64) {
     let scratch = Scratch::new();
     let file = scratch.path().join("report");
     let options = ["profile", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
-    let commands = [plain, traced(&[&options, flags].concat(), &lua)];
-    let [plain, sampled] =
-        interleaved_by(bench.runs * 2, commands, seconds).map(|run| seconds(&run));
+    let pair = |lua: &dyn Fn() -> Command| [lua(), traced(&[&options, flags].concat(), &lua())];
+    let [plain, sampled] = together(bench.runs, pair(&|| pinned(&workload(lua(), work))));
+    let beside = percent_more(median_ratio(&sampled, &plain, seconds));
+    let [plain, sampled] = rounds(bench.runs, pair(&|| workload(lua(), work)));
+    let ticks = percent_more(median_ratio(&sampled, &plain, disturbance));
+
     let report: Value = serde_json::from_str(&scratch.read("report")).expect("a JSON report");
     let figure = |field: &str| report[field].as_f64().expect("a number");
-    let walks = figure("kernel_ns") / figure("cpu_ns");
-    println!(
-        "{what}: {plain:.3} s alone, {sampled:.3} s sampled; walks take {:.1} us a period, {:.3}% in all",
-        walks * 1e6 / figure("hz"),
-        walks * 100.0
-    );
-    let what = format!("{what}: slowdown");
-    bench.report.target(&what, slowdown(sampled, plain), "%", Goal::AtMost(most));
+    let walks = 100.0 * figure("kernel_ns") / figure("cpu_ns");
+    let what = format!("{name}: {}", [&["profile"], flags, &work].concat().join(" "));
+    println!("{what}: {ticks:.2}% by its ticks, {beside:.2}% on one core; walks take {walks:.2}%");
+    bench.report.target(&what, ticks.max(beside), "%", Goal::AtMost(most));
 }
 
 fn wall(bench: &mut Bench, arguments: [&str; 2]) {
@@ -94,15 +97,10 @@ fn wall(bench: &mut Bench, arguments: [&str; 2]) {
         traced(&["profile", "--wall", "-o", "/dev/null"], &vmlua()),
         traced(&["account", "-o", "/dev/null"], &vmlua()),
     ];
-    let commands = commands.map(|lua| workload(lua, arguments));
-    let [plain, wall, account] =
-        interleaved_by(bench.runs, commands, seconds).map(|run| seconds(&run));
-    println!(
-        "{}: {plain:.3} s alone, {:+.1}% under profile --wall, {:+.1}% under account",
-        arguments.join(" "),
-        slowdown(wall, plain),
-        slowdown(account, plain)
-    );
+    let [plain, wall, account] = rounds(bench.runs, commands.map(|lua| workload(lua, arguments)));
+    let [wall, account] =
+        [wall, account].map(|it| percent_more(median_ratio(&it, &plain, seconds)));
+    println!("{}: {wall:+.1}% under profile --wall, {account:+.1}% under account", arguments[0]);
 }
 
 fn stacks(bench: &mut Bench) {

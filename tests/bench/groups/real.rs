@@ -8,7 +8,7 @@ use crate::measure::{program, sample};
 
 /// Debian installs luacheck for Lua 5.1 only, though it runs on every version.
 pub const WITH_LUA_5_1_MODULES: &str = ";;/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua";
-const PENLIGHT: &str = "/usr/share/lua/5.4/pl";
+pub const PENLIGHT: &str = "/usr/share/lua/5.4/pl";
 
 pub const NEEDS: [Need; 4] = [
     Need::LuaModule("dkjson"),

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use harness::{Need, Program, Run, Scratch, Stock, Target, Tracer, Vmtrace, items, vmtrace};
+use harness::{Need, Program, Run, Scratch, Stock, Target, Tracer, items, vmtrace};
 use serde_json::Value;
 
-use super::real;
+use super::{profiling, real};
 use crate::Bench;
 use crate::contest::Case;
 use crate::measure::{interleaved_by, program, try_sample};
@@ -23,22 +23,6 @@ const LARGE_HEAP: &str = "local kept = {}
     repeat add(5e4) collectgarbage() until collectgarbage 'count' * 1024 >= 100e6
     local function stuck() gate() while kept do end end
     stuck()";
-/// Between two gates it does the same tenth of a second of calls three times, and prints the best time.
-const CALLS: &str =
-    "local function fib(n) if n < 2 then return n end return fib(n - 1) + fib(n - 2) end
-    local ping, pong
-    function ping(depth, count)
-        if depth > 1 then return (pong(depth - 1, count)) end
-        local start = os.clock()
-        for _ = 1, count do fib(10) end
-        return os.clock() - start
-    end
-    function pong(depth, count) return (ping(depth - 1, count)) end
-    local count = math.floor(1e4 * 0.1 / ping(1, 1e4))
-    while true do
-        gate()
-        print(math.min(ping(DEPTH, count), ping(DEPTH, count), (ping(DEPTH, count)))) io.flush()
-    end";
 const PAUSES: usize = 20;
 
 /// A case is `cpu`, `whole` or `stacks`, or one of those on one interpreter, as in `whole-luajit`.
@@ -51,7 +35,7 @@ pub fn run(bench: &mut Bench) {
             continue;
         }
         if wants_cpu {
-            [2, 100].into_iter().for_each(|depth| cpu(bench, lua, depth));
+            profiling::cpu(bench, &format!("{lua:?}"), || lua.command());
         }
         if wants_whole && bench.report.has("stock/whole", &real::NEEDS) {
             whole(bench, lua, programs.get_or_insert_with(|| real_programs(&scratch)));
@@ -65,29 +49,6 @@ pub fn run(bench: &mut Bench) {
 fn real_programs(scratch: &Scratch) -> Vec<Case<'static>> {
     let coroutines = Case::new("coroutines", |lua| _ = lua.arg(program("coroutines.lua")));
     real::cases(scratch).into_iter().chain([coroutines]).collect()
-}
-
-/// One process runs with and without a profile in turn, as a stock Lua cannot wait for its tracer.
-/// The slowdown is near the noise, so the walks' own measure of their time is shown beside it.
-fn cpu(bench: &mut Bench, lua: Stock, depth: u32) {
-    let mut target = Target::start_with(lua.command(), &CALLS.replace("DEPTH", &depth.to_string()));
-    let (mut walks_ns, mut cpu_ns) = (0.0, 0.0);
-    for _ in 0..bench.runs * 2 {
-        target.advance();
-        let tracer = Vmtrace::attach(&["profile", "--format", "json"], target.pid());
-        target.advance();
-        let report = tracer.interrupt().json();
-        walks_ns += report["kernel_ns"].as_f64().expect("a time");
-        cpu_ns += report["cpu_ns"].as_f64().expect("a time");
-    }
-    let printed = target.stdout();
-    let [plain, sampled] = [0, 1].map(|first| {
-        let times = printed.lines().skip(first).step_by(2);
-        times.map(|line| line.parse().expect("a time")).fold(f64::MAX, f64::min)
-    });
-    println!("{lua:?}, depth {depth}: the walks take {:.2}%", 100.0 * walks_ns / cpu_ns);
-    let what = format!("{lua:?}: profile at 99 Hz, depth {depth}: slowdown");
-    bench.report.target(&what, (sampled / plain - 1.0) * 100.0, "%", Goal::AtMost(1.0));
 }
 
 /// Whether a sample has every frame: none is missing or unnamed, and the chunk is among them.

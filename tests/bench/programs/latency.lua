@@ -43,7 +43,7 @@ end
 
 -- The function that makes no calls takes longest.
 function workloads.uneven()
-  for _ = 1, 400 do
+  for _ = 1, 100 do
     of_tiny_calls(20000) of_builtins(40000) of_no_calls(200000)
   end
 end

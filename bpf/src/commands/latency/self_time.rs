@@ -18,7 +18,11 @@ use crate::runtime::Runtime;
 /// A short trace needs a fast timer for enough ticks, and a long one should cost little.
 const FAST_PERIOD: Duration = Duration::from_micros(337);
 const SLOW_PERIOD: Duration = Duration::from_micros(2003);
-const FAST_FOR: Duration = Duration::from_secs(1);
+/// Where interrupts are costly, the fast timer's period is at least so many times what one takes.
+const PERIOD_IN_INTERRUPTS: u32 = 75;
+const FAST_FOR: Duration = Duration::from_secs(2);
+/// A tick costs this many times its interrupt, as it also leaves the caches and predictors cold.
+const COST_IN_INTERRUPTS: f64 = 2.5;
 /// The sampler starts afresh when it has met so many functions.
 const MOST_FUNCTIONS: u32 = 16_384;
 /// The error in the mean of a function's timed calls.
@@ -78,15 +82,18 @@ impl SelfTimer {
             view: View::FUNCTIONS,
             most_stacks: MOST_FUNCTIONS,
         };
+        let mut sampler = Sampler::new(settings)?;
+        let interrupt = timer::interrupt_cost(FAST_PERIOD);
+        sampler.set_period((interrupt * PERIOD_IN_INTERRUPTS).clamp(FAST_PERIOD, SLOW_PERIOD))?;
         Ok(Self {
-            sampler: Sampler::new(settings)?,
+            sampler,
             vms: HashMap::new(),
             slow_down_at: None,
             ticks: HashMap::new(),
             cpu_ns: 0,
             cost_ns: 0,
             walks_ns: 0,
-            interrupt: timer::interrupt_cost(FAST_PERIOD),
+            interrupt,
         })
     }
 
@@ -111,10 +118,10 @@ impl SelfTimer {
     pub fn tick(&mut self) -> Result<()> {
         self.sampler.receive()?;
         self.take_samples();
-        let is_fast = self.sampler.settings.period == FAST_PERIOD;
-        if is_fast && self.slow_down_at.is_some_and(|due| Instant::now() >= due) {
+        let period = self.sampler.settings.period;
+        if period < SLOW_PERIOD && self.slow_down_at.is_some_and(|due| Instant::now() >= due) {
             self.sampler.set_period(SLOW_PERIOD)?;
-            self.take_samples_of(FAST_PERIOD);
+            self.take_samples_of(period);
         }
         // A trace that meets new code for ever must still name it.
         if self.sampler.is_full() {
@@ -141,7 +148,8 @@ impl SelfTimer {
     fn take_samples_of(&mut self, period: Duration) {
         for sample in self.sampler.samples.drain(..) {
             self.cpu_ns += sample.ns;
-            self.cost_ns += (sample.ns as f64 * self.interrupt.div_duration_f64(period)) as u64;
+            let share = COST_IN_INTERRUPTS * self.interrupt.div_duration_f64(period);
+            self.cost_ns += (sample.ns as f64 * share) as u64;
             if let (
                 Location::Lua | Location::Native,
                 Some(frame),

@@ -84,9 +84,7 @@ impl Process {
             || {
                 let inner_ns = hook.inner_cost();
                 clocks.owe(inner_ns);
-                timeline.leave(depth, how, clocks, |function, ns, others| {
-                    function.share.refund(ns, others)
-                });
+                timeline.leave(depth, how, clocks);
                 clocks.owe(hook.cost().saturating_sub(inner_ns / 2));
             },
         );
@@ -113,7 +111,7 @@ impl Process {
 
     pub(super) fn end_timeline(&mut self, coroutine: u64, how: Ending) {
         if let Some(mut timeline) = self.timelines.remove(coroutine).filter(|it| !it.is_empty()) {
-            timeline.leave(0, how, &mut self.clocks, |_, _, _| {});
+            timeline.leave(0, how, &mut self.clocks);
         }
     }
 
@@ -124,7 +122,7 @@ impl Process {
                 let now = self.clocks.read().net;
                 self.clocks.unscheduled_ns += now.saturating_sub(std::mem::replace(since, now));
             }
-            timeline.leave(0, Ending::Closed, &mut self.clocks, |_, _, _| {});
+            timeline.leave(0, Ending::Closed, &mut self.clocks);
         }
         self.clocks.report_counting();
     }

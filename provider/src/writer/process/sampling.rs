@@ -1,8 +1,11 @@
 //! What a VM calls in order to time only a sample of calls. A VM that calls none of this has every
 //! call timed.
 
+use std::sync::atomic::{Ordering, fence};
+
 use super::Process;
 use crate::layout::{LONG_CALL_NS, Record, RecordKind};
+use crate::writer::clock::now;
 use crate::writer::function::Function;
 use crate::writer::overhead::{self, Hook};
 use crate::writer::records;
@@ -12,11 +15,19 @@ use crate::writer::tracers::{self, subscribers};
 
 /// How much running there should be between two checkpoints. It bounds the error in the start of an
 /// adopted call.
-pub const CHECKPOINT_INTERVAL_NS: u64 = LONG_CALL_NS / 3;
+pub const CHECKPOINT_INTERVAL_NS: u64 = LONG_CALL_NS * 2 / 5;
 
 /// The start of a sample that has no frame.
 #[derive(Clone, Copy, Debug)]
-pub struct InlineStart(Moment);
+pub struct InlineStart(u64);
+
+impl InlineStart {
+    /// The builtin has returned. Returns its time, for [`Process::record_inline`].
+    #[inline(always)]
+    pub fn elapsed_ns(self) -> u64 {
+        now().saturating_sub(self.0).saturating_sub(overhead::reading_cost())
+    }
+}
 
 impl Process {
     /// Makes a counter for a function that [is sampled](Function::is_sampled).
@@ -50,16 +61,12 @@ impl Process {
     }
 
     /// A builtin that runs without a frame has found its countdown at 0, and is about to run.
-    #[inline]
+    #[inline(always)]
     pub fn begin_inline(&mut self) -> InlineStart {
-        InlineStart(self.clocks.read())
-    }
-
-    /// The builtin has returned. Returns its time, for [`record_inline`](Self::record_inline).
-    #[inline]
-    pub fn end_inline(&mut self, InlineStart(start): InlineStart) -> u64 {
-        self.clocks.owe(overhead::reading_cost());
-        self.clocks.read().net.saturating_sub(start.net)
+        // A sample starts from cold caches. This reading and the fence keep their misses out of it.
+        self.clocks.read();
+        fence(Ordering::SeqCst);
+        InlineStart(now())
     }
 
     /// Records a sample without a frame. Its time stays in its caller's self time, as in a profile.
@@ -79,7 +86,7 @@ impl Process {
                 self.clocks.owe(sending_ns.unwrap_or(0));
             }
         });
-        self.clocks.owe(Hook::Inline.cost().saturating_sub(overhead::reading_cost()));
+        self.clocks.owe(Hook::Inline.cost());
     }
 
     /// As [`tail_call`](Self::tail_call), for a VM that samples: the provider does not otherwise hear

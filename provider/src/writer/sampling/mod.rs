@@ -13,7 +13,7 @@
 mod counter;
 pub mod policy;
 
-use std::cell::Cell;
+use std::cell::{Cell, Ref};
 
 pub use counter::{CallCounter, Countdown, flush_counters};
 
@@ -29,11 +29,16 @@ pub trait Frames {
     /// The counter of the function in a frame, if it has one.
     fn counter(&self, depth: u32) -> Option<CallCounter>;
 
-    /// Makes the VM report the end of a frame, as if [`enter`](crate::Process::enter) had said so.
+    /// The counter of the untimed call that began in a frame, and has left it by a tail call.
+    fn tail_caller(&self, depth: u32) -> Option<Ref<'_, CallCounter>>;
+
+    /// Forgets a frame's [`tail_caller`](Self::tail_caller), and makes the VM report its end, as
+    /// if [`enter`](crate::Process::enter) had said so.
     fn trace(&self, depth: u32);
 }
 
-/// A random number from 1 up, whose mean is `mean`. A fixed gap would fall into step with a loop.
+/// A random number within half of `mean`, which is its mean. A fixed gap would fall into step with a
+/// loop, and gaps that vary more make estimates less precise.
 pub fn random_gap(mean: u64) -> u64 {
     thread_local! {
         static STATE: Cell<u64> = const { Cell::new(0) };
@@ -46,7 +51,7 @@ pub fn random_gap(mean: u64) -> u64 {
     STATE.set(state);
     let product = u128::from(state) * u128::from(state ^ 0xd1b5_4a32_d192_ed03);
     let bits = (product >> 64) as u32 ^ product as u32;
-    1 + ((u64::from(bits) * (2 * mean - 1)) >> 32)
+    mean - mean / 2 + ((u64::from(bits) * (mean / 2 * 2 + 1)) >> 32)
 }
 
 #[cfg(test)]

@@ -6,33 +6,39 @@
 //! is timed at every call. One that runs into *debt* gets gaps between its samples, which double as
 //! the debt grows. A call that is long enough to hide the cost of its timing is free. And a function
 //! earns further samples by the time that it takes, so the rows that matter most are the most precise.
+//! Every function on the stack takes the same time, so what one can earn in a second is bounded.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use super::random_gap;
+use crate::layout::LONG_CALL_NS;
 use crate::writer::memory::Shared;
 
-/// A sample costs 100 to 400 ns, as the caches are warm or cold, so this spends at most 3% on them.
-const BUSY_NS_PER_CALL: u64 = 15_000;
+/// A sample costs 100 to 600 ns, as the caches are warm or cold, so this spends at most 2% on them.
+const BUSY_NS_PER_CALL: u64 = 30_000;
 /// The unspent allowance, in calls, that can be saved up for a burst.
 const MOST_SAVED_CALLS: i64 = 256;
 /// The most overspending, in calls, that must be made up for.
 const MOST_OWED_CALLS: i64 = 4096;
-/// The first calls of a trace are all timed. They cost a millisecond or two.
-const FREE_CALLS: i64 = 16_384;
+/// The first calls of a trace are all timed. They cost about a millisecond.
+const FREE_CALLS: i64 = 4096;
 /// A function with at most one call in this time is always timed.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
 /// A function whose calls run for this long on average is always timed.
-const FREE_DURATION_NS: u64 = 20_000;
+const FREE_DURATION_NS: u64 = 50_000;
 /// How many short calls the long ones can pay for in advance.
 const MOST_CREDIT: u64 = 1024;
 /// A function earns a sample for each time that its untimed calls have run for this long.
 const EARNING_NS: u64 = 80_000;
-/// The most samples that one can earn.
+/// A function earns at most one sample in this time, as one with a twelfth of all the time does.
+const EARNING_PERIOD_NS: u64 = 12 * EARNING_NS;
+/// How many such periods a function can save up, for a short trace or a program with phases.
+const MOST_SAVED_PERIODS: u64 = 256;
+/// The most samples that one sample can earn.
 const MOST_EARNED: u64 = 4;
 /// The debt, in calls, up to which every call is timed, and the debt that doubles the gap.
-const FREE_DEBT: u64 = 40;
+const FREE_DEBT: u64 = 24;
 const DEBT_PER_DOUBLING: u64 = 3;
 /// The mean gap is at most 2 to the power of this.
 const MOST_DOUBLINGS: u64 = 10;
@@ -52,6 +58,10 @@ pub struct Share {
     paid_by: Shared<u64>,
     /// The timed calls that its long calls have paid for in advance.
     credit: Shared<u64>,
+    /// The running mean of the times of its outermost samples.
+    mean_ns: Shared<u64>,
+    /// The time up to which it has used its right to earn samples.
+    earned_until: Shared<u64>,
 }
 
 /// What one process has spent since it last [settled](Self::settle).
@@ -81,17 +91,27 @@ impl Share {
         let most = (FREE_DEBT + DEBT_PER_DOUBLING * MOST_DOUBLINGS) * CALL;
         let debt = (self.paid_by.get().saturating_sub(round) + CALL).min(most);
         self.paid_by.set(round + debt);
-        random_gap(1 << ((debt / CALL).saturating_sub(FREE_DEBT) / DEBT_PER_DOUBLING)) - 1
+        // The gap grows in a straight line from each power of two to the next.
+        let doublings = debt.saturating_sub(FREE_DEBT * CALL) / DEBT_PER_DOUBLING;
+        random_gap(((CALL + doublings % CALL) << (doublings / CALL)) / CALL) - 1
     }
 
-    /// Rewards a timed call that ran for so long, and stands for `others`.
-    pub fn refund(&self, run_ns: u64, others: u32) {
+    /// Rewards a timed call that ran for so long, stands for `others`, and has ended `now`.
+    pub fn refund(&self, run_ns: u64, others: u32, now: u64) {
         let time = run_ns.min(MOST_CREDIT * FREE_DURATION_NS) * CALL;
-        let (own, earned) = (time / FREE_DURATION_NS, time * u64::from(others) / EARNING_NS);
-        if own + earned > 0 {
-            self.credit.set((self.credit.get() + own).min(MOST_CREDIT * CALL));
-            self.paid_by.set(self.paid_by.get().saturating_sub(earned.min(MOST_EARNED * CALL)));
-        }
+        let credit = self.credit.get() + time / FREE_DURATION_NS;
+        self.credit.set(credit.min(MOST_CREDIT * CALL));
+
+        let saved = now.saturating_sub(MOST_SAVED_PERIODS * EARNING_PERIOD_NS);
+        let since = self.earned_until.get().max(saved);
+        let allowed = now.saturating_sub(since) * CALL / EARNING_PERIOD_NS;
+        // One sample's own time would make the gaps, and so the weights, vary far more.
+        let mean_ns = (self.mean_ns.get() * 15 + run_ns.min(LONG_CALL_NS)).div_ceil(16);
+        self.mean_ns.set(mean_ns);
+        let earned = mean_ns * u64::from(others) * CALL / EARNING_NS;
+        let earned = earned.min(MOST_EARNED * CALL).min(allowed);
+        self.earned_until.set(since + earned * EARNING_PERIOD_NS / CALL);
+        self.paid_by.set(self.paid_by.get().saturating_sub(earned));
     }
 }
 

@@ -3,10 +3,15 @@
 //! At a checkpoint, each frame that has begun untimed since the last one gets an open call, with a
 //! start that is estimated from the time between the two. Most of those calls end at once, and are
 //! dropped. Those that go on for [`LONG_CALL_NS`] are recorded, and their start is then right to
-//! within a sixth or so.
+//! within a fifth or so.
+//!
+//! A call that has made a tail call has no frame any more. The VM remembers the first call of such a
+//! chain, which is adopted with the frame. The calls in the middle of a chain are only sampled.
+
+use std::cell::Ref;
 
 use super::Timeline;
-use super::call::{Call, Instant, flag};
+use super::call::{Call, Instant, Tail, flag};
 use super::clocks::{Clocks, Moment};
 use crate::layout::{LONG_CALL_NS, OpenCall};
 use crate::writer::sampling::{CallCounter, Frames};
@@ -82,7 +87,10 @@ impl Timeline {
     /// Whether an untimed call of a function is open below `depth`.
     pub fn has_untimed_call(&self, function: usize, frames: &impl Frames, depth: u32) -> bool {
         let first = self.first_unchecked_depth().max(depth.saturating_sub(MOST_FRAMES_SEARCHED));
-        (first..depth).rev().any(|outer| frames.function(outer) == function)
+        let is_it = |caller: Ref<'_, CallCounter>| caller.function().address() == function;
+        (first..depth).rev().any(|outer| {
+            frames.function(outer) == function || frames.tail_caller(outer).is_some_and(is_it)
+        })
     }
 
     /// The innermost frame's call is a sample, and stands for `others` untimed calls too.
@@ -122,22 +130,51 @@ impl Timeline {
         let outer_end = last.min(first + FRAMES_AT_EACH_END - 1);
         let inner_start = (last + 1).saturating_sub(FRAMES_AT_EACH_END).max(outer_end + 1);
         for depth in (first..=outer_end).chain(inner_start.max(first)..=last) {
-            while let Some(mut call) = timed.next_if(|call| call.open.depth <= depth) {
-                let skipped = if call.open.depth < depth { flag::SKIPPED } else { 0 };
-                call.open.audience |= flag::CHECKED | skipped;
-                self.push_again(call);
+            // A frame is older than the timed calls inside it.
+            let lead = |inner: Option<&Call>| {
+                lead.max(inner.map_or(0, |call| at.wall.saturating_sub(call.open.started)))
+            };
+            while let Some(call) = timed.next_if(|call| call.open.depth < depth) {
+                self.push_checked(call, flag::SKIPPED);
+            }
+            if let Some(caller) = frames.tail_caller(depth).map(|it| it.clone()) {
+                self.adopt_tail_caller(caller, depth, at, lead(timed.peek()), clocks);
+                frames.trace(depth);
+            }
+            while let Some(call) = timed.next_if(|call| call.open.depth == depth) {
+                self.push_checked(call, 0);
             }
             let is_timed = |call: &Call| call.open.depth == depth && !call.has(flag::TAIL_CALLED);
             if !self.calls.last().is_some_and(is_timed)
                 && let Some(counter) = frames.counter(depth)
             {
-                let callee_age =
-                    timed.peek().map_or(0, |call| at.wall.saturating_sub(call.open.started));
-                self.adopt_frame(counter, depth, at, lead.max(callee_age), clocks);
+                self.adopt_frame(counter, depth, at, lead(timed.peek()), clocks);
                 frames.trace(depth);
             }
         }
         timed.for_each(|call| self.push_again(call));
+    }
+
+    fn push_checked(&mut self, mut call: Call, flags: u32) {
+        call.open.audience |= flag::CHECKED | flags;
+        self.push_again(call);
+    }
+
+    /// As [`adopt_frame`](Self::adopt_frame), for a call that has made a tail call since.
+    fn adopt_tail_caller(
+        &mut self,
+        counter: CallCounter,
+        depth: u32,
+        at: Moment,
+        lead: u64,
+        clocks: &Clocks,
+    ) {
+        self.adopt_frame(counter, depth, at, lead, clocks);
+        let left_at = self.instant(at);
+        if let Some(call) = self.calls.last_mut() {
+            call.open.audience |= flag::TAIL_CALLED;
+            call.tail = Some(Box::new(Tail { left_at, left_at_wall: at.wall, ..Tail::default() }));
+        }
     }
 
     /// Opens a call that began `lead` before `at`.

@@ -15,7 +15,7 @@ use call::{Call, Instant, flag};
 pub use clocks::{Clocks, Moment};
 pub use tail_calls::Chain;
 
-use super::function::{Descriptor, Function};
+use super::function::Function;
 use super::memory::{ROOT, Shared, Table, lock};
 use super::probes;
 use super::tracers::{self, subscribers};
@@ -292,16 +292,9 @@ impl Timeline {
         calls
     }
 
-    /// Ends the calls at `depth` and deeper. `on_sample` hears of each outermost sample, its run
-    /// time, and how many other calls it stands for.
+    /// Ends the calls at `depth` and deeper.
     #[inline(always)]
-    pub fn leave(
-        &mut self,
-        depth: u32,
-        how: Ending,
-        clocks: &mut Clocks,
-        on_sample: impl FnMut(&Descriptor, u64, u32),
-    ) {
+    pub fn leave(&mut self, depth: u32, how: Ending, clocks: &mut Clocks) {
         let now = clocks.read();
         self.uncount(depth);
         let is_usual = self.generation == tracers::generation()
@@ -312,7 +305,7 @@ impl Timeline {
                 && call.counter.is_none()
                 && !call.has(subscribers::PAIR_PROBES | subscribers::TIME_PROBES));
         if !is_usual {
-            return self.leave_any(depth, how, clocks, on_sample);
+            return self.leave_any(depth, how, clocks);
         }
         self.charge(now);
         let (end, coroutine, process) = (self.instant(now), self.coroutine, self.process);
@@ -326,13 +319,7 @@ impl Timeline {
 
     /// Every case of [`leave`](Self::leave), at the last reading of the clocks.
     #[inline(never)]
-    fn leave_any(
-        &mut self,
-        depth: u32,
-        how: Ending,
-        clocks: &mut Clocks,
-        mut on_sample: impl FnMut(&Descriptor, u64, u32),
-    ) {
+    fn leave_any(&mut self, depth: u32, how: Ending, clocks: &mut Clocks) {
         self.check_generation();
         if self.calls.last().is_none_or(|call| call.open.depth < depth) {
             return;
@@ -359,7 +346,7 @@ impl Timeline {
             call.report(times, coroutine, process, clocks);
             call.log(now.wall, how as u64, coroutine, process);
             if call.counter.is_some() && call.open.outermost != 0 && !call.has(flag::ADOPTED) {
-                on_sample(call.descriptor(), times[1], call.others);
+                call.descriptor().share.refund(times[1], call.others, now.wall);
             }
             self.calls.truncate(self.calls.len() - 1);
         }

@@ -41,7 +41,7 @@ impl Bench {
 
     fn leave(&mut self, depth: u32, time: u64) {
         self.at(time);
-        self.timeline.leave(depth, Ending::Return, &mut self.clocks, |_, _, _| {});
+        self.timeline.leave(depth, Ending::Return, &mut self.clocks);
         self.records.extend(take_records());
     }
 

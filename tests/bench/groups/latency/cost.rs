@@ -1,21 +1,20 @@
 //! The slowdown of a traced program, and whether the report's last line owns up to it.
 
-use super::{Trial, best_trials, error, number, workload};
+use super::{Trial, error, number, trials, workload};
 use crate::Bench;
 use crate::contest::Case;
-use crate::measure::program;
+use crate::measure::{median, median_ratio, program};
 use crate::report::Goal;
 
 pub fn slowdown(bench: &mut Bench, case: &Case<'_>, most: f64) {
     if !bench.wants(case.name) {
         return;
     }
-    let [plain, traced] = best_trials(bench, case, [&[], &["latency"]]);
-    println!(
-        "{}: {:.3} s of CPU against {:.3} s; the whole command takes {:.3} s against {:.3} s",
-        case.name, traced.cpu_seconds, plain.cpu_seconds, traced.whole_seconds, plain.whole_seconds
-    );
-    let ratio = traced.cpu_seconds / plain.cpu_seconds;
+    let [plain, traced] = trials(bench, case, [&[], &["latency"]]);
+    let whole = |trials: &[Trial]| median(trials.iter().map(|trial| trial.whole_seconds));
+    let (alone, with_tracer) = (whole(&plain), whole(&traced));
+    println!("{}: the whole command takes {with_tracer:.3} s against {alone:.3} s", case.name);
+    let ratio = median_ratio(&traced, &plain, |trial| trial.cpu_seconds);
     bench.report.target(&format!("{}: slowdown", case.name), ratio, "x", Goal::AtMost(most));
     footer(bench, case.name, &plain, &traced);
 }
@@ -37,17 +36,18 @@ pub fn footers(bench: &mut Bench, luacheck: &Case<'_>) {
         ("log", &["log", &hot_line, "x"]),
     ];
     for (name, tracer) in modes {
-        let [plain, traced] = best_trials(bench, &workload("uneven"), [&[], tracer]);
+        let [plain, traced] = trials(bench, &workload("uneven"), [&[], tracer]);
         footer(bench, name, &plain, &traced);
     }
-    let [plain, traced] = best_trials(bench, luacheck, [&[], &["latency", "--exact"]]);
+    let [plain, traced] = trials(bench, luacheck, [&[], &["latency", "--exact"]]);
     footer(bench, "luacheck --exact", &plain, &traced);
 }
 
 /// Compares the cost that is reported with the true one, both as shares of the traced run.
-fn footer(bench: &mut Bench, name: &str, plain: &Trial, traced: &Trial) {
-    let truth = (1.0 - plain.cpu_seconds / traced.cpu_seconds) * 100.0;
-    let reported = number(&traced.report["overhead_ns"]) / 1e9 / traced.cpu_seconds * 100.0;
+fn footer(bench: &mut Bench, name: &str, plain: &[Trial], traced: &[Trial]) {
+    let truth = (1.0 - median_ratio(plain, traced, |trial| trial.cpu_seconds)) * 100.0;
+    let share = |trial: &Trial| number(&trial.report["overhead_ns"]) / 1e9 / trial.cpu_seconds;
+    let reported = median(traced.iter().map(share)) * 100.0;
     let what = format!("{name}: footer says {reported:.1}% for {truth:.1}%");
     match (reported - truth).abs() {
         points if truth < 8.0 => bench.report.target(&what, points, " points", Goal::AtMost(2.0)),

@@ -18,7 +18,9 @@ pub fn run(bench: &mut Bench) {
     }
     let scratch = Scratch::new();
     let [luacheck, dkjson, busted] = real::cases(&scratch);
-    for case in [&luacheck, &dkjson, &busted] {
+    let long_luacheck = longer(&luacheck, "luacheck-long", &[real::PENLIGHT; 7]);
+    let long_busted = longer(&busted, "busted-long", &["--repeat=8"]);
+    for case in [&luacheck, &dkjson, &busted, &long_luacheck, &long_busted] {
         cost::slowdown(bench, case, 1.2);
     }
     for case in ["fib", "builtins"].map(workload) {
@@ -30,10 +32,28 @@ pub fn run(bench: &mut Bench) {
     if bench.wants("truth") {
         truth::against_a_profile(bench, &workload("uneven"), true);
         truth::against_a_profile(bench, &luacheck, false);
+        truth::against_a_profile(bench, &busted, false);
         truth::against_a_selection(bench, &luacheck);
+        truth::against_a_selection(bench, &busted);
         truth::percentiles(bench);
         truth::needles(bench);
     }
+    if bench.wants("truth-long") {
+        for case in [&long_luacheck, &long_busted] {
+            truth::against_a_profile(bench, case, false);
+            truth::against_a_selection(bench, case);
+        }
+    }
+}
+
+/// A program with more arguments, which give it eight times the work. The start of a trace is costly
+/// and has few samples, and a run of a third of a second shows little else.
+fn longer<'a>(case: &'a Case<'_>, name: &'a str, more: &'a [&str]) -> Case<'a> {
+    Case::new(name, move |lua| {
+        (case.configure)(lua);
+        lua.args(more);
+    })
+    .exit_code(case.exit_code)
 }
 
 fn workload(name: &'static str) -> Case<'static> {
@@ -49,21 +69,19 @@ struct Trial {
     report: Value,
 }
 
-/// Runs a program under each command in turn, and returns the quickest trial of each. An empty
-/// command stands for no tracer.
-fn best_trials<const N: usize>(
+/// Runs a program under each command in turn, for many rounds, and returns the trials of each. An empty
+/// command stands for no tracer. A core changes its speed within seconds, so only trials of one round
+/// are compared, and the median round counts.
+fn trials<const N: usize>(
     bench: &Bench,
     case: &Case<'_>,
     tracers: [&[&str]; N],
-) -> [Trial; N] {
+) -> [Vec<Trial>; N] {
     let mut trials = [const { Vec::new() }; N];
-    for _ in 0..2 * bench.runs {
+    for _ in 0..5 * bench.runs {
         trials.iter_mut().zip(tracers).for_each(|(all, tracer)| all.push(trial(case, tracer)));
     }
-    trials.map(|all| {
-        let best = all.into_iter().min_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
-        best.expect("there is at least one run")
-    })
+    trials
 }
 
 fn trial(case: &Case<'_>, tracer: &[&str]) -> Trial {

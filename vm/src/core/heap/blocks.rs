@@ -157,7 +157,7 @@ impl Heap {
     }
 
     /// `size` uninitialised bytes, aligned to 8. `size` is not 0.
-    #[inline]
+    #[inline(always)]
     pub(in crate::core) fn allocate_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
         let block = match self.blocks.take(size.div_ceil(GRANULE)) {
             Some(block) => block,
@@ -181,8 +181,9 @@ impl Heap {
             unsafe { std::hint::assert_unchecked(class < BLOCK_CLASSES) };
             return self.allocate_block(size);
         }
-        std::hint::cold_path();
-        self.allocate_block(size).inspect(|_| self.offer_part(resize(), size))
+        let block = self.allocate_block(size)?;
+        self.offer_part(resize(), size);
+        Ok(block)
     }
 
     #[inline(never)]

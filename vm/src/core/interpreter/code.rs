@@ -238,14 +238,17 @@ impl Code {
     }
 
     /// Makes the prologue of lowered code count calls down at this address, and send to
-    /// `probes::enter` only those that find 0 there. With `None`, it sends them all.
+    /// `probes::enter` only those that find 0 there. It notes the number in each frame. With `None`,
+    /// it sends them all.
     #[cfg(feature = "probes")]
-    pub(in crate::core) fn set_counted(&self, countdown: Option<usize>) {
+    pub(in crate::core) fn set_counted(&self, counting: Option<(usize, u16)>) {
         if self.is_lowered() {
             // SAFETY: lowered code has that word.
             let prologue = unsafe { &*self.prologue() };
-            prologue.k.set(countdown.unwrap_or(0) as u64);
-            prologue.op.set(countdown.map_or(opcodes::Op::Enter, |_| opcodes::Op::Count));
+            let (countdown, number) = counting.unwrap_or_default();
+            prologue.k.set(countdown as u64);
+            prologue.c.set(number);
+            prologue.op.set(counting.map_or(opcodes::Op::Enter, |_| opcodes::Op::Count));
         }
     }
 

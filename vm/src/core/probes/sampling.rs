@@ -5,7 +5,7 @@
 //! untimed calls that last. A checkpoint comes at each poll, before each pause of the collector,
 //! and after anything that may have waited or worked for long without a poll.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use vmtrace_provider::{
@@ -16,17 +16,22 @@ use super::functions::{with_frame, with_native};
 use crate::core::interpreter::{self, Code};
 use crate::core::object::Native;
 use crate::core::state::{Flags, Frame, Global, Lua};
+use crate::front::bytecode::Instruction;
 
 /// The least and the most budget between two polls.
 const BUDGETS: (i32, i32) = (128, 4096);
 /// A native that begins or ends this much of the budget after the last checkpoint gets one of its own.
 const NATIVE_CHECK_UNITS: i32 = 256;
+/// The most functions whose calls are remembered after a tail call. A program may load code for ever.
+const MOST_TAIL_CALLERS: usize = 4096;
 
 /// What a process keeps for sampling.
 pub struct Sampling {
     is_on: Cell<bool>,
     /// The counters of natives, by [`Native::counter_index`]. The first place is always empty.
     natives: RefCell<Vec<Option<CallCounter>>>,
+    /// The counters of functions that make tail calls. A frame's `first_call` counts from 1 in it.
+    tail_callers: RefCell<Vec<CallCounter>>,
     /// How many calls have passed untimed since the provider was last told.
     pub(super) untimed: Cell<u64>,
     /// Natives make a checkpoint while the budget is below this.
@@ -40,6 +45,7 @@ impl Default for Sampling {
         Self {
             is_on: Cell::new(false),
             natives: RefCell::default(),
+            tail_callers: RefCell::default(),
             untimed: Cell::new(0),
             check_below: Cell::new(i32::MIN),
             last_poll: Cell::new((BUDGETS.0, 0)),
@@ -58,6 +64,17 @@ impl Sampling {
         // SAFETY: the list is borrowed mutably only inside this module, which does not then come here.
         let natives = unsafe { &*self.natives.as_ptr() };
         Some(natives.get(native.counter_index.load(Ordering::Relaxed))?.as_ref()?.countdown())
+    }
+
+    /// Returns the number by which frames remember calls of `code`, or 0 if they do not.
+    fn list_tail_caller(&self, code: &Code, counter: &CallCounter) -> u16 {
+        let mut listed = self.tail_callers.borrow_mut();
+        let is_tail_call = |it: &Instruction| matches!(it, Instruction::TailCall { .. });
+        if listed.len() == MOST_TAIL_CALLERS || !code.prototype.code.iter().any(is_tail_call) {
+            return 0;
+        }
+        listed.push(counter.clone());
+        listed.len() as u16
     }
 
     fn counter_of(&self, native: &Native) -> Option<CallCounter> {
@@ -104,8 +121,20 @@ impl Frames for Begun<'_> {
         }
     }
 
+    #[inline]
+    fn tail_caller(&self, depth: u32) -> Option<Ref<'_, CallCounter>> {
+        let frame = Some(self.frame(depth)).filter(|frame| frame.has(Flags::TAIL))?;
+        let index = usize::from(frame.lua_extra().first_call.get()).checked_sub(1)?;
+        let listed = self.lua.global().trace.sampling.tail_callers.borrow();
+        Ref::filter_map(listed, |listed| listed.get(index)).ok()
+    }
+
     fn trace(&self, depth: u32) {
-        self.frame(depth).set(Flags::TRACED);
+        let frame = self.frame(depth);
+        frame.set(Flags::TRACED);
+        if frame.code().is_some() {
+            frame.lua_extra().first_call.set(0);
+        }
         self.lua.global().trace.settled_frame.take();
     }
 }
@@ -185,7 +214,8 @@ pub(super) fn enter_sample(lua: &Lua, function: &Function) {
         let mut counter = code.trace().counter.borrow_mut();
         let counter = counter.get_or_insert_with(|| {
             let counter = trace.provider().counter(function);
-            code.set_counted(Some(std::ptr::from_ref(counter.countdown()).expose_provenance()));
+            let countdown = std::ptr::from_ref(counter.countdown()).expose_provenance();
+            code.set_counted(Some((countdown, trace.sampling.list_tail_caller(&code, &counter))));
             counter
         });
         trace.reporter().enter_sample(lua.id, counter, &frames);
@@ -224,7 +254,7 @@ pub fn time_inline<T>(lua: &Lua, native: &Native, run: impl FnOnce() -> Option<T
     }
     let start = trace.reporter().begin_inline();
     let result = run()?;
-    let ns = trace.provider().end_inline(start);
+    let ns = start.elapsed_ns();
     with_native_counter(lua, native, |counter| trace.provider().record_inline(counter, ns));
     Some(result)
 }
@@ -301,6 +331,7 @@ pub(super) fn follow_tracers(global: &Global) {
             code.trace().counter.take();
         }
         sampling.natives.take();
+        sampling.tail_callers.take();
     }
     sampling.untimed.set(0);
     sampling.check_below.set(i32::MIN);

@@ -136,7 +136,9 @@ pub struct LuaExtra {
     /// While a callee with [`Flags::BRANCH`] runs: where a true result jumps to.
     pub branch_target: Cell<*const Word>,
     /// Under a hook: the position of the instruction that ran last.
-    pub last_position: Cell<usize>,
+    pub last_position: Cell<u32>,
+    /// While calls are sampled: the number of the untimed call that began in the frame, or 0.
+    pub first_call: Cell<u16>,
     /// While a `__concat` or `__close` runs: how many values wait for it.
     pub pending: Cell<u32>,
     /// With trace points: the position of the last trap that the call passed.
@@ -247,6 +249,14 @@ impl Frame {
                 .with_arguments(arguments),
         );
         destination + 1
+    }
+
+    /// Sets [`LuaExtra::first_call`], unless the call that is beginning is a tail call.
+    #[inline(always)]
+    pub(in crate::core) fn note_first_call(&self, number: u16) {
+        if !self.has(Flags::TAIL) {
+            self.lua_extra().first_call.set(number);
+        }
     }
 
     /// The extra arguments of a vararg function: the first, and their number.

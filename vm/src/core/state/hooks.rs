@@ -101,7 +101,8 @@ fn instructions_per_unit(frame: &Frame) -> i32 {
 
 /// Whether going from the instruction at `last` to that at `position` is a line event.
 #[inline(always)]
-fn starts_line(code: &Code, last: usize, position: usize) -> bool {
+fn starts_line(code: &Code, last: u32, position: usize) -> bool {
+    let last = last as usize;
     position <= last || code.prototype.lines.get(last) != code.prototype.lines.get(position)
 }
 
@@ -233,7 +234,7 @@ impl Lua {
             self.event_mask.set(self.event_mask.get() & !Self::UNPREPARED);
             for frame in self.frames() {
                 match frame.code() {
-                    Some(code) => frame.lua_extra().last_position.set(code.position(frame)),
+                    Some(code) => frame.lua_extra().last_position.set(code.position(frame) as u32),
                     None => frame.set(Flags::HOOKED),
                 }
             }
@@ -303,7 +304,7 @@ impl Lua {
         }
         frame.clear(Flags::FRESH);
         if frame.code().is_some() {
-            frame.lua_extra().last_position.set(usize::MAX);
+            frame.lua_extra().last_position.set(u32::MAX);
         }
         let event = if frame.has(Flags::TAIL) { HookEvent::TailCall } else { HookEvent::Call };
         let arguments =
@@ -327,7 +328,7 @@ impl Lua {
             || self.event_mask.get() & HookMask::LINE != 0
                 && starts_line(code, frame.lua_extra().last_position.get(), position);
         if !is_due {
-            frame.lua_extra().last_position.set(position);
+            frame.lua_extra().last_position.set(position as u32);
             countdown.set(countdown.get().wrapping_sub(1));
         }
         !is_due
@@ -353,7 +354,7 @@ impl Lua {
             self.hooks.is_count_due.set(false);
             self.run_hook(HookMask::COUNT, HookEvent::Count, None, (0, 0))?;
         }
-        let last = self.frame().lua_extra().last_position.replace(position);
+        let last = self.frame().lua_extra().last_position.replace(position as u32);
         if self.event_mask.get() & HookMask::LINE != 0 && starts_line(code, last, position) {
             let line = code.prototype.lines.get(position).copied();
             self.run_hook(HookMask::LINE, HookEvent::Line, line, (0, 0))?;

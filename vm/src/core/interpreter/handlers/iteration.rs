@@ -111,8 +111,8 @@ fn time_step(lua: &Lua, first: StackPtr) -> bool {
         })
     } else {
         probes::time_inline(lua, &IPAIRS_STEP, || {
-            let slot = table.array_slot(control.as_integer()?.wrapping_add(1))?;
-            (!slot.is_nil()).then_some(())
+            let item = table.get_integer(control.as_integer()?.wrapping_add(1));
+            (!item.is_nil() || inherits_nothing(table)).then_some(())
         })
     };
     timed.is_some()

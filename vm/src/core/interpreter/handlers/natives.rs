@@ -108,6 +108,9 @@ fn call_timed<const ALL: bool>(m: Machine) -> Unwind {
     if native.quick.is_some() && !shape.has(Flags::EXACT) && time_quick(lua, native, base, shape) {
         return finish_quick(m, native, m.a().get());
     }
+    if shape.0 == LOOP_HEAD.0 && native.quick_loop.is_some() && time_loop(lua, native, m.a()) {
+        return m.next::<Dispatch>();
+    }
     if !has_room(lua, base + shape.arguments()) {
         return m.generic();
     }
@@ -123,6 +126,12 @@ fn time_quick(lua: &Lua, native: &Native, base: StackPtr, shape: Shape) -> bool 
     let arguments = unsafe { base.values(shape.arguments()) };
     let result = probes::time_inline(lua, native, || native.quick?(lua.frameless(), arguments));
     result.inspect(|result| (base - 1).set(*result)).is_some()
+}
+
+/// As [`time_quick`], for the call at the head of a loop.
+#[inline(never)]
+fn time_loop(lua: &Lua, native: &Native, first: StackPtr) -> bool {
+    probes::time_inline(lua, native, || start_loop(lua, native, first).then_some(())).is_some()
 }
 
 /// Goes on after a native, or its continuation, has run in the innermost frame of `lua`.

@@ -36,9 +36,11 @@ fn collect_on_entry(lua: &Lua) -> Unwind {
     machine::collect(lua)
 }
 
-/// The entry of a function whose calls are sampled. `k` is the address of its countdown.
+/// The entry of a function whose calls are sampled. `k` is the address of its countdown, and `c` the
+/// number by which its frame remembers the call after a tail call.
 #[inline(always)]
 pub fn count(m: Machine) -> Unwind {
+    m.lua.frame().note_first_call(m.word().c.get());
     // SAFETY: a word gets this opcode and that address together.
     if unsafe { probes::pass_code(m.lua, m.k() as usize) } {
         m.next::<Dispatch>()
