@@ -100,7 +100,7 @@ static __always_inline void locate(struct target *target, __u32 thread, unsigned
 	}
 	*hint = 1;
 	walk->has_coroutine = walk->attempt = 0;
-	walk->function.prototype = walk->callee.id = walk->last_call = 0;
+	walk->function.prototype = walk->callee.id = walk->known_closures = 0;
 	walk->source = walk->source_hash = 0;
 	bpf_loop(MAX_STEPS, walk_frame, &context, 0);
 	key->process = walk->global;

@@ -164,6 +164,17 @@ static __always_inline void send_once(struct sent_key *key, void *message, __u64
 		stack->lacks_a_name = 1;
 }
 
+/* Whether the loader has been sent something. A deep stack would spend much of its walk in the map. */
+static __always_inline int is_described(struct walk *walk, struct sent_key *key)
+{
+	__u64 hash = mix(key->id, key->vm), *known = &walk->known_keys[opaque(hash) % KNOWN_KEYS];
+
+	if (*known != hash && !bpf_map_lookup_elem(&described, key))
+		return 0;
+	*known = hash;
+	return 1;
+}
+
 /* Describes a function, unless that has been done. */
 __noinline int describe_function(__u64 id, unsigned long closure, unsigned long prototype,
 				 unsigned long native)
@@ -174,7 +185,7 @@ __noinline int describe_function(__u64 id, unsigned long closure, unsigned long 
 	struct sent_key key = { walk->vm, id };
 	__u64 used;
 
-	if (!description || bpf_map_lookup_elem(&described, &key))
+	if (!description || is_described(walk, &key))
 		return 0;
 	description->message = (struct function_message){
 		MESSAGE_FUNCTION, walk->vm, id, walk->global, closure, prototype, native
@@ -190,14 +201,13 @@ __noinline int describe_function(__u64 id, unsigned long closure, unsigned long 
 	return 0;
 }
 
-/* Describes a call, unless that has been done. A recursion makes the same one over and over. */
+/* Describes a call, unless that has been done. */
 static __always_inline void describe_call(struct walk *walk, __u64 callee, __u64 caller,
 					  unsigned long pc)
 {
 	struct call_message message = { MESSAGE_CALL, walk->vm, callee, caller, pc };
 	struct sent_key key = { walk->vm, mix(mix(callee, pc), caller) };
 
-	if (key.id != walk->last_call && !bpf_map_lookup_elem(&described, &key))
+	if (!is_described(walk, &key))
 		send_once(&key, &message, sizeof(message));
-	walk->last_call = key.id;
 }

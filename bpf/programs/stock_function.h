@@ -82,12 +82,18 @@ static __always_inline void set_native(struct walk *walk, unsigned long address,
 					    .native = native, .has_upvalues = has_upvalues };
 }
 
-/* Makes the function this closure. Returns 0 on success. */
+/* Makes the function this closure, which a recursion may have read before. Returns 0 on success. */
 static __always_inline int read_closure(struct walk *walk, unsigned long address)
 {
 	struct closure_layout *layout = &walk->layout.closure;
 	__u8 tag = is_luajit(walk) ? JIT_FUNCTION : PUC_FUNCTION, kind;
+	__u64 place = opaque(mix(0, address)) % KNOWN_CLOSURES;
+	struct function *known = &walk->closures[place];
 
+	if (walk->known_closures >> place & 1 && known->address == address) {
+		walk->function = *known;
+		return 0;
+	}
 	if (!is_pointer(address) || read_record(walk, address, layout->native + 8) ||
 	    field(walk, __u8, walk->layout.tag) % 16 != tag)
 		return -1;
@@ -98,8 +104,12 @@ static __always_inline int read_closure(struct walk *walk, unsigned long address
 		return 0;
 	}
 	walk->function.address = address;
-	return read_prototype(word_field(walk, layout->prototype) -
-			      (is_luajit(walk) ? sizeof(struct jit_prototype) : 0));
+	if (read_prototype(word_field(walk, layout->prototype) -
+			   (is_luajit(walk) ? sizeof(struct jit_prototype) : 0)))
+		return -1;
+	*known = walk->function;
+	walk->known_closures |= 1ULL << place;
+	return 0;
 }
 
 /* Pushes the waiting callee, now that its caller is known. `pc` is 0 unless that is Lua code. */

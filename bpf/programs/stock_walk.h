@@ -14,6 +14,8 @@
 #define STACK_BLOCK_WORDS 64
 #define SEEN_WORDS 64
 #define SNAPSHOT_SLOTS 256
+#define KNOWN_CLOSURES 32
+#define KNOWN_KEYS 256
 
 /* An active coroutine. An inner one has a lower order. */
 struct link {
@@ -69,7 +71,12 @@ struct walk {
 	/* The function of this frame, and that of the frame before, which waits for its caller. */
 	struct function function, callee;
 	unsigned long source;
-	__u64 source_hash, last_call;
+	__u64 source_hash;
+	/* The Lua closures that this walk has read, by their addresses, and a bit for each. */
+	struct function closures[KNOWN_CLOSURES];
+	__u64 known_closures;
+	/* Hashes of keys that the map `described` has had. They last from walk to walk. */
+	__u64 known_keys[KNOWN_KEYS];
 	__u64 text[TEXT_BYTES / 8 + 1];
 
 	/* LuaJIT's guess at the innermost frame, and the state of a walk from it. */

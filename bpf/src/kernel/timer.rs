@@ -19,8 +19,9 @@ use libbpf_sys::{
 
 use super::{explain, support};
 
-/// A period lasts for at least this many ticks, and at least this long.
-const ROUND_TICKS: u32 = 4;
+/// A period lasts for at least this many ticks, and at least this long. A change interrupts each CPU
+/// twice.
+const ROUND_TICKS: u32 = 12;
 const ROUND_TIME: Duration = Duration::from_millis(40);
 /// How long after the last tick of a round the period is changed. A change restarts the timer, so
 /// an earlier one would lose that tick.

@@ -49,12 +49,12 @@ fn off(bench: &mut Bench, workload: &str) {
 
 /// The times are the program's own, so they leave out the look at its heap as it ends.
 fn on(bench: &mut Bench, workload: &str) {
-    let program = || pinned(&allocating(vmlua(), workload, 20_000_000));
+    let program = || pinned(&allocating(vmlua(), workload, 10_000_000));
     for flag in ["--alloc", "--live"] {
         let (mut traced, lua) = (vmtrace(), program());
         traced.args(["profile", flag, "-o", "/dev/null", "--"]);
         traced.arg(lua.get_program()).args(lua.get_args());
-        let [plain, traced] = together(bench.runs, [program(), traced]);
+        let [plain, traced] = together(3 * bench.runs, [program(), traced]);
         let ratio = median_ratio(&traced, &plain, |run| run.numbers()[0]);
         let what = format!("{workload}: slowdown under {flag}");
         bench.report.target(&what, (ratio - 1.0) * 100.0, "%", Goal::AtMost(3.0));

@@ -78,9 +78,9 @@ fn cost(
     let file = scratch.path().join("report");
     let options = ["profile", "--format", "json", "-o", file.to_str().expect("a UTF-8 path")];
     let pair = |lua: &dyn Fn() -> Command| [lua(), traced(&[&options, flags].concat(), &lua())];
-    let [plain, sampled] = together(bench.runs, pair(&|| pinned(&workload(lua(), work))));
+    let [plain, sampled] = together(2 * bench.runs, pair(&|| pinned(&workload(lua(), work))));
     let beside = percent_more(median_ratio(&sampled, &plain, seconds));
-    let [plain, sampled] = rounds(bench.runs, pair(&|| workload(lua(), work)));
+    let [plain, sampled] = rounds(3 * bench.runs, pair(&|| workload(lua(), work)));
     let ticks = percent_more(median_ratio(&sampled, &plain, disturbance));
 
     let report: Value = serde_json::from_str(&scratch.read("report")).expect("a JSON report");

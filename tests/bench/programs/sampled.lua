@@ -9,7 +9,7 @@
 -- The work comes in equal slices, of which few are interrupted. The disturbance is the mean time of a
 -- slice over that of the quicker ones around it, so it does not depend on the speed of the core.
 
-local SLICE_SECONDS, WINDOW_SLICES, WINDOWS = 200e-6, 250, 20
+local SLICE_SECONDS, WINDOW_SLICES, WINDOWS = 200e-6, 250, 12
 -- A tracer needs this long to find a stock Lua.
 local WARM_SECONDS = 0.3
 

@@ -90,6 +90,8 @@ impl Sampler {
             self.native.attach(runtime, finds_native_entries)?;
         }
         let process = runtime.process().pidfd()?;
+        // The first program may be for another kind of runtime, and its timers would interrupt this too.
+        self.programs.retain(|program| program.has_marked || program.code == code);
         let loaded = self.programs.iter().position(|program| program.code == code);
         let index = loaded.unwrap_or(self.programs.len());
         if loaded.is_none() {

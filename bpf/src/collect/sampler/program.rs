@@ -29,6 +29,8 @@ pub struct Program {
     cold_pages: ColdPages,
     loaded: Loaded,
     pub code: &'static [u8],
+    /// Whether it has ever sampled a process.
+    pub has_marked: bool,
     /// The totals as of the last call of [`new_amounts`](Self::new_amounts).
     collected: HashMap<Key, u64>,
 }
@@ -65,6 +67,7 @@ impl Program {
             cold_pages: ColdPages::default(),
             loaded,
             code,
+            has_marked: false,
             collected: HashMap::new(),
         })
     }
@@ -74,6 +77,7 @@ impl Program {
         let mark = [bytes_of(&u64::from(process.number)), target].concat();
         let marked = self.loaded.map("marks")?.update(&pidfd_key(pidfd), &mark, MapFlags::ANY);
         marked.map_err(|error| explain("mark the VM for sampling", &error))?;
+        self.has_marked = true;
         self.cold_pages.add(process)
     }
 
