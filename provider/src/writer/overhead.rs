@@ -52,8 +52,8 @@ impl Hook {
     /// clock, so that it follows the machine's speed. `make bench` checks the sum of these estimates.
     const fn detour(self) -> u64 {
         match self {
-            Self::Enter | Self::Leave => 4,
-            Self::SampledEnter | Self::SampledLeave => 12,
+            Self::Enter | Self::Leave => 9,
+            Self::SampledEnter | Self::SampledLeave => 20,
             Self::Inline => 36,
             Self::Wait => 2,
             Self::TailCall | Self::Switch | Self::Turn | Self::Message | Self::Custom => 4,
@@ -62,8 +62,10 @@ impl Hook {
     }
 }
 
-/// What counting an untimed call costs, in sixteenths of a reading of the clock.
-const COUNTING: u64 = 2;
+/// What counting an untimed call costs: so many make one reading of the clock, and one sample's hooks.
+/// Those show how cold the program leaves the caches, which takes the sum from 2 ns to 5.
+const COUNTS_PER_READING: u64 = 10;
+const COUNTS_PER_SAMPLE: u64 = 128;
 
 /// The running means of the time of each hook, and of one reading of the clock.
 static MEANS: Shared<[u64; HOOKS]> = Shared::zeroed();
@@ -142,7 +144,10 @@ pub fn reading_cost() -> u64 {
 /// What counting so many untimed calls costs, in nanoseconds.
 #[inline]
 pub fn counting_cost(calls: u64) -> u64 {
-    (calls * READING.get() * COUNTING / 16 + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
+    let sample_ns = Hook::SampledEnter.cost() + Hook::SampledLeave.cost();
+    let each =
+        READING.get() / COUNTS_PER_READING + (sample_ns << FRACTION_BITS) / COUNTS_PER_SAMPLE;
+    (calls * each + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
 }
 
 /// Adds to the total that reports show.
@@ -218,7 +223,7 @@ impl Timing {
 /// Between a call's two readings lie one whole reading and the way from hook to hook. A sample takes
 /// that way through cold caches, and the colder they are, the more its hooks cost too.
 fn update_inner_costs(reading: u64) {
-    let warm = (reading * (8 + Hook::Enter.detour() / 2) / 8) >> FRACTION_BITS;
+    let warm = (reading * (8 + Hook::Enter.detour() / 4) / 8) >> FRACTION_BITS;
     let cold = warm + (Hook::SampledEnter.cost() + Hook::SampledLeave.cost()) / 12;
     INNER_COSTS.items().iter().zip([warm, cold]).for_each(|(word, ns)| word.set(ns));
 }

@@ -20,7 +20,7 @@ const FAST_PERIOD: Duration = Duration::from_micros(337);
 const SLOW_PERIOD: Duration = Duration::from_micros(2003);
 /// Where interrupts are costly, the fast timer's period is at least so many times what one takes.
 const PERIOD_IN_INTERRUPTS: u32 = 75;
-const FAST_FOR: Duration = Duration::from_secs(2);
+const FAST_FOR: Duration = Duration::from_secs(1);
 /// A tick costs this many times its interrupt, as it also leaves the caches and predictors cold.
 const COST_IN_INTERRUPTS: f64 = 2.5;
 /// The sampler starts afresh when it has met so many functions.

@@ -15,8 +15,8 @@ use super::random_gap;
 use crate::layout::LONG_CALL_NS;
 use crate::writer::memory::Shared;
 
-/// A sample costs 100 to 600 ns, as the caches are warm or cold, so this spends at most 2% on them.
-const BUSY_NS_PER_CALL: u64 = 30_000;
+/// A sample costs 100 to 600 ns, as the caches are warm or cold, so this spends about 1% on them.
+const BUSY_NS_PER_CALL: u64 = 50_000;
 /// The unspent allowance, in calls, that can be saved up for a burst.
 const MOST_SAVED_CALLS: i64 = 256;
 /// The most overspending, in calls, that must be made up for.
@@ -26,13 +26,13 @@ const FREE_CALLS: i64 = 4096;
 /// A function with at most one call in this time is always timed.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
 /// A function whose calls run for this long on average is always timed.
-const FREE_DURATION_NS: u64 = 50_000;
+const FREE_DURATION_NS: u64 = 100_000;
 /// How many short calls the long ones can pay for in advance.
 const MOST_CREDIT: u64 = 1024;
 /// A function earns a sample for each time that its untimed calls have run for this long.
 const EARNING_NS: u64 = 80_000;
-/// A function earns at most one sample in this time, as one with a twelfth of all the time does.
-const EARNING_PERIOD_NS: u64 = 12 * EARNING_NS;
+/// A function earns at most one sample in this time, as one with a twenty-fifth of all the time does.
+const EARNING_PERIOD_NS: u64 = 25 * EARNING_NS;
 /// How many such periods a function can save up, for a short trace or a program with phases.
 const MOST_SAVED_PERIODS: u64 = 256;
 /// The most samples that one sample can earn.

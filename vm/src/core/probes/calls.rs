@@ -27,7 +27,7 @@ impl From<Ending> for provider::Ending {
 pub fn enter(lua: &Lua) {
     let trace = &lua.global().trace;
     if trace.sampling.is_on() && lua.frame().code().is_some() {
-        lua.frame().note_first_call(0);
+        lua.frame().number_call(0);
     }
     if trace.watch.is_on() && watch::enter(lua) {
         lua.frame().set(Flags::TRACED);

@@ -124,7 +124,7 @@ impl Frames for Begun<'_> {
     #[inline]
     fn tail_caller(&self, depth: u32) -> Option<Ref<'_, CallCounter>> {
         let frame = Some(self.frame(depth)).filter(|frame| frame.has(Flags::TAIL))?;
-        let index = usize::from(frame.lua_extra().first_call.get()).checked_sub(1)?;
+        let index = usize::from(frame.first_call().get()).checked_sub(1)?;
         let listed = self.lua.global().trace.sampling.tail_callers.borrow();
         Ref::filter_map(listed, |listed| listed.get(index)).ok()
     }
@@ -133,7 +133,7 @@ impl Frames for Begun<'_> {
         let frame = self.frame(depth);
         frame.set(Flags::TRACED);
         if frame.code().is_some() {
-            frame.lua_extra().first_call.set(0);
+            frame.first_call().set(0);
         }
         self.lua.global().trace.settled_frame.take();
     }

@@ -137,8 +137,9 @@ pub struct LuaExtra {
     pub branch_target: Cell<*const Word>,
     /// Under a hook: the position of the instruction that ran last.
     pub last_position: Cell<u32>,
-    /// While calls are sampled: the number of the untimed call that began in the frame, or 0.
-    pub first_call: Cell<u16>,
+    /// While calls are sampled: the numbers of the untimed call that began in the frame, or 0, and of its
+    /// latest tail call. Nothing reads the second, but storing it saves a branch that mispredicts.
+    call_numbers: [Cell<u16>; 2],
     /// While a `__concat` or `__close` runs: how many values wait for it.
     pub pending: Cell<u32>,
     /// With trace points: the position of the last trap that the call passed.
@@ -251,12 +252,17 @@ impl Frame {
         destination + 1
     }
 
-    /// Sets [`LuaExtra::first_call`], unless the call that is beginning is a tail call.
+    /// Gives a number to the call of a Lua function that is beginning.
     #[inline(always)]
-    pub(in crate::core) fn note_first_call(&self, number: u16) {
-        if !self.has(Flags::TAIL) {
-            self.lua_extra().first_call.set(number);
-        }
+    pub(in crate::core) fn number_call(&self, number: u16) {
+        self.lua_extra().call_numbers[usize::from(self.has(Flags::TAIL))].set(number);
+    }
+
+    /// The number of the call that began in a Lua function's frame. Tail calls leave it as it is.
+    #[cfg(feature = "probes")]
+    #[inline(always)]
+    pub(in crate::core) fn first_call(&self) -> &Cell<u16> {
+        &self.lua_extra().call_numbers[0]
     }
 
     /// The extra arguments of a vararg function: the first, and their number.

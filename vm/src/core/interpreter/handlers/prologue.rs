@@ -40,7 +40,7 @@ fn collect_on_entry(lua: &Lua) -> Unwind {
 /// number by which its frame remembers the call after a tail call.
 #[inline(always)]
 pub fn count(m: Machine) -> Unwind {
-    m.lua.frame().note_first_call(m.word().c.get());
+    m.lua.frame().number_call(m.word().c.get());
     // SAFETY: a word gets this opcode and that address together.
     if unsafe { probes::pass_code(m.lua, m.k() as usize) } {
         m.next::<Dispatch>()
