@@ -1,6 +1,7 @@
 //! Processes that run out of memory or threads get an error. The VM neither aborts nor hangs.
 
-use harness::{Output, Run, lua_command, paths, vmlua};
+use harness::paths::Build;
+use harness::{Need, Output, Run, lua_command, paths, require, vmlua};
 
 /// Runs `source`, which has the module `process`, with this much address space.
 fn run_limited(kilobytes: u32, source: &str) -> Output {
@@ -123,4 +124,37 @@ fn a_broad_program_survives_every_limit() {
         }
     }
     assert!(counts[0] >= 3 && counts.last() == Some(&0), "{counts:?}");
+}
+
+/// Runs a part with `count` requests for memory refused, from number `first` on. Returns whether it made
+/// so many requests.
+fn run_refusing(arguments: &[&str], first: u32, count: u32) -> bool {
+    let mut lua = lua_command(Build::Checked.path());
+    lua.env("VMLUA_REFUSE", format!("{first},{count}")).env("VMLUA_WORKERS", "1");
+    let output = lua.args(arguments).run();
+    // A refusal outside the part's `pcall` ends the program.
+    let has_ended = output.status.code() == Some(1) && output.stderr.contains("not enough memory");
+    let is_right = output.status.success() && output.stdout == "true";
+    assert!(has_ended || is_right, "{arguments:?} with VMLUA_REFUSE={first},{count}: {output:?}");
+    output.stderr.contains("refusing request")
+}
+
+/// Three refusals in a row also fail what the VM does about the first.
+#[test]
+fn a_broad_program_survives_the_refusal_of_each_allocation_in_turn() {
+    require!(Need::Build(Build::Checked));
+    let script = paths::root().join("tests/lua/exhaustion/parts.lua");
+    let script = script.to_str().unwrap();
+    let last_refused = |arguments: &[&str], from: u32| {
+        let is_made = |&first: &u32| [1, 3].map(|count| run_refusing(arguments, first, count))[0];
+        (from..).take_while(is_made).last().unwrap()
+    };
+    // Every part has the VM's start before it, which is tried only once.
+    let start = last_refused(&["-e", "io.write 'true'"], 1);
+    let parts = vmlua().arg(script).run().success().stdout;
+    std::thread::scope(|scope| {
+        for part in parts.lines() {
+            scope.spawn(move || assert!(last_refused(&[script, part], start) > start + 100));
+        }
+    });
 }

@@ -15,7 +15,7 @@ use super::cycle::STRESS;
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
 use super::sampler::Resize;
-use super::{GRANULE, Heap, OutOfMemory};
+use super::{GRANULE, Heap, OutOfMemory, refusal};
 
 const MAX_PAGED: usize = 800;
 pub const BLOCK_CLASSES: usize = MAX_PAGED / GRANULE + 1;
@@ -159,6 +159,7 @@ impl Heap {
     /// `size` uninitialised bytes, aligned to 8. `size` is not 0.
     #[inline(always)]
     pub(in crate::core) fn allocate_block(&self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        refusal::ask()?;
         let block = match self.blocks.take(size.div_ceil(GRANULE)) {
             Some(block) => block,
             None => self.find_block(size)?,

@@ -25,6 +25,7 @@ mod overflow;
 mod pages;
 mod poison;
 mod pool;
+mod refusal;
 pub mod release;
 pub mod room;
 pub mod sampler;

@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 use super::loans::{self, BORROWED};
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
-use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory};
+use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory, refusal};
 use crate::core::object::{Gc, Header, Kind};
 
 pub const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
@@ -195,6 +195,11 @@ impl Heap {
         size: usize,
         object: impl FnOnce() -> T,
     ) -> Option<Gc<T>> {
+        if refusal::is_on() { None } else { self.fill_free_cell(size, object) }
+    }
+
+    #[inline(always)]
+    fn fill_free_cell<T>(&self, size: usize, object: impl FnOnce() -> T) -> Option<Gc<T>> {
         debug_assert!(size >= size_of::<T>() && align_of::<T>() <= GRANULE);
         let class = size.div_ceil(GRANULE);
         let free_list = self.pages.free_list.get(class)?;
@@ -225,10 +230,11 @@ impl Heap {
         match self.pages.free_list.get(class) {
             None => self.allocate_large(0, size, object),
             Some(free_list) => {
+                refusal::ask()?;
                 if free_list.get().is_null() {
                     self.refill(class, kind_of(&object))?;
                 }
-                self.try_allocate(size, || object).ok_or(OutOfMemory)
+                self.fill_free_cell(size, || object).ok_or(OutOfMemory)
             }
         }
     }

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{OutOfMemory, pool};
+use super::{OutOfMemory, pool, refusal};
 
 /// How much may be allocated between two checks of the room, at least.
 const STRIDE: usize = 1 << 20;
@@ -70,7 +70,8 @@ fn can_allocate(bytes: usize) -> bool {
 
 /// Whether `bytes` could be allocated, and leave the room that is kept free.
 pub fn is_available(bytes: usize) -> bool {
-    !*IS_LIMITED || bytes < SURPLUS.load(Relaxed) / 2 || check(bytes).is_some()
+    refusal::ask().is_ok()
+        && (!*IS_LIMITED || bytes < SURPLUS.load(Relaxed) / 2 || check(bytes).is_some())
 }
 
 /// The surplus that allocating `bytes` would leave, beyond the room that is kept free.
@@ -87,6 +88,7 @@ fn check(bytes: usize) -> Option<usize> {
 /// after a refusal at every request.
 #[inline]
 pub fn claim(bytes: usize) -> Result<(), OutOfMemory> {
+    refusal::ask()?;
     if !*IS_LIMITED
         || ALLOWANCE.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     {
@@ -124,7 +126,8 @@ pub fn reserve_in_queue<T>(queue: &mut VecDeque<T>, more: usize) -> Result<(), O
 
 /// Whether a list of the collector's may grow by `bytes`.
 pub(super) fn collector_may_take(bytes: usize) -> bool {
-    !*IS_LIMITED || bytes < STRIDE / 8 || can_map(bytes.saturating_add(MARGIN / 2))
+    refusal::ask().is_ok()
+        && (!*IS_LIMITED || bytes < STRIDE / 8 || can_map(bytes.saturating_add(MARGIN / 2)))
 }
 
 /// Prepares for more threads. glibc would reserve 64 MB for each, without asking here, and the room
