@@ -51,6 +51,17 @@ function parts.coroutines()
   return select("#", resume()) == 30 and resume "done" == "done"
 end
 
+-- A coroutine that dies keeps its frames, whichever instruction found no memory.
+function parts.dead_coroutines()
+  local function first_call(text, ...) return { text .. 1, function() return text end, ... } end
+  local co = coroutine.create(function() local result = first_call("x", 1, 2, 3) return result end)
+  local ok, result = coroutine.resume(co)
+  local trace = debug.traceback(co)
+  assert(ok or not debug.getinfo(co, 0) or type(debug.getinfo(co, 0, "f").func) == "function", trace)
+  assert(ok, result)
+  return #result == 5
+end
+
 function parts.collector()
   local weak, kept, finalized = setmetatable({}, { __mode = "k" }), {}, 0
   local meta = { __gc = function() finalized = finalized + 1 end }

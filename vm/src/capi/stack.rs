@@ -59,7 +59,7 @@ unsafe extern "C" fn lua_copy(lua: &Lua, from: c_int, to: c_int) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lua_checkstack(lua: &Lua, count: c_int) -> c_int {
-    lua.try_reserve(count.max(0) as usize).into()
+    (lua.try_reserve(count.max(0) as usize) == Ok(true)).into()
 }
 
 #[unsafe(no_mangle)]

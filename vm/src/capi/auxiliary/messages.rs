@@ -27,7 +27,7 @@ unsafe extern "C" fn luaL_traceback(lua: &Lua, subject: &Lua, message: Text, lev
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn luaL_checkstack(lua: &Lua, count: c_int, purpose: Text) {
-    if !lua.try_reserve(count.max(0) as usize) {
+    if lua.try_reserve(count.max(0) as usize) != Ok(true) {
         or_raise(lua, || match purpose.is_null() {
             true => Err(lua.error("stack overflow")),
             false => Err(lua.error([b"stack overflow (", purpose.bytes(), b")"].concat())),

@@ -89,7 +89,7 @@ impl Lua {
     /// As [`try_reserve`](Self::try_reserve), but raises "stack overflow (`purpose`)".
     #[inline]
     pub fn reserve(&self, count: usize, purpose: &str) -> Result<()> {
-        if self.try_reserve(count) {
+        if self.try_reserve(count)? {
             Ok(())
         } else {
             Err(self.error(format!("stack overflow ({purpose})")))

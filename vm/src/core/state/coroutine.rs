@@ -301,7 +301,7 @@ impl Lua {
         arguments: usize,
         then: impl Continuation,
     ) -> Result<usize> {
-        match coroutine.try_reserve(arguments) {
+        match coroutine.try_reserve(arguments)? {
             true => self.resume_with_room(coroutine, arguments, then),
             false => self.refuse_resume("too many arguments to resume"),
         }
@@ -394,11 +394,14 @@ impl Lua {
             self.hand_over(&resumer, count, status);
             return Unwind::Returned;
         }
-        if resumer.try_reserve(count + 1) {
-            self.move_to(&resumer, count);
-        } else {
+        let has_room = resumer.try_reserve(count + 1);
+        match has_room {
+            Ok(true) => self.move_to(&resumer, count),
+            Ok(false) => resumer.continue_with(|it| it.refuse_resume("too many results to resume")),
+            Err(_) => resumer.continue_with(|_| Err(Unwind::Memory)),
+        }
+        if has_room != Ok(true) {
             self.top.set(self.top.get() - count);
-            resumer.continue_with(|lua| lua.refuse_resume("too many results to resume"));
         }
         self.hand_over(&resumer, count, status);
         Unwind::Transfer

@@ -109,6 +109,10 @@ impl Lua {
                 Err(unwind) => self.take_error(unwind),
             },
             Unwind::Memory => {
+                // A handler or a prologue may have failed with a top that it had no need to set.
+                let top = self.top.get();
+                self.keep_registers();
+                self.top.set(self.top.get().max(top));
                 global.heap.request_major();
                 Ok((Status::Memory, global.out_of_memory_message().into()))
             }

@@ -154,21 +154,23 @@ impl Lua {
         other.top.set(other.top.get() + count);
     }
 
-    /// Makes room for the current native to push `count` more values. Tells whether it could.
+    /// Makes room for the current native to push `count` more values. Tells whether the stack may be
+    /// that large.
     #[inline]
-    pub fn try_reserve(&self, count: usize) -> bool {
+    pub fn try_reserve(&self, count: usize) -> Result<bool> {
         let needed = self.offset_of(self.top.get()).saturating_add(count);
-        if needed > self.stack_size()
-            && (needed > MAX_STACK_SLOTS || self.grow_stack_to(needed).is_err())
-        {
-            return false;
+        if needed > self.stack_size() {
+            if needed > MAX_STACK_SLOTS {
+                return Ok(false);
+            }
+            self.grow_stack_to(needed)?;
         }
         let frame = self.frame();
         if !frame.has(Flags::RESERVED) || (frame.limit.get() as usize) < needed {
             frame.limit.set(needed as u32);
             frame.set(Flags::RESERVED);
         }
-        true
+        Ok(true)
     }
 
     /// Makes room for `count` values above the top, until the next safepoint.

@@ -158,7 +158,7 @@ fn unpack(lua: &Lua) -> Result<usize> {
     }
     let count = (last.abs_diff(first) as usize).saturating_add(1);
 
-    if count > NATIVE_SLOTS && !lua.try_reserve(count) {
+    if count > NATIVE_SLOTS && !lua.try_reserve(count)? {
         return Err(lua.error("too many results to unpack"));
     }
     lua.charge(count);
