@@ -5,7 +5,7 @@ mod definition;
 mod registry;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use definition::Definition;
 use registry::REGISTRY;
@@ -29,8 +29,8 @@ pub struct Descriptor {
     shared: Shared<layout::Function>,
     /// A generation in the high half, and the subscribers in that generation in the low half.
     cached_selection: Shared<u64>,
-    /// Its share of the allowance for timing calls.
-    pub share: Share,
+    /// Its share of the allowance for timing calls, from when it is first sampled.
+    share: OnceLock<Box<Share>>,
     /// How many [`Function`]s refer to it. The count reaches and leaves 0 only under the registry's
     /// lock.
     handles: AtomicUsize,
@@ -164,6 +164,11 @@ impl Descriptor {
     #[inline(always)]
     pub fn id(&self) -> u64 {
         field!(self.shared, Function.id).get()
+    }
+
+    #[inline]
+    pub fn share(&self) -> &Share {
+        self.share.get_or_init(Box::default)
     }
 
     /// File, name and line, as the probes take them.

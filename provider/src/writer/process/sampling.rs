@@ -57,7 +57,7 @@ impl Process {
     }
 
     fn begin_sample(&mut self, counter: &CallCounter) -> u32 {
-        counter.begin_sample(counter.function().descriptor().share.charge(&mut self.spending))
+        counter.begin_sample(counter.function().descriptor().share().charge(&mut self.spending))
     }
 
     /// A builtin that runs without a frame has found its countdown at 0, and is about to run.

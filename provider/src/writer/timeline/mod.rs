@@ -346,7 +346,7 @@ impl Timeline {
             call.report(times, coroutine, process, clocks);
             call.log(now.wall, how as u64, coroutine, process);
             if call.counter.is_some() && call.open.outermost != 0 && !call.has(flag::ADOPTED) {
-                call.descriptor().share.refund(times[1], call.others, now.wall);
+                call.descriptor().share().refund(times[1], call.others, now.wall);
             }
             self.calls.truncate(self.calls.len() - 1);
         }

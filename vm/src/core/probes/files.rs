@@ -58,14 +58,15 @@ fn as_text(path: &Path) -> Text {
 }
 
 /// The entry of [`OPENED`] for a path, and what it holds if such a file has been opened.
-fn opened_entry(path: &Path) -> (&'static AtomicU32, u32) {
-    let hash = FixedState::default().hash_one(path.file_name());
+fn opened_entry(path: &[u8]) -> (&'static AtomicU32, u32) {
+    let name = &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..];
+    let hash = FixedState::default().hash_one(name);
     (&OPENED[hash as usize % OPENED.len()], (hash >> 32) as u32 | 1)
 }
 
 /// Notes that the program has opened a file, from which it may load a chunk.
 pub fn file_opened(path: &[u8]) {
-    let (entry, hash) = opened_entry(as_path(path));
+    let (entry, hash) = opened_entry(path);
     entry.store(hash, Relaxed);
     OPENINGS.fetch_add(1, Relaxed);
 }
@@ -103,7 +104,7 @@ fn file_named(chunk_name: &[u8]) -> Option<Arc<SourceFile>> {
     if let Some((.., file)) = lock(&FILES).last_resolved.iter().rfind(is_it) {
         return Some(Arc::clone(file));
     }
-    let (entry, hash) = opened_entry(as_path(name));
+    let (entry, hash) = opened_entry(name);
     if entry.load(Relaxed) == hash
         && let Ok(path) = as_path(name).canonicalize()
     {
@@ -130,8 +131,8 @@ fn file_named(chunk_name: &[u8]) -> Option<Arc<SourceFile>> {
 fn looks_like_a_file(name: &[u8]) -> bool {
     let is_extension =
         |end: &OsStr| !end.is_empty() && end.as_bytes().iter().all(u8::is_ascii_alphanumeric);
-    as_path(name).extension().is_some_and(is_extension)
-        && !name.iter().any(|byte| byte.is_ascii_whitespace() || b"=()\0".contains(byte))
+    !name.iter().any(|byte| byte.is_ascii_whitespace() || b"=()\0".contains(byte))
+        && as_path(name).extension().is_some_and(is_extension)
 }
 
 impl Files {

@@ -18,7 +18,7 @@ pub fn chunk_id(source: &[u8]) -> Vec<u8> {
         [b'@', path @ ..] => [CUT, &path[path.len() - (MAX_CHUNK_ID - CUT.len())..]].concat(),
         code => {
             let room = MAX_CHUNK_ID - OPEN.len() - CUT.len() - CLOSE.len();
-            let shown = code.iter().take(room).take_while(|&&byte| byte != b'\n').count();
+            let shown = memchr::memchr(b'\n', code).unwrap_or(code.len()).min(room);
             let is_whole = shown == code.len() && shown < room;
             [OPEN, &code[..shown], if is_whole { b"" } else { CUT }, CLOSE].concat()
         }

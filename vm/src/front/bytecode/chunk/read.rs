@@ -112,7 +112,7 @@ impl Reader<'_> {
             constants: self.list(Self::constant)?,
             upvalues: self.list(Self::upvalue)?,
             children: self.list(|reader| reader.function(depth + 1))?,
-            lines: self.lines(first_line)?.into(),
+            lines: self.lines(first_line)?,
             locals: self.list(Self::local)?,
         }))
     }
@@ -139,12 +139,16 @@ impl Reader<'_> {
         Ok(UpvalueInfo { capture, name: self.optional_text()? })
     }
 
-    fn lines(&mut self, mut line: u32) -> Result<Box<[u32]>, LoadError> {
-        self.list(|reader| {
-            let next = i64::read(reader)?.saturating_add(line.into());
+    fn lines(&mut self, mut line: u32) -> Result<Arc<[u32]>, LoadError> {
+        // Each line takes a byte at least.
+        let count = Some(u32::read(self)? as usize).filter(|&count| count <= self.bytes.len());
+        let mut lines: Arc<[u32]> = std::iter::repeat_n(0, count.ok_or(ENDS_EARLY)?).collect();
+        for place in Arc::make_mut(&mut lines) {
+            let next = i64::read(self)?.saturating_add(line.into());
             line = next.try_into().map_err(|_| LoadError::Corrupt("a line is out of range"))?;
-            Ok(line)
-        })
+            *place = line;
+        }
+        Ok(lines)
     }
 
     fn local(&mut self) -> Result<LocalInfo, LoadError> {
