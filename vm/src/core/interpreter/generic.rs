@@ -398,7 +398,8 @@ impl<'a> Activation<'a> {
         if frame.has(Flags::TRACED) {
             probes::tail_call(lua, &code);
         }
-        let base = frame.reuse(code, lua.top.get() - arguments - 1, arguments);
+        let base =
+            frame.reuse(code, [lua.top.get() - arguments - 1, frame.destination()], arguments);
         (base + arguments).clear_to(base + code.parameters());
         frame.pc.set(code.entry());
         if lua.is_hooked() {

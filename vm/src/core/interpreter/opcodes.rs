@@ -331,7 +331,11 @@ opcodes! {
         MethodGetField = Method + GetField;
         MethodTailCall = Method + TailCall;
         MethodMoveTailCall = Method + MoveTailCall;
+        MethodMoveLoadConstantCall = Method + MoveLoadConstantCall;
+        GetFieldMethodMoveCall = GetField + MethodMoveCall;
+        GetUpvalueMethodMoveCall = GetUpvalue + MethodMoveCall;
         // Paths through tables.
+        GetFieldGetFieldGetField = GetField + GetFieldGetField;
         GetFieldGetField = GetField + GetField;
         GetFieldGetIndex = GetField + GetIndex;
         GetFieldSetField = GetField + SetField;
@@ -356,6 +360,16 @@ opcodes! {
         GetFieldAddInteger = GetField + AddInteger;
         GetFieldSubtract = GetField + Subtract;
         GetFieldMultiply = GetField + Multiply;
+        GetFieldGetFieldAdd = GetField + GetFieldAdd;
+        GetFieldGetFieldSubtract = GetField + GetFieldSubtract;
+        GetFieldGetFieldMultiply = GetField + GetFieldMultiply;
+        GetFieldGetFieldAddSetField = GetField + GetFieldAddSetField;
+        AddGetIndex = Add + GetIndex;
+        MultiplyAddSetField = Multiply + AddSetField;
+        MultiplySubtractSetField = Multiply + SubtractSetField;
+        MultiplyIntegerAddInteger = MultiplyInteger + AddInteger;
+        AddSetIndex = Add + SetIndex;
+        SubtractSetField = Subtract + SetField;
         AddSetField = Add + SetField;
         AddIntegerSetField = AddInteger + SetField;
         LengthAddInteger = Length + AddInteger;
@@ -386,6 +400,9 @@ opcodes! {
         GetFieldUnlessEqualString = GetField + UnlessEqualString;
         GetFieldUnlessLess = GetField + UnlessLess;
         GetIndexJumpIfFalse = GetIndex + JumpIfFalse;
+        AddGetIndexJumpIfFalse = Add + GetIndexJumpIfFalse;
+        AddIntegerGetIndexJumpIfFalse = AddInteger + GetIndexJumpIfFalse;
+        GetFieldGetFieldUnlessLess = GetField + GetFieldUnlessLess;
         GetFieldGetIndexJumpIfFalse = GetField + GetIndexJumpIfFalse;
         GetFieldGetFieldJumpIfFalse = GetField + GetFieldJumpIfFalse;
         SubtractIntegerGetIndexJumpIfFalse = SubtractInteger + GetIndexJumpIfFalse;
@@ -396,6 +413,9 @@ opcodes! {
         GetUpvalueJumpIfFalse = GetUpvalue + JumpIfFalse;
         GetUpvalueIfEqual = GetUpvalue + IfEqual;
         GetUpvalueUnlessEqual = GetUpvalue + UnlessEqual;
+        GetFieldGetUpvalueIfEqual = GetField + GetUpvalueIfEqual;
+        GetFieldGetUpvalueUnlessEqual = GetField + GetUpvalueUnlessEqual;
+        GetUpvalueGetFieldJumpIfFalse = GetUpvalue + GetFieldJumpIfFalse;
         // Tests in a row.
         JumpIfFalseJumpIfTrue = JumpIfFalse + JumpIfTrue;
         JumpIfFalseJumpIfFalse = JumpIfFalse + JumpIfFalse;
@@ -406,6 +426,12 @@ opcodes! {
         // The ends of loops and functions.
         AddLoop = Add + Loop;
         GetFieldLoop = GetField + Loop;
+        GetFieldGetFieldLoop = GetField + GetFieldLoop;
+        SetFieldForLoop = SetField + ForLoop;
+        SetFieldReturnOne = SetField + ReturnOne;
+        GetIndexReturnOne = GetIndex + ReturnOne;
+        GetFieldGetIndexReturnOne = GetField + GetIndexReturnOne;
+        SetFieldGetFieldReturnOne = SetField + GetFieldReturnOne;
         SetIndexConstantForLoop = SetIndexConstant + ForLoop;
         SetIndexReturnNone = SetIndex + ReturnNone;
         MoveJump = Move + Jump;
@@ -427,7 +453,8 @@ opcodes! {
         FloatDivide MultiplyAdd MultiplyMultiply AddAdd SubtractAdd AddSetField AddForLoop
         IfLessFloat UnlessLessFloat IfGreaterFloat UnlessGreaterFloat MultiplySubtract
         MultiplyFloatAdd MultiplyFloatMultiply MultiplyFloatMultiplyAdd AddUnlessLess
-        AddUnlessLessFloat AddUnlessGreaterFloat
+        AddUnlessLessFloat AddUnlessGreaterFloat SubtractSetField MultiplyAddSetField
+        MultiplySubtractSetField
     }
 }
 

@@ -13,6 +13,7 @@ use vmtrace_provider::layout;
 use super::continuation::StoredContinuation;
 use super::{Lua, Result, StackPtr, Status, Wanted};
 use crate::core::heap::sampler::Part;
+use crate::core::hint::keep_branch;
 use crate::core::interpreter::{Code, Word};
 use crate::core::object::{Gc, Header, Kind, Native, Value};
 use crate::core::probes;
@@ -227,18 +228,23 @@ impl Frame {
     #[inline(always)]
     pub(in crate::core) fn destination(&self) -> StackPtr {
         let shape = self.shape.get();
-        self.base.get() - if shape.has(Flags::VARARG) { shape.arguments() + 2 } else { 1 }
+        if shape.has(Flags::VARARG) {
+            keep_branch();
+            return self.base.get() - (shape.arguments() + 2);
+        }
+        self.base.get() - 1
     }
 
-    /// Makes this the frame of a tail call of `code`, whose closure is at `function`. Returns its base.
+    /// Makes this the frame of a tail call of `code`, whose closure moves from `function` to the frame's
+    /// [`destination`](Self::destination). Returns its base.
     #[inline(always)]
     pub(in crate::core) fn reuse(
         &self,
         code: Gc<Code>,
-        function: StackPtr,
+        [function, destination]: [StackPtr; 2],
         arguments: usize,
     ) -> StackPtr {
-        let destination = self.destination();
+        debug_assert!(destination == self.destination());
         destination.copy_from(function, arguments + 1);
         self.code.set(code.erase().as_ptr());
         self.base.set(destination + 1);

@@ -63,21 +63,23 @@ pub fn tail_call<const ALL: bool>(m: Machine) -> Unwind {
             m.run_as(if ALL { Op::TailCallAll } else { Op::TailCall })
         });
     }
-    if frame.has(Flags::TRACED) {
+    if frame.has(Flags::TRACED | Flags::VARARG) {
         return m.cold(|m| {
             // SAFETY: it was found to be a closure above.
             let code = unsafe { m.a().get().as_closure().unwrap_unchecked() }.code;
-            probes::tail_call(m.lua, &code);
-            reuse_frame::<ALL>(m, code)
+            if m.lua.frame().has(Flags::TRACED) {
+                probes::tail_call(m.lua, &code);
+            }
+            reuse_frame::<ALL>(m, code, m.lua.frame().destination())
         });
     }
-    reuse_frame::<ALL>(m, code)
+    reuse_frame::<ALL>(m, code, m.base - 1)
 }
 
 #[inline(always)]
-fn reuse_frame<const ALL: bool>(m: Machine, code: Gc<Code>) -> Unwind {
+fn reuse_frame<const ALL: bool>(m: Machine, code: Gc<Code>, destination: StackPtr) -> Unwind {
     let arguments = shape::<ALL>(m).arguments();
-    let base = m.lua.frame().reuse(code, m.a(), arguments);
+    let base = m.lua.frame().reuse(code, [m.a(), destination], arguments);
     start(predicted(m, &code), &code, base, arguments)
 }
 

@@ -121,6 +121,8 @@ pub fn method<N: Next>(m: Machine) -> Unwind {
 #[inline(always)]
 fn method_of_base(m: Machine, class: Gc<Table>) -> Option<Value> {
     std::hint::cold_path();
+    // This makes the compiler load again what it would otherwise keep, at a cost to the usual case.
+    std::hint::black_box(());
     let base = class_of(class.metatable()).filter(|_| class.surely_lacks(m.key()))?;
     hinted(m, base).value_of(m.key())
 }

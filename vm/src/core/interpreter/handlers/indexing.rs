@@ -79,14 +79,20 @@ pub fn set<K: Operand, V: Operand, N: Next>(m: Machine) -> Unwind {
     if let Some(index) = K::get(m).as_integer()
         && let Some(slot) = table.array_slot(index)
     {
-        let value = V::get(m);
-        if (table.metatable().is_none() || !slot.is_nil() || takes_new_keys(table))
-            && !m.heap().needs_barrier(table, value)
-        {
-            slot.set(value);
-            return m.next::<N>();
+        if let Some(metatable) = table.metatable() {
+            std::hint::cold_path();
+            if slot.is_nil() && !metatable.is_known_to_lack(Event::NewIndex.bit()) {
+                return m.cold(set_otherwise::<A, K, V>);
+            }
+            // The value is loaded only now, which leaves registers enough for a fused handler.
+            std::hint::black_box(());
         }
-        return m.cold(set_otherwise::<A, K, V>);
+        let value = V::get(m);
+        if m.heap().needs_barrier(table, value) {
+            return m.cold(set_otherwise::<A, K, V>);
+        }
+        slot.set(value);
+        return m.next::<N>();
     }
     m.cold(set_hashed::<K, V>)
 }
