@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use harness::{Need, Run, Target, Vmtrace, paths, require, run_lua, vmtrace};
+use harness::{Need, Run, Scratch, Target, Vmtrace, paths, require, run_lua, vmtrace};
 use serde_json::Value;
 
 /// Every line of this kind is among those found, and everything found is listed.
@@ -113,7 +113,8 @@ const WORKLOAD: &str = "local process = require 'process'
 #[test]
 fn json_fields_and_metrics() {
     require!(Need::Bpf);
-    let commands: [(&str, &[&str]); 14] = [
+    let commands: [(&str, &[&str]); 15] = [
+        ("profile", &["profile", "--lines", "--hz", "997"]),
         ("profile-alloc", &["profile", "--alloc"]),
         ("latency", &["latency"]),
         ("latency", &["latency", "--of", "gc"]),
@@ -140,7 +141,7 @@ fn json_fields_and_metrics() {
         ),
         ("timeline", &["timeline", "-f", "nap", "-o", "-"]),
     ];
-    let (mut found, mut page) = (Vec::new(), String::new());
+    let (mut found, mut page, scratch) = (Vec::new(), String::new(), Scratch::new());
     for commands in [&commands[..], &of_single_events].concat().chunks(7) {
         let mut target = Target::start(WORKLOAD);
         let pid = target.pid();
@@ -160,6 +161,12 @@ fn json_fields_and_metrics() {
             let documents =
                 if *name == "timeline" { vec![output.json()] } else { output.json_lines() };
             documents.iter().for_each(|document| fields(document, name, &mut found));
+            if ["profile", "latency"].contains(name) {
+                let report = scratch.write("report.json", documents[0].to_string());
+                let mut diff = vmtrace();
+                diff.args(["diff", "--format", "json"]).args([&report, &report]);
+                fields(&diff.run().success().json(), "diff", &mut found);
+            }
         }
     }
     // These keys are the states that happened to occur.

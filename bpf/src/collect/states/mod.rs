@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::Result;
-use vmtrace_provider::layout::Slot;
+use vmtrace_provider::layout::{Process, Slot};
 
 use crate::kernel::{Loaded, Ring, decode};
 use crate::model::{Identity, Observations};
@@ -24,6 +24,7 @@ struct Timed {
     lease: Lease,
     times: StateTimes,
     next_poll: Instant,
+    has_first_layout: bool,
 }
 
 pub struct States {
@@ -52,13 +53,15 @@ impl States {
     pub fn start(&mut self, lease: Lease) -> Result<Instant> {
         let times = StateTimes::open(&lease.vm, self.depth)?;
         let began = times.span().start;
-        self.vms.insert(lease.vm.number(), Timed { lease, times, next_poll: Instant::now() });
+        let has_first_layout = lease.vm.reader()?.root.version == 1;
+        let timed = Timed { lease, times, next_poll: Instant::now(), has_first_layout };
+        self.vms.insert(timed.lease.vm.number(), timed);
         Ok(began)
     }
 
     /// Polls the VMs, and adds the processes that have ended. Call it every few milliseconds.
     pub fn tick(&mut self, observations: &mut Observations) {
-        for Timed { lease, times, next_poll } in self.vms.values_mut() {
+        for Timed { lease, times, next_poll, .. } in self.vms.values_mut() {
             let started = Instant::now();
             if started >= *next_poll {
                 // The next poll makes up for a failure, and `detach` reports one that lasts.
@@ -77,7 +80,12 @@ impl States {
             if let Some(timed) = self.vms.get_mut(&(end.vm as u32)) {
                 let identity =
                     super::identity(end.is_named, &end.name, &end.file, &end.path, end.line);
-                timed.times.end(end.process, identity.unwrap_or_else(Identity::unknown));
+                // The kernel copies a record at today's size, and the first layout's ends sooner.
+                let is_hosted = if timed.has_first_layout { 0 } else { end.process.is_hosted };
+                timed.times.end(
+                    Process { is_hosted, ..end.process },
+                    identity.unwrap_or_else(Identity::unknown),
+                );
             }
         }
     }
