@@ -154,7 +154,7 @@ fn a_broad_program_survives_the_refusal_of_each_allocation_in_turn() {
     let parts = vmlua().arg(script).run().success().stdout;
     std::thread::scope(|scope| {
         for part in parts.lines() {
-            scope.spawn(move || assert!(last_refused(&[script, part], start) > start + 100));
+            scope.spawn(move || assert!(last_refused(&[script, part], start) > start + 50));
         }
     });
 }

@@ -178,7 +178,8 @@ mod tests {
             }
             schedule.end_round(period, period * schedule.ticks + ROUND_SLACK);
         }
-        assert!(quarters.iter().all(|ticks| (2300..2700).contains(ticks)), "{quarters:?}");
+        let is_even = |ticks: &u32| (575..675).contains(&(ticks / schedule.ticks));
+        assert!(quarters.iter().all(is_even), "{quarters:?}");
     }
 
     proptest! {
