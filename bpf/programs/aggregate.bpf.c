@@ -69,6 +69,8 @@ const volatile struct {
 	__u8 has_rows;
 	/* 1 if a value on the bound between two buckets goes in the lower one. */
 	__u8 edge;
+	/* The bucket of each small value. */
+	__u8 buckets[TABULATED_VALUES];
 } constants = { 1, 0 };
 
 SINGLE(settings, struct settings);
@@ -105,27 +107,20 @@ static __always_inline __s64 advance(__u64 vm, __u64 batch, __u64 end)
 	return 0;
 }
 
-/* Eight buckets for each power of two; the same function as in src/model/histogram.rs. */
+/*
+ * The bucket of a value, by the loader's table. There are eight for each power of two. A look-up is
+ * quicker than a search for the highest bit, and the next record's loads may wait for this address.
+ */
 static __always_inline __u64 bucket_of(__u64 value)
 {
-	__u64 rest = value >> 3, shift = 0;
+	__u64 skipped = 0;
 
-	/* Times under two microseconds, where speed matters, are done after three steps. */
-	while (rest >> 8 && shift < 56) {
-		rest >>= 8;
-		shift += 8;
+	for (; value >= TABULATED_VALUES; value >>= 6) {
+		skipped += 6 * 8;
+		if (skipped >= BUCKETS)
+			return BUCKETS - 1;
 	}
-#pragma unroll
-	for (int step = 2; step >= 0; step--) {
-		/* No branch, as it would be mispredicted: the sign tells if the high half is 0. */
-		__u64 high = -(rest >> (1 << step)), bits;
-
-		barrier_var(high);
-		bits = high >> 63 << step;
-		rest >>= bits;
-		shift += bits;
-	}
-	return shift * 8 + (value >> shift);
+	return skipped + constants.buckets[value];
 }
 
 static __always_inline struct row *find_row(struct row_key *key, unsigned long function)
@@ -225,7 +220,11 @@ static __always_inline void add_record(struct row *row, struct vm_record *record
 
 	if (clock && (record->kind == VM_RECORD_KIND_CALL || record->kind == VM_RECORD_KIND_RESUME))
 		value = clock == 1 ? record->values[1] : record->values[2];
-	if (flags & VM_RECORD_BEFORE_ATTACH) {
+	/* Most records are of one event and have no other flag, which saves the multiplications. */
+	if (flags <= VM_RECORD_OUTERMOST) {
+		row->flags |= flags;
+		add_events(row, record, value, 1);
+	} else if (flags & VM_RECORD_BEFORE_ATTACH) {
 		row->before_attach++;
 	} else if (flags & VM_RECORD_UNTIMED) {
 		row->untimed += record->values[0];
@@ -241,17 +240,17 @@ static __always_inline void add_record(struct row *row, struct vm_record *record
 static long add_records(__u32 step, struct work *work)
 {
 	struct scratch *scratch = work->scratch;
+	struct row *row = work->row;
 	__u8 index = scratch->current;
+	int count = 0;
 
-	for (int count = 0; count < RECORDS_PER_CALLBACK; count++) {
-		add_record(work->row, &scratch->records[index], scratch->clock);
-		scratch->kept++;
+	do {
+		add_record(row, &scratch->records[index], scratch->clock);
 		index = scratch->next[index];
-		if (!index)
-			return 1;
-	}
+	} while (++count < RECORDS_PER_CALLBACK && index);
+	scratch->kept += count;
 	scratch->current = index;
-	return 0;
+	return !index;
 }
 
 /* Takes one record of a chain that has no row. Each counts as lost once, and may stand for more. */

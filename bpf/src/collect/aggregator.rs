@@ -19,11 +19,13 @@ use vmtrace_provider::reader::{ProcessMemory, Reader};
 use super::messages::{self, Messages};
 use super::untimed::{Counted, Ledger};
 use crate::kernel::{Loaded, decode};
-use crate::model::histogram::Histogram;
+use crate::model::histogram::{Histogram, bucket_of};
 use crate::model::{Aggregates, Clock, Edge, Identity, Key, Sampling, Statistics};
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
-use crate::wire::aggregate::{Counters, CursorKey, Row, RowKey, SPARE_SCRATCH, Settings};
+use crate::wire::aggregate::{
+    Counters, CursorKey, Row, RowKey, SPARE_SCRATCH, Settings, TABULATED_VALUES,
+};
 
 /// A row takes 4 KB of the kernel's memory from when it is first used.
 const MOST_KERNEL_ROWS: u32 = 65536;
@@ -67,7 +69,8 @@ impl Aggregator {
         let mut sizes =
             vec![("rows", most_rows.clamp(1, MOST_KERNEL_ROWS)), ("scratch_buffers", buffers)];
         sizes.extend((!request.payload.is_empty()).then_some(("messages", messages::RING_BYTES)));
-        let constants = [u8::from(most_rows > 0), edge as u8];
+        let mut constants = vec![u8::from(most_rows > 0), edge as u8];
+        constants.extend((0..TABULATED_VALUES).map(|value| bucket_of(value) as u8));
         let loaded = Loaded::tailored(object_code!("aggregate"), &sizes, Some(&constants), &[])?;
         let aggregator = Self {
             leases: HashMap::new(),

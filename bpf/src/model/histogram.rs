@@ -23,7 +23,7 @@ pub struct Histogram {
     max: u64,
 }
 
-fn bucket_of(value: u64) -> u16 {
+pub fn bucket_of(value: u64) -> u16 {
     let shift = u64::from((value >> 3).checked_ilog2().unwrap_or(0));
     (shift * 8 + (value >> shift)).min(BUCKETS as u64 - 1) as u16
 }

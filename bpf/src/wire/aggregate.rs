@@ -5,6 +5,8 @@ use vmtrace_provider::layout::TEXT_LIMIT;
 wire! {
     /// How many buckets a histogram has.
     const BUCKETS: usize = 336;
+    /// The loader gives the program the bucket of each value below this.
+    const TABULATED_VALUES: u64 = 1024;
     /// How many scratch buffers there are besides one for each CPU.
     const SPARE_SCRATCH: u32 = 64;
 

@@ -13,7 +13,7 @@ use super::sampling::random_gap;
 use super::tracers;
 
 /// How many cheap hooks run for each one that is timed.
-const MEAN_GAP: u64 = 64;
+const MEAN_GAP: u64 = 256;
 /// A hook that takes this long is timed at every event.
 const COSTLY_NS: u64 = 4000;
 /// A hook that seems to take longer than this, and than it usually does, was preempted.
@@ -66,6 +66,9 @@ impl Hook {
 /// Those show how cold the program leaves the caches, which takes the sum from 2 ns to 5.
 const COUNTS_PER_READING: u64 = 10;
 const COUNTS_PER_SAMPLE: u64 = 128;
+/// Calls that come close together find the caches and the branch predictor warm. Counting them takes
+/// no more than one part in so many of the time.
+const DENSE_COUNTING_PARTS: u64 = 10;
 
 /// The running means of the time of each hook, and of one reading of the clock.
 static MEANS: Shared<[u64; HOOKS]> = Shared::zeroed();
@@ -141,13 +144,25 @@ pub fn reading_cost() -> u64 {
     READING.get() >> FRACTION_BITS
 }
 
-/// What counting so many untimed calls costs, in nanoseconds.
-#[inline]
-pub fn counting_cost(calls: u64) -> u64 {
-    let sample_ns = Hook::SampledEnter.cost() + Hook::SampledLeave.cost();
-    let each =
-        READING.get() / COUNTS_PER_READING + (sample_ns << FRACTION_BITS) / COUNTS_PER_SAMPLE;
-    (calls * each + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
+/// What counting one untimed call costs, in fractions of a nanosecond.
+#[derive(Clone, Copy, Default)]
+pub struct CountingCost(u64);
+
+impl CountingCost {
+    /// The cost in a process that has just made so many untimed calls in `busy_ns`.
+    pub fn at_rate(calls: u64, busy_ns: u64) -> Self {
+        let sample_ns = Hook::SampledEnter.cost() + Hook::SampledLeave.cost();
+        let sparse =
+            READING.get() / COUNTS_PER_READING + (sample_ns << FRACTION_BITS) / COUNTS_PER_SAMPLE;
+        let dense = (busy_ns << FRACTION_BITS).checked_div(calls * DENSE_COUNTING_PARTS);
+        Self(dense.map_or(sparse, |dense| dense.min(sparse)))
+    }
+
+    /// The cost of so many calls, in nanoseconds.
+    #[inline]
+    pub fn of(self, calls: u64) -> u64 {
+        (calls * self.0 + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
+    }
 }
 
 /// Adds to the total that reports show.

@@ -168,6 +168,7 @@ impl Process {
         self.checked_at = now.wall;
         self.spending.settle(busy_ns, now.wall);
         self.clocks.report_counting();
+        self.clocks.estimate_counting(busy_ns);
     }
 
     /// The tracers have changed. Call it for each coroutine before any counter is dropped, and then

@@ -39,7 +39,7 @@ const MOST_SAVED_PERIODS: u64 = 256;
 const MOST_EARNED: u64 = 4;
 /// The debt, in calls, up to which every call is timed, and the debt that doubles the gap.
 const FREE_DEBT: u64 = 24;
-const DEBT_PER_DOUBLING: u64 = 3;
+const DEBT_PER_DOUBLING: u64 = 2;
 /// The mean gap is at most 2 to the power of this.
 const MOST_DOUBLINGS: u64 = 10;
 /// Debts and rounds are kept in fractions of a call.

@@ -6,7 +6,7 @@
 //! it, and no clock ever goes back.
 
 use crate::writer::clock::now;
-use crate::writer::overhead;
+use crate::writer::overhead::{self, CountingCost};
 
 /// The most that stays owed after a reading. It evens out the coarse ticks of the cycle counter, and
 /// an estimate that is too high cannot eat into later calls by more than this.
@@ -36,6 +36,9 @@ pub struct Clocks {
     pub untimed_calls: u32,
     /// What those calls cost, and is not yet in the total that reports show.
     unreported_ns: u64,
+    /// What one of them costs, and how many there had been when that was estimated.
+    counting_cost: CountingCost,
+    estimated_at_call: u32,
     /// The time that tests give in place of the real one.
     #[cfg(test)]
     pub fixed: Option<u64>,
@@ -73,10 +76,17 @@ impl Clocks {
     /// Notes calls that were only counted.
     #[inline]
     pub fn count_untimed(&mut self, calls: u64) {
-        let ns = overhead::counting_cost(calls);
+        let ns = self.counting_cost.of(calls);
         self.untimed_calls = self.untimed_calls.wrapping_add(calls as u32);
         self.unreported_ns += ns;
         self.owe(ns);
+    }
+
+    /// Estimates the cost of the coming untimed calls, from the rate of those of the last `busy_ns`.
+    pub fn estimate_counting(&mut self, busy_ns: u64) {
+        let earlier = std::mem::replace(&mut self.estimated_at_call, self.untimed_calls);
+        let calls = self.untimed_calls.wrapping_sub(earlier);
+        self.counting_cost = CountingCost::at_rate(calls.into(), busy_ns);
     }
 
     /// Adds the cost of the untimed calls to the total that reports show.
