@@ -3,7 +3,7 @@
 //! A stack that is in use changes between any two reads, and the pieces of two moments can make a
 //! stack that never was. So a [`Chain`] holds only the calls on which several whole reads agree.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::{Error, Identity, Memory, Reader, Result, Visited};
@@ -130,8 +130,9 @@ impl<M: Memory> Reader<'_, M> {
         Ok(Chain { coroutines, is_cut })
     }
 
-    /// The stack, if enough reads in a row agree on it. Else what all the reads share, and `true`.
-    /// A read counts only if its outermost coroutine `is_plausible`.
+    /// The stack, if enough reads in a row agree on it. Else `true`, and what the reads share that
+    /// have the usual outermost coroutine: one that is read in the middle of a switch seems to run
+    /// with no resumer. A read counts only if its outermost coroutine `is_plausible`.
     fn stable_links(
         &mut self,
         process: &Process,
@@ -140,7 +141,8 @@ impl<M: Memory> Reader<'_, M> {
         let is_running = process.state == ProcessState::Running as u32;
         let needed = if is_running { AGREEING_READS } else { 2 };
         let size = |links: &Links| links.iter().map(|(_, frames)| frames.len() + 1).sum::<usize>();
-        let mut shared = Err(Error::Changing("call stack"));
+        // For the id of each outermost coroutine, how many reads had it and what they share.
+        let (mut shared, mut failure) = (BTreeMap::new(), Error::Changing("call stack"));
         let (mut last, mut streak, mut frames_read) = (Links::new(), 0, 0);
         for _ in 0..MOST_READS {
             let links = match self.links(process) {
@@ -150,7 +152,7 @@ impl<M: Memory> Reader<'_, M> {
                     continue;
                 }
                 Err(error) => {
-                    (shared, streak) = (shared.or(Err(error)), 0);
+                    (failure, streak) = (error, 0);
                     continue;
                 }
             };
@@ -159,15 +161,17 @@ impl<M: Memory> Reader<'_, M> {
             if streak == needed {
                 return Ok((links, false));
             }
-            shared = Ok(shared
-                .map_or_else(|_| links.clone(), |shared| common_prefix(&shared, links.clone()).0));
+            let root = links.first().map(|(root, _)| root.id);
+            let (reads, prefix) = shared.entry(root).or_insert_with(|| (0, links.clone()));
+            (*reads, *prefix) = (*reads + 1, common_prefix(prefix, links.clone()).0);
             frames_read += size(&links);
             if frames_read > MOST_FRAMES_READ {
                 break;
             }
             last = links;
         }
-        Ok((shared?, true))
+        let usual = shared.into_values().max_by_key(|(reads, _)| *reads);
+        usual.map(|(_, links)| (links, true)).ok_or(failure)
     }
 
     fn links(&mut self, process: &Process) -> Result<Links> {
