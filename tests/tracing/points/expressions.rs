@@ -100,10 +100,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("return utf8.codes('')(continued, 1)", STEPS),
     ("return tostring(named)", MEMORY),
     ("return named + 1", "xxx value"),
-    (
-        "(function(...) while true do local _ = (function(...) end)(...) end end)(long:byte(1, 12000))",
-        TIME,
-    ),
+    ("local function again(...) return again(...) end again(long:byte(1, 14000))", TIME),
     ("return long:upper()", STEPS),
     ("return long:byte(1, -1)", STEPS),
     ("return table.unpack({}, 1, 900000)", STEPS),
