@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::kernel::Loaded;
-use crate::model::heap::{Detail, Graph, Heap, Outline, ProcessReport, Report};
+use crate::model::heap::{FirstLook, Graph, Heap, Missed, Outline, ProcessReport, Report};
 use crate::render::heap::{flame, snapshot, table};
 use crate::render::{self, Output};
 use crate::runtime::provider::{LastLook, Lease, Request, Scope};
@@ -94,8 +94,8 @@ fn failure_note(error: &anyhow::Error) -> String {
 /// What has been seen of one VM.
 #[derive(Default)]
 struct Seen {
-    /// When the first of two looks began, and the outline of each process then.
-    first: Option<(Instant, BTreeMap<u64, Outline>)>,
+    /// When the first of two looks began, and what it found in each process.
+    first: Option<(Instant, BTreeMap<u64, FirstLook>)>,
     interval: Duration,
     processes: Vec<ProcessReport>,
     /// The whole graphs, each with the pid, which only a snapshot needs.
@@ -105,11 +105,15 @@ struct Seen {
 
 impl Seen {
     fn look_first(&mut self, vm: &dyn Runtime) -> Result<()> {
-        let (began, mut outlines) = (Instant::now(), BTreeMap::new());
-        self.notes = read(vm, None, |heap| {
-            outlines.insert(heap.process, Outline::of(&heap.graph, Detail::Fine));
-        })?;
-        self.first = Some((began, outlines));
+        let (began, mut looks) = (Instant::now(), BTreeMap::new());
+        self.notes =
+            read(vm, None, |heap| _ = looks.insert(heap.process, FirstLook::of(&heap.graph)))?;
+        self.notes.extend(Missed::note(
+            vm.pid(),
+            "the first look",
+            looks.values().map(FirstLook::outline),
+        ));
+        self.first = Some((began, looks));
         Ok(())
     }
 
@@ -123,14 +127,19 @@ impl Seen {
                 return self.heaps.push((vm.pid(), heap));
             }
             let Heap { process, identity, counted_bytes, graph } = heap;
-            let (os_pid, outline) = (vm.pid(), Outline::of(&graph, Detail::Usual));
+            let compare = |look: &FirstLook| look.compare(&graph);
+            let compared = self.first.as_ref().map(|(_, looks)| {
+                looks.get(&process).map_or_else(|| compare(&FirstLook::of(&Graph::new())), compare)
+            });
+            let (outline, growth) = compared.unzip();
+            let (os_pid, outline) = (vm.pid(), outline.unwrap_or_else(|| Outline::of(&graph)));
             self.processes.push(ProcessReport {
                 os_pid,
                 process,
                 identity,
                 counted_bytes,
                 outline,
-                earlier: None,
+                growth,
             });
         })?;
         self.notes.extend(notes);
@@ -163,13 +172,13 @@ impl Looker<'_> {
         let (mut report, mut heaps) =
             (Report { notes: notes.into(), ..Report::default() }, Vec::new());
         for Followed { mut seen, .. } in std::mem::take(&mut self.vms).into_values() {
-            if let Some((_, mut outlines)) = seen.first.filter(|_| !seen.processes.is_empty()) {
+            if let Some(process) = seen.processes.first() {
+                let outlines = seen.processes.iter().map(|process| &process.outline);
+                seen.notes.extend(Missed::note(process.os_pid, "this report", outlines));
+            }
+            if let Some((_, looks)) = seen.first.filter(|_| !seen.processes.is_empty()) {
                 report.interval_ns = report.interval_ns.max(Some(seen.interval.as_nanos() as u64));
-                report.earlier.extend(outlines.values().map(|outline| outline.census.clone()));
-                for process in &mut seen.processes {
-                    let empty = || Outline::of(&Graph::new(), Detail::Fine);
-                    process.earlier = Some(outlines.remove(&process.process).unwrap_or_else(empty));
-                }
+                report.earlier.extend(looks.values().map(|look| look.outline().census.clone()));
             }
             report.processes.append(&mut seen.processes);
             report.notes.append(&mut seen.notes);

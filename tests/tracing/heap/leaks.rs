@@ -3,7 +3,7 @@
 use harness::{Need, Scratch, Target, Vmtrace, items, require};
 use serde_json::Value;
 
-use super::{assert_within, look, number};
+use super::{assert_within, heap_of, look, number};
 
 /// Each round leaks 2,000 payloads of 1 kB. A larger table stays as it is until the end.
 const DRIVER: &str = "
@@ -114,4 +114,68 @@ fn a_command_is_looked_at_as_it_ends_however_that_is() {
         assert!(first["path"].as_str().unwrap().ends_with("> local cache"), "{report:#}");
         assert_eq!(first["entries"], 20000);
     }
+}
+
+/// The holders that have grown by 300 kB or more when `change` has run, with a leak of 1 MB.
+#[track_caller]
+fn grown_with_a_leak(before: &str, change: &str) -> Vec<String> {
+    let mut target = Target::start(&format!(
+        "{PAYLOAD} function many(n) local t = {{}} for i = 1, n do t[i] = payload() end return t end
+        {before} gate() {change} leaked = many(1000) gate()"
+    ));
+    let tracer = Vmtrace::attach(&["heap", "-d", "1000", "--format", "json"], target.pid());
+    target.advance();
+    let report = tracer.interrupt().json();
+    let grown = items(&report["holders"]).iter().filter(|it| number(&it["grown_bytes"]) >= 3e5);
+    grown.map(|holder| holder["path"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn memory_that_only_has_a_new_path_has_not_grown() {
+    require!(Need::Bpf);
+    for (before, change) in [
+        ("app = { db = { cache = many(5000) } }", "last_used = app.db.cache"),
+        ("generations = { many(5000) }", "generations = { [7] = many(5000) }"),
+        ("app = { all = many(5000) }", "index = table.move(app.all, 1, 5000, 1, {})"),
+        ("jobs = { many(3000), many(3000) }", "jobs = { [11] = jobs[1], [12] = jobs[2] }"),
+    ] {
+        assert_eq!(grown_with_a_leak(before, change), ["leaked"], "{change}");
+    }
+}
+
+#[test]
+fn what_a_queue_hands_on_is_the_growth_of_the_list_that_keeps_it() {
+    require!(Need::Bpf);
+    let grown = grown_with_a_leak("queue = many(5000)", "done, queue = queue, many(5000)");
+    assert_eq!(grown, ["done", "leaked"]);
+}
+
+#[test]
+fn a_heap_that_has_not_changed_says_so() {
+    require!(Need::Bpf);
+    let target = Target::start("kept = {} for i = 1, 300 do kept[i] = { ('x'):rep(i) } end gate()");
+    heap_of(target.pid(), &["-d", "0.01"]).stdout_has("Nothing grew.");
+}
+
+#[test]
+fn a_leak_that_is_spread_over_like_processes_is_one_row() {
+    let target = Target::start(
+        "local process = require 'process'
+        local function worker(parent)
+            local seen = {}
+            for i = 1, 200 do seen[i] = ('x'):rep(1000) .. i end
+            require 'process'.send(parent, true) require 'process'.sleep(1000)
+        end
+        for _ = 1, 50 do process.spawn(worker, process.self()) process.receive() end
+        settings = ('x'):rep(2000000)
+        gate()",
+    );
+    heap_of(target.pid(), &["--top", "1"]).stdout_has("local seen").stdout_has("in 50 processes");
+}
+
+#[test]
+fn a_register_that_is_no_longer_in_use_holds_nothing() {
+    require!(Need::Bpf);
+    let source = "do local a, b, c, rows = 1, 2, 3, { ('x'):rep(5000000) } end";
+    assert!(number(&Vmtrace::json(&["heap"], source)["total_bytes"]) < 1e6);
 }

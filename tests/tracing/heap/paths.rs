@@ -121,3 +121,22 @@ fn the_switch_for_expressions_withholds_the_contents_of_strings() {
         assert!(!report.contains("password") && !report.contains("hunter2"), "{report}");
     }
 }
+
+#[test]
+fn a_tree_and_a_record_around_a_collection_count_what_they_hold() {
+    let tree = "local function tree(depth)
+            return depth == 0 and {} or { left = tree(depth - 1), right = tree(depth - 1) }
+        end
+        kept = tree(13)";
+    let recently_used = "kept = { map = {} }
+        for i = 1, 16383 do
+            local entry = { value = ('x'):rep(100) .. i, next = kept.head }
+            if kept.head then kept.head.previous = entry else kept.tail = entry end
+            kept.head, kept.map[i] = entry, entry
+        end";
+    for source in [tree, recently_used] {
+        let report = look_after(source);
+        assert_eq!(report["holders"][0]["path"], "kept");
+        assert_within(1.0, number(&report["holders"][0]["entries"]), 16383.0);
+    }
+}

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use crate::model::allocations::Sums;
+use crate::model::units::count;
 use crate::os::Memory;
 use crate::runtime::Runtime;
 use crate::runtime::provider::{Scope, Vm};
@@ -16,6 +17,8 @@ use crate::wire::allocations::{SampleMessage, Site};
 
 /// Dead samples are sought when there are this many more than twice as many as last time.
 const SLACK: usize = 1024;
+/// No note tells of samples that die during a look, if they are only one in this many.
+const NEGLIGIBLE: usize = 20;
 
 #[derive(Default)]
 pub struct Survivors {
@@ -61,14 +64,25 @@ impl Survivors {
             return Ok(Vec::new());
         }
         let losses = vm.walk_heaps(scope.only, &mut unreached, &mut drop)?;
+        let is_reached = |sample: &&SampleMessage| {
+            is_covered(sample) && !unreached.contains(&sample.allocation.object)
+        };
+        let reached = self.candidates.values().filter(is_reached).count();
         // The walk may have reached a new object at the address of a sample that has died meanwhile.
         self.drop_dead(vm);
-        for sample in self.candidates.values().filter(is_covered) {
-            if !unreached.contains(&sample.allocation.object) {
-                self.found.entry(sample.site).or_default().add(sample.sums);
-            }
+        let mut died = reached;
+        for sample in self.candidates.values().filter(is_reached) {
+            self.found.entry(sample.site).or_default().add(sample.sums);
+            died -= 1;
         }
-        Ok(losses.notes(vm.pid()).collect())
+        let note = (died > reached / NEGLIGIBLE).then(|| {
+            format!(
+                "{} samples died in pid {} while its heap was being read, and do not count as alive.",
+                count(died as u64),
+                vm.pid()
+            )
+        });
+        Ok(losses.notes(vm.pid()).chain(note).collect())
     }
 
     /// There will be no more looks.

@@ -4,10 +4,10 @@
 //! is the place where the memory fans out. So the search goes down from the root for as long as a
 //! few children explain most of a group, and stops at the widest collection on the way.
 
-use foldhash::HashMap;
 use serde::Serialize;
 
-use super::outline::Group;
+use super::growth::Counts;
+use super::outline::{Group, LARGEST_RECORD};
 use super::{Kind, Outline, Step};
 
 /// A child is worth a look of its own if it has one part in this many of its parent.
@@ -28,54 +28,6 @@ pub struct Holder {
     pub grown_entries: i64,
     /// The way on from the holder to the objects that have most of its bytes, and their type.
     pub mostly: Option<String>,
-}
-
-/// The counts of a group that can grow.
-#[derive(Clone, Copy, Default)]
-struct Counts {
-    own_bytes: i64,
-    total_bytes: i64,
-    /// Its members, and those that repeat its step.
-    objects: i64,
-    entries: i64,
-}
-
-impl Counts {
-    fn of(group: &Group) -> Self {
-        Self {
-            own_bytes: group.own_bytes as i64,
-            total_bytes: group.total_bytes as i64,
-            objects: (group.members + group.repeats) as i64,
-            entries: group.entries as i64,
-        }
-    }
-}
-
-/// For each group of `outline`, how much it has grown since `earlier`.
-fn growth(outline: &Outline, earlier: &Outline) -> Vec<Counts> {
-    let groups = outline.groups.iter().enumerate().skip(1);
-    let by_step: HashMap<(usize, &Step), usize> =
-        groups.map(|(index, group)| ((group.parent, &group.step), index)).collect();
-    let mut grown: Vec<Counts> = outline.groups.iter().map(Counts::of).collect();
-    let mut successors: Vec<Option<usize>> = Vec::new();
-    for group in &earlier.groups {
-        let successor = match successors.get(group.parent) {
-            None => Some(0),
-            Some(parent) => parent.and_then(|parent| {
-                let any = || by_step.get(&(parent, &Step::Any)).filter(|_| group.step.is_entry());
-                by_step.get(&(parent, &group.step)).or_else(any).copied()
-            }),
-        };
-        successors.push(successor);
-        if let Some(successor) = successor {
-            let (before, grown) = (Counts::of(group), &mut grown[successor]);
-            grown.own_bytes -= before.own_bytes;
-            grown.total_bytes -= before.total_bytes;
-            grown.objects -= before.objects;
-            grown.entries -= before.entries;
-        }
-    }
-    grown
 }
 
 /// A search of an outline, by the size of its groups or by their growth.
@@ -117,7 +69,7 @@ impl Search<'_> {
     /// How many objects a group has, or has gained, for each member of its parent.
     fn breadth(&self, group: usize) -> u64 {
         let parents = self.groups[self.groups[group].parent].members;
-        self.counts[group].objects.max(0) as u64 / parents.max(1)
+        self.counts[group].objects().max(0) as u64 / parents.max(1)
     }
 
     fn has_wider_collection_below(&self, group: usize) -> bool {
@@ -133,14 +85,15 @@ impl Search<'_> {
 
     /// Whether the groups below this one explain it better than it does.
     fn passes_on(&self, group: usize) -> bool {
+        let is_single = self.groups[group].members + self.groups[group].repeats == 1;
+        if group != 0 && is_single && self.counts[group].own_bytes > self.weight(group) as i64 / 2 {
+            return false;
+        }
         if group == 0 || !self.holds(group) {
             return true;
         }
-        if self.groups[group].members + self.groups[group].repeats > 1 {
+        if !is_single {
             return self.has_wider_collection_below(group);
-        }
-        if self.counts[group].own_bytes > self.weight(group) as i64 / 2 {
-            return false;
         }
         if let Some(elements) = self.heavy_child(group).filter(|child| self.is_elements(*child)) {
             return self.has_wider_collection_below(elements);
@@ -180,16 +133,16 @@ impl Search<'_> {
 }
 
 impl Outline {
-    /// The holders of this heap, in no order. With an `earlier` outline they are those that grew,
-    /// and the others that are large.
-    pub fn holders(&self, earlier: Option<&Outline>) -> Vec<Holder> {
+    /// The holders of this heap, in no order. With the `growth` of each group they are those that
+    /// grew, and the others that are large.
+    pub fn holders(&self, growth: Option<&[Counts]>) -> Vec<Holder> {
         let groups = &self.groups[..];
         let by_size = Search { groups, counts: groups.iter().map(Counts::of).collect() };
-        let Some(earlier) = earlier else {
+        let Some(growth) = growth else {
             let holder = |group| self.holder(group, &by_size, Counts::default());
             return by_size.holders().into_iter().map(holder).collect();
         };
-        let by_growth = Search { groups, counts: growth(self, earlier) };
+        let by_growth = Search { groups, counts: growth.into() };
         let grown = by_growth.holders().into_iter().map(|group| (group, &by_growth));
         let steady = by_size.holders().into_iter().filter(|group| by_growth.weight(*group) == 0);
         let holder = |(group, search): (usize, &Search<'_>)| {
@@ -201,11 +154,6 @@ impl Outline {
             }
         };
         grown.chain(steady.map(|group| (group, &by_size))).map(holder).collect()
-    }
-
-    /// For each group, the bytes that its own members have gained since an `earlier` outline.
-    pub fn own_growth(&self, earlier: &Outline) -> Vec<i64> {
-        growth(self, earlier).iter().map(|counts| counts.own_bytes).collect()
     }
 
     fn holder(&self, group: usize, search: &Search<'_>, grown: Counts) -> Holder {
@@ -237,14 +185,29 @@ impl Outline {
 
 /// The number of things in a holder, by the counts of `counter`. `search` is what found it.
 fn entries(counter: &Search<'_>, search: &Search<'_>, group: usize) -> i64 {
-    let is_list = |child: &usize| search.groups[*child].repeats > 0;
-    let counts = &counter.counts;
+    let (groups, counts) = (search.groups, &counter.counts);
+    let is_list = |child: &usize| groups[*child].repeats > 0;
     if search.is_elements(group) {
-        counts[group].objects
-    } else if search.heavy_child(group).is_some_and(|child| is_list(&child)) {
-        // The holder is the first link.
-        search.children(group).filter(is_list).map(|list| counts[list].objects).sum()
-    } else {
-        counts[group].entries
+        return counts[group].objects();
     }
+    if search.heavy_child(group).is_some_and(|child| is_list(&child))
+        || search.children(group).filter(is_list).count() > 1
+    {
+        // The holder is the first link of a list, or the root of a tree.
+        let links =
+            Vec::from_iter(search.children(group).filter(is_list).map(|it| &groups[it].step));
+        let (mut pending, mut found) = (vec![group], 0);
+        while let Some(above) = pending.pop() {
+            for child in search.children(above).filter(|it| links.contains(&&groups[*it].step)) {
+                found += counts[child].members;
+                pending.push(child);
+            }
+        }
+        return found;
+    }
+    // A record stands for the collection in it, whose entries its other fields may share.
+    let is_record = groups[group].entries <= LARGEST_RECORD;
+    let inner = search.heavy_chain(group).find(|below| is_record && search.is_elements(*below));
+    let is_wider = |inner: &usize| groups[*inner].members > groups[group].entries;
+    inner.filter(is_wider).map_or(counts[group].entries, |inner| counts[inner].objects())
 }

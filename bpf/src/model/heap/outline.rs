@@ -9,22 +9,26 @@ use foldhash::HashMap;
 
 use super::dominators::Dominators;
 use super::paths::Paths;
-use super::report::Census;
+use super::report::{Census, Missed};
 use super::step::is_name;
-use super::{Edge, Graph, Kind, Label, Step};
+use super::{Edge, Graph, Kind, Label, ROOT, Step};
 
 /// The most entries in a table whose keys are taken for the names of fields.
-const LARGEST_RECORD: u64 = 16;
+pub(super) const LARGEST_RECORD: u64 = 16;
 /// Beyond this many groups, a small object that would start one is counted with its parent.
 const MOST_GROUPS: usize = 200_000;
 /// A smaller group is counted with its parent, which keeps the outlines of many processes small.
 const LEAST_BYTES: u64 = 512;
 /// The most steps in a group's path.
 const DEEPEST: u32 = 100;
+/// In a report, an entry keeps its key if it has more than one part in this many of its table.
+pub(super) const OUTWEIGHING_SHARE: u64 = 4;
+
+pub(super) const NO_GROUP: u32 = u32::MAX;
 
 /// How readily an entry is told from its siblings.
 #[derive(Clone, Copy)]
-pub enum Detail {
+pub(super) enum Detail {
     /// For a report.
     Usual,
     /// For comparing with a later outline, in which an entry may have come to outweigh the others.
@@ -50,6 +54,12 @@ pub struct Group {
     pub total_bytes: u64,
     /// The bytes that would be freed with the members.
     pub retained_bytes: u64,
+    /// How many objects the walk has missed here for each that it found, as they were freed first.
+    pub missed: f64,
+    /// Whether its step is a key that is data, and is shown only because the entry is large.
+    pub is_data: bool,
+    /// Whether a running call leads to it, so that it may be gone at any moment.
+    is_passing: bool,
     /// Whether it stands for one object in every heap of the program.
     is_single: bool,
     /// The label that leads from one member to the next, if they form a list.
@@ -60,6 +70,7 @@ pub struct Group {
 pub struct Outline {
     pub groups: Vec<Group>,
     pub census: Census,
+    pub missed: Missed,
 }
 
 /// What tells the groups under one parent apart.
@@ -79,6 +90,10 @@ struct Destination {
     first: Option<usize>,
 }
 
+fn is_passing(edge: &Edge) -> bool {
+    matches!(edge.label, Label::Active | Label::Temporary)
+}
+
 impl Group {
     fn new(step: Step, kind: Kind) -> Self {
         Self {
@@ -93,6 +108,9 @@ impl Group {
             own_bytes: 0,
             total_bytes: 0,
             retained_bytes: 0,
+            missed: 0.0,
+            is_data: false,
+            is_passing: false,
             is_single: true,
             link: None,
         }
@@ -100,26 +118,31 @@ impl Group {
 }
 
 impl Outline {
-    pub fn of(graph: &Graph, detail: Detail) -> Self {
+    pub fn of(graph: &Graph) -> Self {
+        Self::with_groups(graph, Detail::Usual).0
+    }
+
+    /// The outline, and the group of each node, or [`NO_GROUP`].
+    pub(super) fn with_groups(graph: &Graph, detail: Detail) -> (Self, Vec<u32>) {
         let dominators = Dominators::of(graph);
         let (paths, words) = (Paths::of(graph), graph.source_words());
         let bytes = paths.subtree_bytes();
         let outweighing_share = match detail {
-            Detail::Usual => 4,
+            Detail::Usual => OUTWEIGHING_SHARE,
             Detail::Fine => 256,
         };
         let root = Group { members: 1, ..Group::new(Step::Words(String::new()), Kind::Frame) };
-        let mut outline = Self { groups: vec![root], census: Census::default() };
+        let mut outline =
+            Self { groups: vec![root], census: Census::default(), missed: Missed::default() };
         let mut destinations = HashMap::<(usize, Way), Destination>::default();
-        let mut group_of = vec![0u32; graph.nodes.len()];
+        let mut freed = HashMap::<(usize, Way), u64>::default();
+        let mut group_of = vec![NO_GROUP; graph.nodes.len()];
+        group_of[ROOT as usize] = 0;
 
         for (index, arrival) in paths.arrivals.iter().enumerate().skip(1) {
             let (edge, from) =
                 (&graph.edges[arrival.edge as usize], paths.node(arrival.before as usize));
             let (node, parent) = (graph.node(edge.to), group_of[from as usize] as usize);
-            if node.kind == Kind::Gone {
-                continue;
-            }
             let outweighs = outline.groups[parent].is_single
                 && bytes[index] > bytes[arrival.before as usize] / outweighing_share;
             let is_field = |key| {
@@ -127,23 +150,26 @@ impl Outline {
                     || graph.node(from).entries() <= LARGEST_RECORD
                         && graph.text(key).is_some_and(is_name)
             };
+            let is_data = match edge.label {
+                label if outline.groups[parent].link == Some(label) => false,
+                Label::Field(key) => !is_field(key),
+                label => matches!(label, Label::Index(_) | Label::AtScalar(_) | Label::AtObject(_)),
+            };
             let way = match edge.label {
                 Label::Frame | Label::Active => Way::Call(node.detail),
-                label if outline.groups[parent].link == Some(label) => Way::By(label),
-                Label::Field(key) if is_field(key) => Way::By(edge.label),
-                Label::Field(_) | Label::Index(_) | Label::AtScalar(_) | Label::AtObject(_)
-                    if !outweighs =>
-                {
-                    Way::Any
-                }
+                _ if is_data && !outweighs => Way::Any,
                 label => Way::By(label),
             };
+            if node.kind == Kind::Gone {
+                *freed.entry((parent, way)).or_default() += u64::from(!is_passing(edge));
+                continue;
+            }
             let has_room = outline.groups.len() < MOST_GROUPS || bytes[index] > bytes[0] / 1000;
             let destination = match destinations.get(&(parent, way)) {
                 Some(destination) => *destination,
                 None if has_room && outline.groups[parent].depth < DEEPEST => *destinations
                     .entry((parent, way))
-                    .or_insert(outline.add_way(graph, parent, way, edge)),
+                    .or_insert(outline.add_way(graph, parent, way, edge, is_data)),
                 None => Destination { group: parent, first: None },
             };
             group_of[edge.to as usize] = destination.group as u32;
@@ -163,12 +189,51 @@ impl Outline {
             outline.census.add(node);
         }
         outline.add_up();
-        outline.prune();
-        outline
+        for ((parent, way), count) in freed {
+            outline.note_freed(parent, destinations.get(&(parent, way)), count);
+        }
+        outline.estimate_missed();
+        let places = outline.prune();
+        let grouped = group_of.iter_mut().filter(|group| **group != NO_GROUP);
+        grouped.for_each(|group| *group = places[*group as usize]);
+        (outline, group_of)
+    }
+
+    /// So many objects were freed before they could be read, on their way to this destination.
+    fn note_freed(&mut self, parent: usize, destination: Option<&Destination>, count: u64) {
+        if self.groups[parent].is_passing {
+            return;
+        }
+        match destination {
+            Some(Destination { group, first: None }) => {
+                let group = &mut self.groups[*group];
+                group.missed += count as f64 / group.members as f64;
+                self.missed.among_siblings += count;
+            }
+            _ => self.missed.alone += count,
+        }
+    }
+
+    /// Takes each missed object to have held as much as those that were found in its group.
+    fn estimate_missed(&mut self) {
+        for index in 1..self.groups.len() {
+            let above = self.groups[self.groups[index].parent].missed;
+            let group = &mut self.groups[index];
+            group.missed = (1.0 + above) * (1.0 + group.missed) - 1.0;
+            let bytes = (group.own_bytes as f64 * group.missed) as u64;
+            self.missed.bytes = self.missed.bytes.saturating_add(bytes);
+        }
     }
 
     /// Finds or makes the group for a way out of `parent` that no object has taken before.
-    fn add_way(&mut self, graph: &Graph, parent: usize, way: Way, edge: &Edge) -> Destination {
+    fn add_way(
+        &mut self,
+        graph: &Graph,
+        parent: usize,
+        way: Way,
+        edge: &Edge,
+        is_data: bool,
+    ) -> Destination {
         let step = if way == Way::Any { Step::Any } else { Step::of(graph, edge) };
         // A path may well have a name twice, or a few collections, without being a list or a tree.
         let most_uses = if way == Way::Any { 4 } else { 2 };
@@ -182,7 +247,16 @@ impl Outline {
         let (group, above) = (self.groups.len(), &self.groups[parent]);
         let is_single = above.is_single && !matches!(way, Way::Any | Way::By(Label::Key));
         let (depth, kind) = (above.depth + 1, graph.node(edge.to).kind);
-        self.groups.push(Group { parent, depth, is_single, ..Group::new(step, kind) });
+        let (is_data, is_passing) =
+            (is_data && way != Way::Any, above.is_passing || is_passing(edge));
+        self.groups.push(Group {
+            parent,
+            depth,
+            is_data,
+            is_passing,
+            is_single,
+            ..Group::new(step, kind)
+        });
         Destination { group, first: None }
     }
 
@@ -198,23 +272,22 @@ impl Outline {
         }
     }
 
-    fn prune(&mut self) {
-        // The new index of each group that is kept.
-        let mut places = Vec::<Option<usize>>::new();
+    /// Counts small groups with their parents. Returns the new index for each old one.
+    fn prune(&mut self) -> Vec<u32> {
+        let mut places = Vec::<u32>::new();
         for mut group in std::mem::take(&mut self.groups) {
-            let (parent, place) = (places.get(group.parent).copied().flatten(), self.groups.len());
-            let is_kept = place == 0 || group.total_bytes >= LEAST_BYTES;
-            places.push(is_kept.then_some(place));
-            match parent {
-                Some(parent) if is_kept => self.groups[parent].children.push(place),
-                Some(parent) => self.groups[parent].own_bytes += group.total_bytes,
-                None => {}
+            let (parent, place) = (places.get(group.parent).copied(), self.groups.len());
+            if let Some(parent) = parent.filter(|_| group.total_bytes < LEAST_BYTES) {
+                self.groups[parent as usize].own_bytes += group.own_bytes;
+                places.push(parent);
+                continue;
             }
-            if is_kept {
-                (group.parent, group.children) = (parent.unwrap_or(0), Vec::new());
-                self.groups.push(group);
-            }
+            parent.inspect(|parent| self.groups[*parent as usize].children.push(place));
+            group.parent = parent.unwrap_or(0) as usize;
+            self.groups.push(group);
+            places.push(place as u32);
         }
+        places
     }
 
     /// A group and those above it, up to the root and without it.

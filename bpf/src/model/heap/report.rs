@@ -1,11 +1,12 @@
 //! What `vmtrace heap` reports, over all the processes that it has read.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::growth::Counts;
 use super::{Graph, Holder, Kind, Node, Outline};
 use crate::model::Identity;
-use crate::model::units::count;
+use crate::model::units::{count, size};
 
 /// The number of objects of each type, and their bytes.
 #[derive(Clone, Default)]
@@ -40,7 +41,6 @@ pub struct Losses {
 }
 
 impl Losses {
-    /// The notes for a report. Garbage that dies under the reader is no loss, and has none.
     pub fn notes(self, pid: i32) -> impl Iterator<Item = String> {
         let (unsteady, most) = (count(self.unsteady), count(Graph::MOST_OBJECTS as u64));
         let changing = format!(
@@ -52,6 +52,47 @@ impl Losses {
     }
 }
 
+/// The objects that the program dropped, and freed, between the reading of a reference and their own.
+/// What only a running call held is not among them.
+#[derive(Clone, Copy, Default)]
+pub struct Missed {
+    /// How many had siblings that were found, and what they held if they were like those.
+    pub among_siblings: u64,
+    pub bytes: u64,
+    /// How many had none, or were links of a list, so that nothing tells what they held.
+    pub alone: u64,
+}
+
+impl Missed {
+    /// A loss of less than one part in this many of the heap is not worth a note.
+    const NEGLIGIBLE: u64 = 100;
+
+    /// The note for the `look` that has found these outlines, if it has missed enough.
+    pub fn note<'a>(
+        pid: i32,
+        look: &str,
+        outlines: impl Iterator<Item = &'a Outline>,
+    ) -> Option<String> {
+        let (mut all, mut found_bytes) = (Self::default(), 0u64);
+        for outline in outlines {
+            all.among_siblings += outline.missed.among_siblings;
+            all.bytes = all.bytes.saturating_add(outline.missed.bytes);
+            all.alone += outline.missed.alone;
+            found_bytes += outline.total_bytes();
+        }
+        let held = match all {
+            _ if all.bytes > found_bytes / Self::NEGLIGIBLE => format!("about {}", size(all.bytes)),
+            Self { alone: 1.., .. } => "what only they led to".into(),
+            _ => return None,
+        };
+        Some(format!(
+            "Pid {pid} freed {} of its objects while they were being read, so {held} is missing from \
+             {look}. `kill -STOP` makes a look exact, and `kill -CONT` lets the program go on.",
+            count(all.among_siblings + all.alone)
+        ))
+    }
+}
+
 pub struct ProcessReport {
     pub os_pid: i32,
     pub process: u64,
@@ -59,8 +100,8 @@ pub struct ProcessReport {
     /// The size of its heap by the VM's own count.
     pub counted_bytes: u64,
     pub outline: Outline,
-    /// Its outline at the first look, if there were two. It is empty if the process began later.
-    pub earlier: Option<Outline>,
+    /// The growth of each group of the outline, if there were two looks.
+    pub growth: Option<Vec<Counts>>,
 }
 
 /// One type's row in the census.
@@ -109,11 +150,32 @@ impl Report {
     pub fn holders(&self) -> Vec<(&ProcessReport, Holder)> {
         let mut holders = Vec::new();
         for process in &self.processes {
-            let found = process.outline.holders(process.earlier.as_ref());
+            let found = process.outline.holders(process.growth.as_deref());
             holders.extend(found.into_iter().map(|holder| (process, holder)));
         }
         holders.sort_by_key(|(_, holder)| Reverse((holder.grown_bytes, holder.retained_bytes)));
         holders
+    }
+
+    /// As [`holders`](Self::holders), with one row for a path that several processes of one function
+    /// have. Each row has the first of its processes, and their number.
+    pub fn merged_holders(&self) -> Vec<(&ProcessReport, u64, Holder)> {
+        let (mut rows, mut places) = (Vec::<(_, u64, Holder)>::new(), HashMap::new());
+        for (process, holder) in self.holders() {
+            let key = (process.os_pid, &process.identity, holder.path.clone());
+            let place = *places.entry(key).or_insert(rows.len());
+            let Some((_, processes, sum)) = rows.get_mut(place) else {
+                rows.push((process, 1, holder));
+                continue;
+            };
+            *processes += 1;
+            sum.retained_bytes += holder.retained_bytes;
+            sum.entries += holder.entries;
+            sum.grown_bytes += holder.grown_bytes;
+            sum.grown_entries += holder.grown_entries;
+        }
+        rows.sort_by_key(|(.., holder)| Reverse((holder.grown_bytes, holder.retained_bytes)));
+        rows
     }
 
     /// The bytes that the roots reach.

@@ -78,13 +78,30 @@ proptest! {
     #[test]
     fn an_outline_has_each_byte_once_and_has_not_grown_since_itself(targets in graphs()) {
         let graph = graph_of(&targets);
-        let (outline, all) = (Outline::of(&graph, Detail::Usual), reachable_bytes(&graph, None));
+        let (outline, all) = (Outline::of(&graph), reachable_bytes(&graph, None));
         prop_assert_eq!(outline.total_bytes(), all);
         prop_assert_eq!(outline.groups.iter().map(|group| group.own_bytes).sum::<u64>(), all);
-        for holder in outline.holders(Some(&outline)) {
+        let (outline, growth) = FirstLook::of(&graph).compare(&graph);
+        for holder in outline.holders(Some(&growth)) {
             prop_assert!(holder.retained_bytes <= all && holder.grown_bytes == 0, "{holder:?}");
         }
     }
+}
+
+#[test]
+fn objects_that_the_first_look_missed_are_no_growth() {
+    let siblings = Vec::from_iter((2..1002).map(|id| id * 13));
+    let mut targets = vec![Vec::new(); 1002 * 13];
+    (targets[0], targets[1]) = (vec![1], siblings.clone());
+    let (whole, mut partial) = (graph_of(&targets), graph_of(&targets));
+    siblings.iter().step_by(4).for_each(|id| partial.nodes[*id].kind = Kind::Gone);
+
+    let first = FirstLook::of(&partial);
+    let note = Missed::note(7, "it", [first.outline()].into_iter()).expect("a note");
+    assert!(note.contains("freed 250 of its objects") && note.contains("about 25.0kB"), "{note}");
+    let (outline, growth) = first.compare(&whole);
+    assert_eq!(Missed::note(7, "it", [&outline].into_iter()), None);
+    assert!(growth.iter().all(|grown| grown.total_bytes == 0), "{growth:?}");
 }
 
 #[test]
@@ -93,7 +110,7 @@ fn a_list_of_a_million_links_is_one_row() {
     let targets =
         Vec::from_iter((0..=LINKS).map(|id| Vec::from_iter((id < LINKS).then_some(id + 1))));
     let graph = graph_of(&targets);
-    let [holder] = &Outline::of(&graph, Detail::Usual).holders(None)[..] else { panic!("one row") };
+    let [holder] = &Outline::of(&graph).holders(None)[..] else { panic!("one row") };
     assert!(holder.retained_bytes > reachable_bytes(&graph, None) * 99 / 100, "{holder:?}");
     assert!(holder.entries.abs_diff(LINKS as u64) < 5 && holder.path.len() < 10, "{holder:?}");
 }

@@ -1,5 +1,6 @@
 //! A flame graph of a heap: each frame is a step of a path, as wide as the bytes at and below it.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, BasicPalette, Color, Palette};
@@ -12,8 +13,8 @@ use crate::render::{duration, size};
 /// A line of folded stacks for each group that has bytes of its own, or has gained some.
 fn lines(process: &ProcessReport, root: Option<String>) -> impl Iterator<Item = String> {
     let outline = &process.outline;
-    let bytes = match &process.earlier {
-        Some(earlier) => outline.own_growth(earlier),
+    let bytes: Vec<i64> = match &process.growth {
+        Some(growth) => growth.iter().map(|grown| grown.own_bytes).collect(),
         None => outline.groups.iter().map(|group| group.own_bytes as i64).collect(),
     };
     let label = |step| folded(&Step::join([step]));
@@ -27,7 +28,15 @@ fn lines(process: &ProcessReport, root: Option<String>) -> impl Iterator<Item = 
 }
 
 pub fn write(output: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let root = |process| super::place(report, process).map(|place| folded(&place));
+    let mut peers = HashMap::<_, u64>::new();
+    report
+        .processes
+        .iter()
+        .for_each(|it| *peers.entry((it.os_pid, &it.identity)).or_default() += 1);
+    let root = |process: &ProcessReport| {
+        let peers = peers[&(process.os_pid, &process.identity)];
+        super::place(report, process, peers).map(|place| folded(&place))
+    };
     let mut lines = Vec::from_iter(report.processes.iter().flat_map(|it| lines(it, root(it))));
     let (mut options, total) = (Options::default(), size(report.total_bytes()));
     options.title = match report.interval_ns {

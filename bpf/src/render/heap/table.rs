@@ -60,7 +60,10 @@ fn pieces(path: &str) -> Box<dyn Iterator<Item = textwrap::core::Word<'_>> + '_>
 
 /// Writes the holders. A path is last on its line, and goes on to further lines, so none is cut.
 fn holders(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()> {
-    let (holders, is_growth) = (report.holders(), report.interval_ns.is_some());
+    let (holders, is_growth) = (report.merged_holders(), report.interval_ns.is_some());
+    if is_growth && holders.first().is_none_or(|(.., holder)| holder.grown_bytes <= 0) {
+        writeln!(output, "Nothing grew. These are the largest holders.\n")?;
+    }
     let mut line = |[grown, retained, entries]: [&str; 3], texts: &[String]| {
         let grown = if is_growth { format!("{grown:>8}  ") } else { String::new() };
         let first = format!("{grown}{retained:>8}  {entries:>10}  ");
@@ -76,9 +79,9 @@ fn holders(output: &mut dyn Write, report: &Report, top: usize) -> io::Result<()
         io::Result::Ok(())
     };
     line(["GROWN", "RETAINED", "ENTRIES"], &["HOLDER".into()])?;
-    for (process, holder) in holders.iter().take(top) {
+    for (process, peers, holder) in holders.iter().take(top) {
         let mut texts = vec![holder.path.clone()];
-        texts.extend(super::place(report, process).map(|place| format!("in {place}")));
+        texts.extend(super::place(report, process, *peers).map(|place| format!("in {place}")));
         texts.extend(holder.mostly.iter().map(|way| format!("mostly {way}")));
         let entries = if holder.entries == 0 { "-".into() } else { count(holder.entries) };
         line([&change(holder.grown_bytes, size), &size(holder.retained_bytes), &entries], &texts)?;

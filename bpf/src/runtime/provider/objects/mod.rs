@@ -166,6 +166,8 @@ struct Objects<'a, 'b> {
     last_page: (std::ops::Range<usize>, usize),
     /// Room for the values that are being decoded.
     buffer: Vec<u8>,
+    /// The time spent waiting for tables to become steady.
+    waited: std::time::Duration,
 }
 
 impl<'a, 'b> Objects<'a, 'b> {
@@ -186,6 +188,7 @@ impl<'a, 'b> Objects<'a, 'b> {
             main: 0,
             last_page: (0..0, 0),
             buffer: Vec::new(),
+            waited: Default::default(),
         }
     }
 

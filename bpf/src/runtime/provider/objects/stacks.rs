@@ -95,7 +95,13 @@ impl Objects<'_, '_> {
             let end = match calls.get(index + 1) {
                 Some(callee) => callee.base - slot,
                 None if call.function.start == 0 => top,
-                None => call.base.saturating_add(call.function.frame_bytes).min(parts.stack_end),
+                // The registers above the locals keep what earlier instructions have left there.
+                None => {
+                    let locals = self.locals(call).count() * slot;
+                    let is_stripped = call.function.locals.is_empty();
+                    let bytes = if is_stripped { call.function.frame_bytes } else { locals };
+                    call.base.saturating_add(bytes).min(parts.stack_end)
+                }
             };
             let label = if is_running && index >= lasting { Label::Active } else { Label::Frame };
             frames.push((label, self.frame(walk, call, end)?));
@@ -122,14 +128,20 @@ impl Objects<'_, '_> {
         places.map_while(read).collect()
     }
 
+    /// The names of the locals that are active in a call.
+    fn locals<'c>(&self, call: &'c Call) -> impl Iterator<Item = Name> + use<'c> {
+        let instruction_size = (self.reader.root.instruction_size as usize).max(1);
+        let position = call.pc.wrapping_sub(call.function.start) / instruction_size;
+        let position = u32::try_from(position.saturating_sub(1)).unwrap_or(0);
+        let active =
+            call.function.locals.iter().filter(move |(_, range)| range.contains(&position));
+        active.map(|(name, _)| *name)
+    }
+
     /// Adds the node of a call, whose values end at `end`.
     fn frame(&mut self, walk: &mut Walk<'_, '_>, call: &Call, end: usize) -> ReadResult<Id> {
         let (function, slot) = (&call.function, self.layout.value.size);
-        let instruction_size = (self.reader.root.instruction_size as usize).max(1);
-        let position = (call.pc.wrapping_sub(function.start) / instruction_size).saturating_sub(1);
-        let position = u32::try_from(position).unwrap_or(0);
-        let active = function.locals.iter().filter(|(_, range)| range.contains(&position));
-        let locals: Vec<Name> = active.map(|(name, _)| *name).collect();
+        let locals = Vec::from_iter(self.locals(call));
         let label = |walk: &mut Walk<'_, '_>, index: usize| match locals.get(index) {
             Some(name) => Label::Local(*name),
             None if function.start == 0 => stack_slot(walk, index),

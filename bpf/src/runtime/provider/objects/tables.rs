@@ -12,9 +12,11 @@ use crate::runtime::walk::{Measure, Object, PAGE};
 
 /// How many entries are read at a time.
 const BATCH: usize = 16 << 10;
-/// How often a table that keeps changing is read. The pause before each try doubles.
-const TRIES: u32 = 14;
+/// A table that keeps changing is read again after a pause, which doubles each time.
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// After so much waiting in one heap, a table gets only one more try.
+const MOST_WAITING: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Default)]
 pub struct Weakness {
@@ -111,20 +113,26 @@ impl Objects<'_, '_> {
         if !walk.is_careful && self.part_bytes(header) <= PAGE {
             return self.read_table(walk, address, header, false);
         }
-        // A stopped VM would keep every such table waiting.
-        let tries = if walk.losses.unsteady == 0 { TRIES } else { 2 };
-        for attempt in 0..tries {
+        let mut pause = FIRST_PAUSE;
+        loop {
             let outcome = self.read_table(walk, address, header, true);
             if outcome.is_ok() || outcome.is_err_and(|error| error == ReadError::Gone) {
                 return outcome;
             }
             walk.start_over();
-            std::thread::sleep(FIRST_PAUSE * 2u32.pow(attempt));
+            if pause > LONGEST_PAUSE || self.waited > MOST_WAITING && pause > FIRST_PAUSE {
+                break;
+            }
+            std::thread::sleep(pause);
+            (self.waited, pause) = (self.waited + pause, pause * 2);
             walk.pages.forget();
-            if usize::from(walk.pages.read::<u8>(address)?) != self.layout.kinds.table {
+            let before = std::mem::replace(&mut header, self.header(walk, address)?);
+            // What is steady and still makes no sense is memory that has been put to another use.
+            if usize::from(walk.pages.read::<u8>(address)?) != self.layout.kinds.table
+                || header == before && outcome.is_err_and(|error| error != FREED)
+            {
                 return Err(FREED);
             }
-            header = self.header(walk, address)?;
         }
         walk.losses.unsteady += 1;
         self.read_table(walk, address, header, false)
