@@ -21,6 +21,14 @@ impl Source {
         }
         lines
     }
+
+    /// Whether a function can have this first line. That of a main chunk is 0.
+    pub fn may_define_function_at(&self, line: u32) -> bool {
+        let Some(index) = (line as usize).checked_sub(1) else { return true };
+        let has_keyword = |line: &&[u8]| line.windows(8).any(|word| word == b"function");
+        // The line is that of the parameters in some versions of Lua, which may be the next.
+        self.lines().iter().take(index + 1).skip(index.saturating_sub(1)).any(has_keyword)
+    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use crate::model::{Identity, Source};
+use crate::model::{Identity, Source, Text};
 
 const LARGEST_FILE: u64 = 16 << 20;
 /// The processes of one trace seldom differ in their folders, and each place keeps a file open.
@@ -41,9 +41,17 @@ impl Sources {
 
     /// Reads the file of a function, from the first place that has it.
     pub fn read(&self, function: &Identity) -> io::Result<Source> {
-        let name = Path::new(OsStr::from_bytes(function.path_or_file().as_bytes()));
-        let unknown = Err(io::Error::other("the process's folders could not be opened"));
-        self.0.iter().fold(unknown, |found, place| found.or_else(|_| place.read(name)))
+        let name = match function.path_or_file().as_bytes() {
+            b"?" => return Err(io::Error::other("its chunk is stripped")),
+            name if name.starts_with(b"[string \"") => {
+                return Err(io::Error::other("its chunk was loaded from a string"));
+            }
+            name => Path::new(OsStr::from_bytes(name)),
+        };
+        let unknown = Err(io::Error::other("the process's folders cannot be opened"));
+        self.0.iter().fold(unknown, |found, place| {
+            found.or_else(|_| place.read(name).map_err(|error| place.explain(name, &error)))
+        })
     }
 }
 
@@ -58,6 +66,17 @@ impl Place {
         let started = (procfs::boot_time_secs().ok()? + since_boot) as i64;
         let inode = root.metadata().map(|root| [root.dev(), root.ino()]).ok()?;
         Some(Self { root, key: (inode, folder, [status.fuid, status.fgid]), started })
+    }
+
+    fn explain(&self, name: &Path, error: &io::Error) -> io::Error {
+        let path = Path::new("/").join(&self.key.1).join(name);
+        let path = Text::from(path.as_os_str().as_bytes());
+        io::Error::other(match error.kind() {
+            io::ErrorKind::NotFound if name.is_relative() => format!(
+                "there is no {path}: the chunk is from no file, or the process has left its folder"
+            ),
+            _ => format!("{path} cannot be read: {error}"),
+        })
     }
 
     fn read(&self, name: &Path) -> io::Result<Source> {

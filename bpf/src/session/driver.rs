@@ -281,13 +281,13 @@ impl<T: Tracer> Session<T> {
 
     /// Says how much a command's VM has run unseen, as one without probes cannot wait for a tracer.
     fn note_on_head_start(&self, runtime: Rc<dyn Runtime>) -> Option<String> {
-        let is_expected = self.launch.is_some() && self.tracer.needs_first_calls();
-        let used =
-            runtime.process().cpu_ns().filter(|ns| is_expected && *ns >= NOTABLE_HEAD_START_NS)?;
-        let (pid, used) = (runtime.pid(), duration(used));
-        Some(format!(
-            "Pid {pid} could not wait for vmtrace, so its first {used} of CPU time is missing."
-        ))
+        self.launch.as_ref().filter(|_| self.tracer.needs_first_calls())?;
+        let loss = match runtime.process().cpu_ns() {
+            Some(..NOTABLE_HEAD_START_NS) => return None,
+            Some(used) => format!("so its first {} of CPU time is missing", duration(used)),
+            None => "and had ended before it could be traced: give it more to do".into(),
+        };
+        Some(format!("Pid {} could not wait for vmtrace, {loss}.", runtime.pid()))
     }
 
     /// Notes a VM that is not traced. Only a failure with the first one ends the trace.
@@ -343,8 +343,9 @@ impl<T: Tracer> Session<T> {
     }
 
     fn why_no_vm(&mut self) -> String {
-        if let Some(Miss::Unsupported(_, error)) = &self.unsupported {
-            return format!("{error:#}");
+        if let Some(Miss::Unsupported(pid, error)) = &self.unsupported {
+            let is_said = self.launch.as_ref().is_some_and(|launch| launch.pid() == *pid);
+            return if is_said { "nothing was traced".into() } else { format!("{error:#}") };
         }
         let Some(launch) = &mut self.launch else {
             return "no VM ran among those processes: `vmtrace list` shows the running VMs".into();
@@ -356,8 +357,8 @@ impl<T: Tracer> Session<T> {
             "the command started no VM with probes before it ended, nor did what it left in the \
              background within a second: make it wait, or trace the VM with -p"
         } else {
-            "the command started no VM with probes: run the program with a vmlua that was built \
-             with its default features"
+            "the command started no VM with probes: run the program with vmlua, which is Lua 5.4, \
+             and has them if it was built with its default features"
         };
         match T::Vm::NEEDS_PROBES {
             true => cause.into(),

@@ -109,3 +109,13 @@ fn other_kinds_and_damaged_files_are_refused_with_their_cause() {
     }
     diff(&good, Path::new("absent.json"), "text").code(1).stderr_has("cannot read absent.json");
 }
+
+#[test]
+fn a_comparison_does_not_replace_one_of_its_reports() {
+    let (scratch, text) = (Scratch::new(), std::fs::read_to_string(stored("profile_old.json")));
+    let old = scratch.write("old.json", text.unwrap());
+    let mut command = vmtrace();
+    command.arg("diff").args([&old, &stored("profile_old.json")]).arg("-o").arg(&old);
+    command.run().code(1).stderr_has("would be lost");
+    diff(&old, &old, "text").success();
+}

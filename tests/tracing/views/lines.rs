@@ -81,7 +81,12 @@ fn a_source_that_has_changed_or_gone_is_explained() {
 
     let mut target = Vm::Vmlua.start(HOT);
     fs::remove_file(target.scratch().path().join("main.lua")).unwrap();
-    trace(&mut target, LINES).stdout_has("hot main.lua:4").stdout_has("main.lua cannot be read");
+    trace(&mut target, LINES).stdout_has("hot main.lua:4").stdout_has("main.lua cannot be");
+
+    let mut target = Vm::Vmlua.start(HOT);
+    let other = target.scratch().write("main.lua", "-- Another file.\n".repeat(9));
+    File::open(other).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    trace(&mut target, LINES).stdout_has("Line 2 has no `function`");
 }
 
 #[test]

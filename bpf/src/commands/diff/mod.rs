@@ -62,6 +62,12 @@ impl Options {
             new.file,
             new.kind.command()
         );
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        let replaced = self.output.as_ref().and_then(real);
+        ensure!(
+            replaced.is_none() || [&self.old, &self.new].iter().all(|it| real(it) != replaced),
+            "-o names one of the two reports, which would be lost: give it another file"
+        );
         let mut output = Output::open(self.output.as_deref())?;
         let comparison = Comparison::new(&old, &new);
         match self.format {

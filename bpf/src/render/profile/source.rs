@@ -32,10 +32,7 @@ pub fn write(output: &mut dyn Write, tally: &Tally, read: ReadSource) -> io::Res
         match read(function) {
             Ok(source) => listing(output, &label, function.line, &own, total, &source)?,
             Err(error) => {
-                let note = format!(
-                    "The source of {label} is not shown, as {} cannot be read: {error}.",
-                    function.file
-                );
+                let note = format!("The source of {label} is not shown, as {error}.");
                 write!(output, "{}", wrapped(&note, ""))?;
             }
         }
@@ -78,6 +75,11 @@ fn listing(
     }
     if source.is_newer {
         writeln!(output, "The file is newer than the process, so its lines may have moved.")?;
+    } else if !source.may_define_function_at(defined) {
+        writeln!(
+            output,
+            "Line {defined} has no `function`, so this may not be the text that was loaded."
+        )?;
     }
     Ok(())
 }

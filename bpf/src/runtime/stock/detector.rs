@@ -104,8 +104,8 @@ fn refusal(pid: i32, build: &Build) -> Option<anyhow::Error> {
         ))
         .into(),
         Ok(_) => NoVm(format!(
-            "pid {pid} ({name}) has no VM whose layout validates: it has not started one, or its Lua \
-             was built with changed structures. Try again while it runs Lua code"
+            "pid {pid} ({name}) has no VM whose layout validates: it has not started one or has closed \
+             it, or its Lua was built with changed structures. Try again while it runs Lua code"
         ))
         .into(),
     })

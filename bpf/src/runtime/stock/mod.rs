@@ -121,7 +121,7 @@ impl StockLua {
         let (pid, name, cure) = (self.pid(), &self.name, self.cure());
         Unsupported(format!(
             "pid {pid} ({name}) has no probes, which this command needs: {cure}. `vmtrace stacks`, \
-             `profile` and `top` work on it as it is"
+             `top`, and `profile` of time work on it as it is"
         ))
         .into()
     }
