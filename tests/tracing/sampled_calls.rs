@@ -166,6 +166,32 @@ fn one_slow_call_in_a_million_is_seen() {
     }
 }
 
+/// None of these slow steps is followed by a call or a loop before its function returns.
+#[test]
+fn a_call_that_is_slow_in_one_step_is_seen() {
+    require!(Need::Bpf);
+    let source = "local long, emptied, growing = (' '):rep(3e7 // 1) .. '1', {}, {}
+        for i = 1, 8000000 do emptied[i] = i end
+        for i = 1, 8000000 do emptied[i] = nil end
+        local function stores(i) growing[-i] = i end
+        local function joins(text) local _ = text .. '0' end
+        local function converts(text) local _ = tonumber(text) end
+        local function searches(list) local _ = next(list) end
+        collectgarbage 'stop'
+        local short = { 1 }
+        for i = 1, 1100000 do
+            local is_slow = i % 300000 == 0
+            stores(i) joins(is_slow and long or '1') converts(is_slow and long or '1')
+            searches(is_slow and emptied or short)
+        end";
+    let report = Vmtrace::json(&["latency"], source);
+    for name in ["stores", "joins", "converts", "searches"] {
+        let row = row(&report, name);
+        assert!(number(row, "timed") < 500_000, "{row:#}");
+        assert!((3..300).contains(&calls_over(row, MS / 2)), "{row:#}");
+    }
+}
+
 #[test]
 fn a_slow_call_is_seen_though_it_has_made_a_tail_call() {
     require!(Need::Bpf);

@@ -16,7 +16,7 @@ local function kept(count, make)
   return #list
 end
 
-for name, size in pairs { small = 100, medium = 3000, large = 200000, huge = 3000000 } do
+for name, size in pairs { buffer_sized = 60000, small = 100, medium = 3000, large = 200000, huge = 3000000 } do
   idioms[name .. "_temporaries"] = function(n)
     local text = ("x"):rep(size)
     return total_length(n * 300000000 // (size + 2000), function(i) return text .. i end)

@@ -126,7 +126,9 @@ impl Lua {
     pub fn next_entry(&self, table: Gc<Table>, key: Value) -> Result<Option<(Value, Value)>> {
         let position =
             table.position_after(key).ok_or_else(|| self.runtime_error("invalid key to 'next'"))?;
-        Ok(table.entry_from(position).map(|(key, value, _)| (key, value)))
+        let entry = table.entry_from(position);
+        self.charge(entry.map_or(table.capacity(), |(.., next)| next).saturating_sub(position));
+        Ok(entry.map(|(key, value, _)| (key, value)))
     }
 
     #[inline]

@@ -37,6 +37,7 @@ mod weak;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 
 pub use cycle::{Mode, Pause, Tuning};
 pub use names::{IMMORTAL, NAMES, Names};
@@ -44,6 +45,8 @@ pub use pages::PAGE_LAYOUT;
 pub use source::{AllocatorFn, HostAllocator};
 
 use crate::core::object::{Gc, Header, Kind, Table, Value};
+use crate::core::probes;
+use crate::core::state::Global;
 
 /// Sizes are rounded up to a multiple of this, which is also the alignment of objects.
 const GRANULE: usize = 16;
@@ -53,6 +56,9 @@ pub const MAX_SMALL_OBJECT: usize = 512;
 
 /// A heap below this size uses small pages and no block pages.
 const SMALL_HEAP: usize = 64 << 10;
+
+/// Filling so much new memory can take as long as the least call that a tracer must not miss.
+const LONG_WORK_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
@@ -74,6 +80,8 @@ pub struct Heap {
     pages: pages::Pages,
     blocks: blocks::Blocks,
     sampler: sampler::Sampler,
+    /// The heap's process, while a tracer must hear of long work on it.
+    pub(in crate::core) watched_process: Cell<Option<NonNull<Global>>>,
     /// The bit of an address that marks a block in a page, or 0 until there is such a page.
     paged_bit: Cell<usize>,
     source: source::Source,
@@ -117,6 +125,7 @@ impl Heap {
             pages: pages::Pages::new(),
             blocks: blocks::Blocks::new(),
             sampler: sampler::Sampler::new(),
+            watched_process: Cell::new(None),
             paged_bit: Cell::new(0),
             source: source::Source::default(),
             loans: loans::Loans::default(),
@@ -181,6 +190,18 @@ impl Heap {
     #[inline(always)]
     pub(in crate::core) fn count_freed(&self, bytes: usize) {
         self.credit.set(self.credit.get().wrapping_add(bytes as isize));
+    }
+
+    /// So many bytes are about to be filled, with no poll before the running call may return.
+    #[inline(always)]
+    pub(in crate::core) fn before_filling(&self, bytes: usize) {
+        if probes::ARE_BUILT
+            && bytes >= LONG_WORK_BYTES
+            && let Some(process) = self.watched_process.get()
+        {
+            // SAFETY: a process never moves, and outlives its heap.
+            probes::before_long_work(unsafe { process.as_ref() });
+        }
     }
 
     fn set_credit(&self, credit: isize) {

@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 use super::loans::{self, BORROWED};
 use super::poison::{poison_after, unpoison};
 use super::pool::{self, PAGE_SIZE};
-use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory, refusal};
+use super::{GRANULE, Heap, MAX_SMALL_OBJECT, OutOfMemory, refusal, release};
 use crate::core::object::{Gc, Header, Kind};
 
 pub const CLASSES: usize = MAX_SMALL_OBJECT / GRANULE + 1;
@@ -260,6 +260,10 @@ impl Heap {
 
     #[inline(never)]
     fn large_memory(&self, prefix: usize, size: usize) -> Result<*mut u8, OutOfMemory> {
+        if size >= release::TEMPORARY_BYTES {
+            release::expect_temporaries();
+            self.before_filling(size);
+        }
         let mut young = self.pages.young.borrow_mut();
         young.try_reserve(1).map_err(|_| OutOfMemory)?;
         let memory = self.allocate_memory(size)?.wrapping_add(prefix);

@@ -5,14 +5,18 @@
 //! when the scheduler asks.
 
 use std::cell::Cell;
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::pool::{self, PAGE_SIZE};
-use super::{Heap, OutOfMemory};
+use super::{Heap, OutOfMemory, room};
 use crate::core::state::Process;
 
 /// Less memory than this is not worth the system calls.
 const WORTHWHILE: usize = 1 << 20;
+
+/// A few dead objects of this size are enough to make glibc shrink its heap.
+pub(super) const TEMPORARY_BYTES: usize = 16 << 10;
 
 /// The sizes of the heaps that have ended since the last release.
 static ENDED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -68,6 +72,16 @@ fn trim_malloc() {
         unsafe {
             libc::malloc_trim(0)
         };
+    }
+}
+
+/// Makes glibc keep [`WORTHWHILE`] bytes of freed memory, and not give them back after each collection
+/// only to fault them in again. It keeps twice the largest mapped block that it has freed, and
+/// `mallopt` would stop it from adapting further.
+pub(super) fn expect_temporaries() {
+    static DONE: Once = Once::new();
+    if cfg!(target_env = "gnu") && !DONE.is_completed() && Process::main_exists() {
+        DONE.call_once(|| _ = room::can_allocate(WORTHWHILE / 2));
     }
 }
 

@@ -56,7 +56,7 @@ fn can_map(bytes: usize) -> bool {
     }
 }
 
-fn can_allocate(bytes: usize) -> bool {
+pub(super) fn can_allocate(bytes: usize) -> bool {
     let Ok(layout) = Layout::array::<u8>(bytes) else { return false };
     // SAFETY: callers ask for more than 0 bytes, and the memory is freed as it was allocated.
     unsafe {

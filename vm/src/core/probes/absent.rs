@@ -49,6 +49,8 @@ pub fn ending_after_call(_lua: &Lua) {}
 
 pub fn closing_state(_global: &Global) {}
 
+pub fn before_long_work(_global: &Global) {}
+
 pub fn poll(_lua: &Lua) {}
 
 pub fn poll_after_blocking(_lua: &Lua) {}

@@ -42,8 +42,8 @@ pub use absent::*;
 pub(super) use {
     calls::*,
     sampling::{
-        after_wait, before_native, is_check_due, pass_code, pass_native, pass_native_at,
-        time_inline, unpass_native,
+        after_wait, before_long_work, before_native, is_check_due, pass_code, pass_native,
+        pass_native_at, time_inline, unpass_native,
     },
 };
 #[cfg(feature = "probes")]

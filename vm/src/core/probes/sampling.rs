@@ -15,6 +15,7 @@ use vmtrace_provider::{
 use super::functions::{with_frame, with_native};
 use crate::core::interpreter::{self, Code};
 use crate::core::object::Native;
+use crate::core::sandbox;
 use crate::core::state::{Flags, Frame, Global, Lua};
 use crate::front::bytecode::Instruction;
 
@@ -285,6 +286,16 @@ pub fn after_wait(lua: &Lua) {
     postpone_check(lua);
 }
 
+/// The innermost frame has begun work that may last, and may then return with no poll.
+#[cold]
+#[inline(never)]
+pub fn before_long_work(global: &Global) {
+    if !sandbox::is_active() {
+        global.trace.reporter().after_wait(global.current().id, &Begun::of(&global.current()));
+        checkpoint(global);
+    }
+}
+
 /// Makes the natives wait for more of the budget to be spent before their next check.
 pub(super) fn postpone_check(lua: &Lua) {
     let level = lua.budget.get().saturating_sub(NATIVE_CHECK_UNITS).max(0);
@@ -336,6 +347,7 @@ pub(super) fn follow_tracers(global: &Global) {
     sampling.untimed.set(0);
     sampling.check_below.set(i32::MIN);
     sampling.is_on.set(enabled(Interest::SAMPLING));
+    global.heap.watched_process.set(sampling.is_on().then(|| global.into()));
     if sampling.is_on() {
         sampling.last_poll.set((BUDGETS.0, checkpoint(global)));
         global.current().poll_within(BUDGETS.0);

@@ -235,6 +235,7 @@ fn quick_select(_: &Frameless, arguments: &[Value]) -> Option<Value> {
 }
 
 fn tonumber(lua: &Lua) -> Result<usize> {
+    lua.charge(lua.arg(1).as_string().map_or(0, |text| text.len()));
     let Some(base) = lua.optional(2, Lua::check_integer)? else {
         return lua.give(lua.check_any(1)?.to_number());
     };

@@ -142,6 +142,7 @@ impl Table {
         if size > MAX_PART {
             return Err(OutOfMemory);
         }
+        heap.before_filling(size * size_of::<Slot>());
         let (old, kept) = (self.array.get().as_ptr(), self.array().len());
         // SAFETY: an owned array is a block of this size; any other is copied from.
         unsafe {
@@ -251,6 +252,7 @@ impl Gc<Table> {
         }
         let count = if hash == 0 { 0 } else { hash.next_power_of_two() };
         let bytes = count * size_of::<Node>();
+        heap.before_filling(bytes + array_size * size_of::<Slot>());
         let nodes = if count == 0 {
             heap.offer_part(self.nodes_resize(), 0);
             std::ptr::null_mut()
