@@ -145,6 +145,17 @@ impl Statistics {
         self.histogram.count().saturating_sub(self.sampling.others)
     }
 
+    /// The variance that the choice of samples gives the sum of the times.
+    pub fn sampling_variance(&self) -> f64 {
+        let short = self.histogram.below(SHORT_NS);
+        let (calls, others) = (short.count() as f64, self.sampling.others as f64);
+        let moment = |power| -> f64 {
+            short.buckets().map(|it| it.count as f64 * (it.low_ns as f64).powi(power)).sum()
+        };
+        let squares = moment(2) - moment(1).powi(2) / calls.max(1.0);
+        squares.max(0.0) * others / (calls - others).max(1.0)
+    }
+
     pub fn merge(&mut self, other: &Self) {
         let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
         let (ours, theirs) = (&mut self.sampling, &other.sampling);

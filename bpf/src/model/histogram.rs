@@ -75,6 +75,18 @@ impl Histogram {
         self.with_counts(counts.collect())
     }
 
+    /// The same values less `ns`, except that none loses more than half. The last bucket stays.
+    pub fn lowered(&self, ns: u64) -> Self {
+        let (mut counts, last) = (BTreeMap::new(), self.counts.keys().next_back());
+        for (bucket, count) in &self.counts {
+            let middle = lower_bound(*bucket).midpoint(lower_bound(bucket + 1));
+            let lower =
+                if Some(bucket) == last { *bucket } else { bucket_of(middle - ns.min(middle / 2)) };
+            *counts.entry(lower).or_default() += count;
+        }
+        Self { counts, max: self.max }
+    }
+
     /// A histogram of some of this one's buckets, whose maximum is in the last of them.
     fn with_counts(&self, counts: BTreeMap<u16, u64>) -> Self {
         let top = counts.keys().next_back().map_or(0, |last| lower_bound(last + 1) - 1);

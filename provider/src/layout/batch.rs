@@ -71,6 +71,8 @@ impl Record {
     pub const PARTIAL_SELF: u32 = 16;
     /// The call ran without a frame, and its time is in the self time of its caller.
     pub const INLINE: u32 = 32;
+    /// The call was a sample, and part of its time came after a tail call, when it had no frame.
+    pub const TAIL_CALLED: u32 = 64;
 
     /// Where the key starts in `id`.
     pub const KEY_SHIFT: u32 = 48;

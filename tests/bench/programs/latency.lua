@@ -1,5 +1,5 @@
 -- Workloads whose calls are hard to time cheaply and truly.
--- usage: latency.lua fib|builtins|uneven|spread|needles
+-- usage: latency.lua fib|builtins|uneven|nested|spread|needles
 
 local workloads = {}
 
@@ -45,6 +45,27 @@ end
 function workloads.uneven()
   for _ = 1, 100 do
     of_tiny_calls(20000) of_builtins(40000) of_no_calls(200000)
+  end
+end
+
+-- Small functions call smaller ones, by ways that vary. Timing disturbs such a call the most.
+function workloads.nested()
+  local function order(a, b)
+    if a < b then return -1 elseif a > b then return 1 end
+    return 0
+  end
+  local function compare(p, q)
+    local result = order(p.x, q.x)
+    if result == 0 then result = order(p.y, q.y) end
+    return result
+  end
+  local function is_between(p, low, high)
+    return compare(low, p) <= 0 and compare(p, high) <= 0
+  end
+  local points, found = {}, 0
+  for i = 1, 61 do points[i] = { x = i % 3, y = i % 7 } end
+  for i = 1, 15000000 do
+    if is_between(points[i % 61 + 1], points[3], points[5]) then found = found + 1 end
   end
 end
 

@@ -1,9 +1,10 @@
 //! `vmtrace latency`: how long does it take?
 
+mod estimates;
 mod open;
 mod report;
-mod self_time;
 mod text;
+mod timer;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -26,7 +27,7 @@ use crate::runtime::Runtime;
 use crate::runtime::provider::{Lease, Request, Vm};
 use crate::session::{self, Period, TraceOptions, Tracer, usage_error};
 use report::{CountedEarly, Open, Report};
-use self_time::SelfTimer;
+use timer::Timer;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -158,7 +159,7 @@ pub fn run(options: &Options) -> ExitCode {
         Ok(Latency {
             options,
             aggregator: Aggregator::new(options.request(), options.clock, options.max_rows)?,
-            self_timer: options.samples().then(SelfTimer::new),
+            timer: options.samples().then(Timer::new),
             globs: Globs::new(&options.globs),
             pids: HashMap::new(),
             key_error: None,
@@ -174,7 +175,7 @@ struct Latency<'a> {
     options: &'a Options,
     aggregator: Aggregator,
     /// It is there if calls are sampled, or else the reason why it cannot run is.
-    self_timer: Option<Result<SelfTimer>>,
+    timer: Option<Result<Timer>>,
     globs: Globs,
     /// The pid of each VM that has an order, by its number.
     pids: HashMap<u32, i32>,
@@ -202,9 +203,9 @@ impl Latency<'_> {
 
     /// Returns whether the rows then have self time.
     fn correct_self_times(&mut self, aggregates: &mut Aggregates) -> Result<bool> {
-        match &mut self.self_timer {
+        match &mut self.timer {
             Some(Ok(timer)) => timer.correct(aggregates, self.options.clock)?,
-            Some(Err(error)) if aggregates.rows.values().any(self_time::is_estimate) => {
+            Some(Err(error)) if aggregates.rows.values().any(estimates::is_estimate) => {
                 let cause = format!("{error:#}");
                 self.notes.push(format!(
                     "There is no self time, which needs --exact or a timer: {}.",
@@ -264,23 +265,23 @@ impl Tracer for Latency<'_> {
                  cost of that: restart it with a newer VM, or use -f NAME.",
                 vm.pid()
             ));
-        } else if let Some(Ok(timer)) = &mut self.self_timer
+        } else if let Some(Ok(timer)) = &mut self.timer
             && let Err(error) = timer.attach(vm.clone(), is_starting)
             && vm.is_running()
         {
-            self.self_timer = Some(Err(error));
+            self.timer = Some(Err(error));
         }
         Ok(())
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.self_timer.iter_mut().flatten().try_for_each(SelfTimer::tick)?;
+        self.timer.iter_mut().flatten().try_for_each(Timer::tick)?;
         self.read_messages()?;
         self.aggregator.tick()
     }
 
     fn detach(&mut self, vm: &Vm) -> Result<()> {
-        self.self_timer.iter_mut().flatten().try_for_each(|timer| timer.detach(vm))?;
+        self.timer.iter_mut().flatten().try_for_each(|timer| timer.detach(vm))?;
         self.read_open(|lease| lease.vm.number() == vm.number());
         self.globs.match_known_functions(vm);
         let is_asleep =

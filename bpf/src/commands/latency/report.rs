@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Serialize, Serializer};
 use vmtrace_provider::layout::{Record, RecordKind};
 
-use super::{Of, Options, Sort, self_time};
+use super::{Of, Options, Sort, estimates};
 use crate::model::histogram::Histogram;
 use crate::model::{Aggregates, Clock, Group, Identity, Key, OpenUntimed, Statistics};
 use crate::render::SCHEMA;
@@ -177,7 +177,7 @@ impl Row {
     fn new(clock: Clock, has_self_time: bool, key: Key, statistics: Statistics) -> Self {
         let (timed, is_frameless) =
             (statistics.timed(), statistics.sampling.flags & Record::INLINE != 0);
-        let self_is_estimate = has_self_time && self_time::is_estimate(&statistics);
+        let self_is_estimate = has_self_time && estimates::is_estimate(&statistics);
         let Statistics { sums: [wall_ns, second, third], outermost, peak, histogram, .. } =
             statistics;
         let (run_ns, detail) = match RecordKind::from_code(key.kind) {

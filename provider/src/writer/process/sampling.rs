@@ -11,7 +11,7 @@ use crate::writer::overhead::{self, Hook};
 use crate::writer::records;
 use crate::writer::sampling::{CallCounter, Frames};
 use crate::writer::timeline::{Chain, Moment};
-use crate::writer::tracers::{self, subscribers};
+use crate::writer::tracers::{self, Interest, enabled, subscribers};
 
 /// How much running there should be between two checkpoints. It bounds the error in the start of an
 /// adopted call.
@@ -92,14 +92,26 @@ impl Process {
     /// As [`tail_call`](Self::tail_call), for a VM that samples: the provider does not otherwise hear
     /// of an untimed callee.
     pub fn tail_call_to(&mut self, coroutine: u64, depth: u32, callee: &Function) -> Chain {
-        self.metered(Hook::TailCall, |process| {
+        let follow = |process: &mut Self| {
             let (timeline, clocks) = process.timeline(coroutine);
             match timeline.tail_call(depth, clocks) {
                 false => Chain::Ended,
                 true if callee.is_sampled() => timeline.follow_chain(callee, depth, clocks),
                 true => Chain::Settled,
             }
-        })
+        };
+        if !enabled(Interest::SAMPLING) {
+            return self.metered(Hook::TailCall, follow);
+        }
+        // This hook lies inside every sample of a function that makes a tail call, and the error of a
+        // mean would be as large as a small function. So it is measured each time.
+        let detour_ns = Hook::SampledLeave.inner_cost();
+        self.clocks.owe(detour_ns / 2);
+        let started = self.clocks.set_stopped(true);
+        let chain = follow(self);
+        overhead::add_to_total(self.clocks.set_stopped(false) - started + detour_ns);
+        self.clocks.owe(detour_ns / 2);
+        chain
     }
 
     /// Looks for untimed calls that last. Call it about every [`CHECKPOINT_INTERVAL_NS`] of running,

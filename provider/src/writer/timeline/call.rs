@@ -107,6 +107,7 @@ impl Call {
         if let Some(counter) = &self.counter {
             let Some(others) = self.settle(counter, times[0]) else { return };
             flags |= Record::standing_for(others);
+            flags |= u32::from(self.has(flag::TAIL_CALLED)) * Record::TAIL_CALLED;
         }
         self.record(times, flags, clocks);
         if self.has(subscribers::TIME_PROBES) {

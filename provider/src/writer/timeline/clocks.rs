@@ -26,6 +26,8 @@ pub struct Clocks {
     /// The last reading of the wall clock.
     wall: u64,
     owed_ns: u64,
+    /// Whether all the time that passes is tracing's.
+    is_stopped: bool,
     /// How far each clock is behind the one before it.
     overhead_ns: u64,
     pub unscheduled_ns: u64,
@@ -50,10 +52,10 @@ impl Clocks {
         #[cfg(test)]
         let now = || self.fixed.unwrap_or_else(now);
         let elapsed = now().saturating_sub(self.wall);
-        let paid = self.owed_ns.min(elapsed);
+        let paid = if self.is_stopped { elapsed } else { self.owed_ns.min(elapsed) };
         self.wall += elapsed;
         self.overhead_ns += paid;
-        self.owed_ns = (self.owed_ns - paid).min(MOST_OWED_NS);
+        self.owed_ns = self.owed_ns.saturating_sub(paid).min(MOST_OWED_NS);
         self.last()
     }
 
@@ -71,6 +73,14 @@ impl Clocks {
         #[cfg(test)]
         let ns = if self.fixed.is_some() { 0 } else { ns };
         self.owed_ns += ns;
+    }
+
+    /// Stops every clock but the wall clock, which is read, or starts them again.
+    #[inline(always)]
+    pub fn set_stopped(&mut self, is_stopped: bool) -> u64 {
+        let now = self.read().wall;
+        self.is_stopped = is_stopped;
+        now
     }
 
     /// Notes calls that were only counted.

@@ -31,6 +31,7 @@ pub fn run(bench: &mut Bench) {
     }
     if bench.wants("truth") {
         truth::against_a_profile(bench, &workload("uneven"), true);
+        truth::against_a_profile(bench, &workload("nested"), true);
         truth::against_a_profile(bench, &luacheck, false);
         truth::against_a_profile(bench, &busted, false);
         truth::against_a_selection(bench, &luacheck);

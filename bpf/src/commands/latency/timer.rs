@@ -1,18 +1,19 @@
-//! The self time of functions whose calls, or whose callees' calls, were not all timed.
+//! A timer that finds the innermost functions, as in a profile, for the [estimates](super::estimates).
 //!
-//! The VM cannot measure it: an untimed callee's time stays in its caller's, and the error in timing
-//! a tiny call is as large as the call. So a timer finds the innermost function, as in a profile.
+//! The VM cannot measure the self time of a function whose callees were not all timed: an untimed
+//! callee's time stays in its caller's, and the error in timing a tiny call is as large as the call.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use vmtrace_provider::layout::{Record, RecordKind};
+use vmtrace_provider::layout::RecordKind;
 
+use super::estimates::{self, Found, Ticks, is_estimate};
 use crate::collect::sampler::{Sampler, Settings};
 use crate::kernel::timer;
-use crate::model::{Aggregates, Clock, Key, Location, Statistics, View};
+use crate::model::{Aggregates, Clock, Key, Location, View};
 use crate::runtime::Runtime;
 
 /// A short trace needs a fast timer for enough ticks, and a long one should cost little.
@@ -23,17 +24,17 @@ const PERIOD_IN_INTERRUPTS: u32 = 75;
 const FAST_FOR: Duration = Duration::from_secs(1);
 /// A tick costs this many times its interrupt, as it also leaves the caches and predictors cold.
 const COST_IN_INTERRUPTS: f64 = 2.5;
-/// The sampler starts afresh when it has met so many functions.
-const MOST_FUNCTIONS: u32 = 16_384;
-/// The error in the mean of a function's timed calls.
-const TIMING_ERROR_NS: f64 = 5.0;
+/// How many frames a tick is counted for. The callees of a short function seldom go deeper.
+const DEPTH: u32 = 6;
+/// The sampler starts afresh when it has met so many stacks.
+const MOST_STACKS: u32 = 16_384;
 
-pub struct SelfTimer {
+pub struct Timer {
     sampler: Sampler,
     /// Each VM by its number, for as long as the sampler may have ticks of it.
     vms: HashMap<u32, Timed>,
     slow_down_at: Option<Instant>,
-    ticks: HashMap<Key, Ticks>,
+    ticks: HashMap<Key, Found>,
     /// The time of all the ticks in this period.
     cpu_ns: u64,
     /// What those ticks have cost the VMs.
@@ -65,22 +66,15 @@ impl Timed {
     }
 }
 
-/// The time that the timer has found in one function, and its variance.
-#[derive(Clone, Copy, Default)]
-struct Ticks {
-    ns: f64,
-    variance: f64,
-}
-
-impl SelfTimer {
+impl Timer {
     pub fn new() -> Result<Self> {
         let settings = Settings {
             period: FAST_PERIOD,
-            cpu_depth: 1,
+            cpu_depth: DEPTH,
             wait_depth: None,
             by_process: false,
             view: View::FUNCTIONS,
-            most_stacks: MOST_FUNCTIONS,
+            most_stacks: MOST_STACKS,
         };
         let mut sampler = Sampler::new(settings)?;
         let interrupt = timer::interrupt_cost(FAST_PERIOD);
@@ -150,16 +144,22 @@ impl SelfTimer {
             self.cpu_ns += sample.ns;
             let share = COST_IN_INTERRUPTS * self.interrupt.div_duration_f64(period);
             self.cost_ns += (sample.ns as f64 * share) as u64;
-            if let (
-                Location::Lua | Location::Native,
-                Some(frame),
-                Some(&Timed { pid: os_pid, .. }),
-            ) = (sample.location, sample.stack.last(), self.vms.get(&sample.vm))
-            {
-                let (kind, identity) = (RecordKind::Call as u32, frame.function.clone());
-                let ticks = self.ticks.entry(Key::new(os_pid, kind, identity)).or_default();
+            let Some(&Timed { pid, .. }) = self.vms.get(&sample.vm) else { continue };
+            let add = |ticks: &mut Ticks| {
                 ticks.ns += sample.ns as f64;
                 ticks.variance += sample.ns as f64 * period.as_nanos() as f64;
+            };
+            for (index, frame) in sample.stack.iter().enumerate() {
+                let inner = &sample.stack[index + 1..];
+                if inner.iter().any(|other| other.function == frame.function) {
+                    continue;
+                }
+                let key = Key::new(pid, RecordKind::Call as u32, frame.function.clone());
+                let found = self.ticks.entry(key).or_default();
+                add(&mut found.total);
+                if inner.is_empty() && matches!(sample.location, Location::Lua | Location::Native) {
+                    add(&mut found.own);
+                }
             }
         }
     }
@@ -178,35 +178,14 @@ impl SelfTimer {
         // The ticks that fell in tracing are taken to be spread evenly.
         let net = (1.0 - aggregates.overhead_ns as f64 / cpu_ns.max(1) as f64).max(0.5);
         let one_tick = (self.sampler.settings.period.as_nanos() as f64).powi(2);
-        for (key, row) in aggregates.rows.iter_mut().filter(|(_, row)| is_estimate(row)) {
-            let Ticks { ns, variance } = ticks.get(key).copied().unwrap_or_default();
-            let stretch = stretches.get(&key.os_pid).copied().unwrap_or(1.0);
-            correct_row(
-                row,
-                Ticks { ns: ns * net * stretch, variance: variance + one_tick },
-                clock,
-            );
-        }
+        let rows = aggregates.rows.iter_mut().filter(|(_, row)| is_estimate(row));
+        let rows = rows.map(|(key, row)| {
+            let Found { own, total } = ticks.get(key).copied().unwrap_or_default();
+            let scale = net * stretches.get(&key.os_pid).copied().unwrap_or(1.0);
+            let scaled = |it: Ticks| Ticks { ns: it.ns * scale, variance: it.variance + one_tick };
+            (row, Found { own: scaled(own), total: scaled(total) })
+        });
+        estimates::correct(&mut Vec::from_iter(rows), clock);
         Ok(())
     }
-}
-
-/// Whether a row's self time cannot be had from its records alone.
-pub fn is_estimate(row: &Statistics) -> bool {
-    row.sampling.others > 0 || row.sampling.flags & Record::PARTIAL_SELF != 0
-}
-
-fn correct_row(row: &mut Statistics, ticks: Ticks, clock: Clock) {
-    // The timer sees no wait, but a wait is long enough to be measured well.
-    let by_timer = ticks.ns.max(row.sampling.firm_self_ns as f64);
-    if row.sampling.flags & (Record::PARTIAL_SELF | Record::INLINE) != 0 {
-        row.sums[2] = (by_timer as u64).min(row.sums[1]);
-        return;
-    }
-    // There are two estimates, and each counts for as much as it is precise.
-    let variance = (row.histogram.count() as f64 * TIMING_ERROR_NS).powi(2);
-    let change = (by_timer - row.sums[2] as f64) * variance / (variance + ticks.variance);
-    let outermost_share = row.outermost as f64 / row.sums[clock as usize].max(1) as f64;
-    row.sums.iter_mut().for_each(|sum| *sum = sum.saturating_add_signed(change as i64));
-    row.outermost = row.outermost.saturating_add_signed((change * outermost_share) as i64);
 }
