@@ -189,7 +189,7 @@ impl Heap {
     fn major_threshold(&self) -> usize {
         let base = self.pacing.size_after_major.get();
         base.saturating_add(
-            percent(base, self.tuning().major_multiplier).max(self.pacing.headroom.get() * 2),
+            percent(base, self.tuning().major_multiplier).max(self.pacing.headroom.get() * 4),
         )
     }
 

@@ -41,6 +41,10 @@ pub struct Names {
     table: HashTable<Str>,
     pub events: [Str; Event::COUNT],
     pub types: [Str; Type::COUNT],
+    /// The words that a hook is called with, by [`HookEvent`](crate::core::HookEvent).
+    pub hook_events: [Str; 5],
+    /// The registry's key for the hooks that are Lua functions.
+    pub hooks_key: Str,
     /// The message of a memory error, which cannot be allocated when it is needed.
     pub out_of_memory: Str,
 }
@@ -61,6 +65,9 @@ pub static NAMES: LazyLock<Names> = LazyLock::new(|| {
     Names {
         events: Event::NAMES.map(|name| share(name.as_bytes())),
         types: Type::NAMES.map(|name| share(name.as_bytes())),
+        hook_events: ["call", "return", "line", "count", "tail call"]
+            .map(|name| share(name.as_bytes())),
+        hooks_key: share(b"_HOOKKEY"),
         out_of_memory: share(b"not enough memory"),
         table,
     }

@@ -14,7 +14,9 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::{CoroutineStatus, Flags, Frame, Lua, Result};
 use crate::core::foreign::{self, CHook};
+use crate::core::heap::NAMES;
 use crate::core::interpreter::{self, Code, Word};
+use crate::core::object::Str;
 use crate::front::bytecode::Instruction;
 use crate::front::limits::NATIVE_SLOTS;
 
@@ -37,6 +39,20 @@ pub enum HookEvent {
     Line,
     Count,
     TailCall,
+}
+
+impl HookEvent {
+    /// The word that a hook in Lua is called with.
+    pub fn name(self) -> Str {
+        NAMES.hook_events[self as usize]
+    }
+}
+
+impl Hook {
+    /// The registry's key for the hooks that are Lua functions.
+    pub fn registry_key() -> Str {
+        NAMES.hooks_key
+    }
 }
 
 type RustHook = fn(&Lua, HookEvent, Option<u32>) -> Result<()>;

@@ -3,13 +3,11 @@
 use super::subject;
 use crate::core::{Gc, Hook, HookEvent, HookFunction, HookMask, Lua, Result, Table, Value, Wanted};
 
-const FUNCTIONS: &str = "_HOOKKEY";
-
 const LETTERS: [(u8, u8); 3] =
     [(b'c', HookMask::CALL), (b'r', HookMask::RETURN), (b'l', HookMask::LINE)];
 
 fn functions(lua: &Lua) -> Result<Gc<Table>> {
-    let table = lua.subtable(lua.global().registry(), FUNCTIONS)?;
+    let table = lua.subtable(lua.global().registry(), Hook::registry_key().bytes())?;
     if table.metatable().is_none() {
         lua.set_raw_field(table, "__mode", lua.string("k")?)?;
         lua.set_metatable(table.into(), Some(table));
@@ -18,18 +16,13 @@ fn functions(lua: &Lua) -> Result<Gc<Table>> {
 }
 
 pub fn call_hook(lua: &Lua, event: HookEvent, line: Option<u32>) -> Result<()> {
-    let function = functions(lua)?.get(lua.as_gc().into());
+    let functions = lua.global().registry().get_short(Hook::registry_key()).as_table();
+    let function = functions.map_or(Value::NIL, |functions| functions.get(lua.as_gc().into()));
     if !function.is_function() {
         return Ok(());
     }
     lua.push(function);
-    lua.push(lua.string(match event {
-        HookEvent::Call => "call",
-        HookEvent::Return => "return",
-        HookEvent::Line => "line",
-        HookEvent::Count => "count",
-        HookEvent::TailCall => "tail call",
-    })?);
+    lua.push(event.name());
     lua.push(line.map(i64::from));
     lua.call(2, Wanted::NONE)
 }

@@ -23,9 +23,9 @@ struct Entry {
 struct Cache {
     entries: HashTable<Entry>,
     bytes: usize,
-    /// A bit for each of the patterns that were lately compiled once. Programs build many patterns
-    /// for a single use, and so one is cached only when it comes again.
-    seen: [u64; 128],
+    /// Part of the hash of each pattern that was lately compiled once, in a place that the rest gives.
+    /// Programs build many patterns for a single use, and so one is cached only when it comes again.
+    seen: [u16; 1024],
     seen_count: usize,
 }
 
@@ -94,18 +94,13 @@ fn compile_for(
 }
 
 impl Cache {
-    /// Notes a key, and tells whether it had been noted lately. It errs in one case of eight at most.
+    /// Notes a key, and tells whether it had been noted lately. It seldom errs.
     fn has_seen(&mut self, key: u64) -> bool {
-        let (word, bit) = (key as usize / 64 % self.seen.len(), 1 << (key % 64));
-        if self.seen[word] & bit != 0 {
-            return true;
-        }
-        if self.seen_count == self.seen.len() * 8 {
-            (self.seen, self.seen_count) = ([0; _], 0);
-        }
-        self.seen[word] |= bit;
-        self.seen_count += 1;
-        false
+        // The places change now and then, so that two keys cannot evict each other for ever.
+        self.seen_count = self.seen_count.wrapping_add(1);
+        let shift = self.seen_count / (4 * self.seen.len()) % 8;
+        let (place, mark) = ((key >> shift) as usize % self.seen.len(), (key >> 16) as u16);
+        std::mem::replace(&mut self.seen[place], mark) == mark
     }
 
     fn add(&mut self, entry: Entry, bytes: usize) {
@@ -115,5 +110,21 @@ impl Cache {
         }
         self.bytes += bytes;
         self.entries.insert_unique(hash_of(entry.key), entry, |entry| hash_of(entry.key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_that_come_in_turn_are_all_noticed_and_new_ones_are_not() {
+        let mut cache = Cache { entries: HashTable::new(), bytes: 0, seen: [0; _], seen_count: 0 };
+        let key = |number: u64| number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        assert!((1..100_000).filter(|number| cache.has_seen(key(*number))).count() < 20);
+
+        let mut waiting = Vec::from_iter((1..=4).map(|number| (number << 16) | (number << 10)));
+        (0..20_000).for_each(|_| waiting.retain(|key| !cache.has_seen(*key)));
+        assert!(waiting.is_empty(), "{waiting:x?}");
     }
 }
