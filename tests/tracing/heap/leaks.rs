@@ -151,6 +151,13 @@ fn what_a_queue_hands_on_is_the_growth_of_the_list_that_keeps_it() {
 }
 
 #[test]
+fn a_new_entry_beside_large_ones_is_all_of_the_growth() {
+    require!(Need::Bpf);
+    let before = "cache = {} for i = 1, 8 do cache[i] = many(1000) end";
+    assert_eq!(grown_with_a_leak(before, "cache[9] = many(3500)"), ["cache[9]", "leaked"]);
+}
+
+#[test]
 fn a_heap_that_has_not_changed_says_so() {
     require!(Need::Bpf);
     let target = Target::start("kept = {} for i = 1, 300 do kept[i] = { ('x'):rep(i) } end gate()");

@@ -151,12 +151,18 @@ impl FirstLook {
                 successors[child] = same.or(any.filter(|_| step.is_entry()));
                 vanished.extend((same.is_none()).then_some(child));
             }
-            // A large entry under a new key has replaced one of a like size whose key has gone.
+            // A large entry under a new key has replaced one of a like size, if that has not just
+            // joined the entries of `[*]`.
+            let joined = group.children.iter().filter(|child| successors[**child] == any);
+            let joined: u64 = joined.map(|child| self.outline.groups[*child].total_bytes).sum();
+            let mut lost =
+                joined.saturating_sub(any.map_or(0, |any| later.groups[any].total_bytes));
             let replaced = largest_entries(&self.outline, vanished);
             for (old, new) in replaced.zip(largest_entries(later, by_step.into_values())) {
                 let old_bytes = self.outline.groups[old].total_bytes;
-                if old_bytes >= later.groups[new].total_bytes / OUTWEIGHING_SHARE {
-                    successors[old] = Some(new);
+                let least = later.groups[new].total_bytes / OUTWEIGHING_SHARE;
+                if old_bytes >= least && lost >= old_bytes / 2 {
+                    (successors[old], lost) = (Some(new), lost.saturating_sub(old_bytes));
                 }
             }
         }

@@ -24,6 +24,9 @@ const DEEPEST: u32 = 100;
 /// In a report, an entry keeps its key if it has more than one part in this many of its table.
 pub(super) const OUTWEIGHING_SHARE: u64 = 4;
 
+/// A group is taken to have missed at most so many objects for each that was found.
+const MOST_MISSED: f64 = 1000.0;
+/// The group of a node that no path reaches, or that was freed.
 pub(super) const NO_GROUP: u32 = u32::MAX;
 
 /// How readily an entry is told from its siblings.
@@ -219,7 +222,7 @@ impl Outline {
         for index in 1..self.groups.len() {
             let above = self.groups[self.groups[index].parent].missed;
             let group = &mut self.groups[index];
-            group.missed = (1.0 + above) * (1.0 + group.missed) - 1.0;
+            group.missed = ((1.0 + above) * (1.0 + group.missed) - 1.0).min(MOST_MISSED);
             let bytes = (group.own_bytes as f64 * group.missed) as u64;
             self.missed.bytes = self.missed.bytes.saturating_add(bytes);
         }

@@ -64,7 +64,7 @@ pub struct Missed {
 }
 
 impl Missed {
-    /// A loss of less than one part in this many of the heap is not worth a note.
+    /// A loss of less than one part in this many of the heap is not worth a note. One of unknown size is.
     const NEGLIGIBLE: u64 = 100;
 
     /// The note for the `look` that has found these outlines, if it has missed enough.

@@ -90,18 +90,17 @@ impl Objects<'_, '_> {
         let outermost_lua = calls.iter().position(|call| call.function.start != 0);
         let lasting = if address == self.main { outermost_lua.map_or(0, |it| it + 1) } else { 0 };
 
-        let mut frames = Vec::new();
+        let (mut frames, is_program) = (Vec::new(), self.process.is_hosted == 0);
         for (index, call) in calls.iter().enumerate() {
             let end = match calls.get(index + 1) {
                 Some(callee) => callee.base - slot,
                 None if call.function.start == 0 => top,
-                // The registers above the locals keep what earlier instructions have left there.
-                None => {
-                    let locals = self.locals(call).count() * slot;
-                    let is_stripped = call.function.locals.is_empty();
-                    let bytes = if is_stripped { call.function.frame_bytes } else { locals };
-                    call.base.saturating_add(bytes).min(parts.stack_end)
+                // The registers above the locals keep what earlier instructions have left there. Only
+                // the `pc` of a program's own chunk is sure not to be that of an earlier call.
+                None if index + 1 == lasting && is_program && !call.function.locals.is_empty() => {
+                    call.base.saturating_add(self.locals(call).count() * slot).min(parts.stack_end)
                 }
+                None => call.base.saturating_add(call.function.frame_bytes).min(parts.stack_end),
             };
             let label = if is_running && index >= lasting { Label::Active } else { Label::Frame };
             frames.push((label, self.frame(walk, call, end)?));
