@@ -170,6 +170,14 @@ pub fn add_to_total(ns: u64) {
     field!(ROOT, Root.overhead_ns).atomic().fetch_add(ns, Relaxed);
 }
 
+/// Runs a hook that returns its own time, and adds that to the total, as far as it is credible.
+pub fn add_measured<T>(hook: impl FnOnce() -> (T, u64)) -> T {
+    let sending_ns = || SCHEDULE.with(|schedule| schedule.sending_ns.get());
+    let (before, (result, ns)) = (sending_ns(), hook());
+    add_to_total(ns.saturating_sub(sending_ns() - before).min(LONGEST_HOOK_NS));
+    result
+}
+
 /// Runs a probe hit that hands something to a tracer, and returns the time that it took.
 #[cold]
 pub fn measure_send(send: impl FnOnce()) -> u64 {

@@ -81,7 +81,11 @@ fn a_source_that_has_changed_or_gone_is_explained() {
 
     let mut target = Vm::Vmlua.start(HOT);
     fs::remove_file(target.scratch().path().join("main.lua")).unwrap();
-    trace(&mut target, LINES).stdout_has("hot main.lua:4").stdout_has("main.lua cannot be");
+    let report = trace(&mut target, LINES).stdout_has("hot main.lua:4").stdout;
+    assert!(
+        report.replace('\n', " ").contains("main.lua cannot be read: No such file"),
+        "{report}"
+    );
 
     let mut target = Vm::Vmlua.start(HOT);
     let other = target.scratch().write("main.lua", "-- Another file.\n".repeat(9));

@@ -8,6 +8,7 @@
 use vmtrace_provider::layout::Record;
 
 use crate::model::{Clock, Statistics};
+use crate::wire::aggregate::SHORT_NS;
 
 /// The error in the mean of the timed calls of a function that calls no other.
 const TIMING_ERROR_NS: f64 = 5.0;
@@ -20,6 +21,8 @@ const BIAS_SPREAD_NS: f64 = 20.0;
 const LONGEST_BIASED_MEAN_NS: f64 = 1000.0;
 /// The bias that other functions show is taken to be at most this much of a function's time.
 const MOST_BORROWED_SHARE: f64 = 0.5;
+/// A kind of call that is due so many samples is all but sure to get one.
+const MOST_UNMET_SAMPLES: f64 = 3.0;
 
 /// Time that the timer has found, and its variance.
 #[derive(Clone, Copy, Default)]
@@ -46,9 +49,9 @@ pub fn correct(rows: &mut [(&mut Statistics, Found)], clock: Clock) {
     let usual = usual_bias(excesses.iter().flatten());
     for ((row, found), excess) in rows.iter_mut().zip(excesses) {
         if let Some(excess) = excess {
-            let bias = excess.bias(usual);
+            let bias = excess.bias(usual).clamp(0.0, MOST_BIAS_NS);
             add_time(row, -bias * row.histogram.count() as f64, clock);
-            row.histogram = row.histogram.lowered(bias.max(0.0) as u64);
+            row.histogram = row.histogram.lowered(bias as u64);
         }
         correct_self_time(row, found.own, clock);
     }
@@ -76,7 +79,9 @@ impl Excess {
             && !is_recursive
             && ns < MOST_BIAS_NS + DOUBTED_DEVIATIONS * variance.sqrt();
         let excess = Self { mean_ns, ns, variance, is_comparable };
-        (is_sampled && mean_ns < LONGEST_BIASED_MEAN_NS).then_some(excess)
+        // Ticks also fall in a call that began before the trace or has not ended, and is in no record.
+        let has_other_ticks = ns < -BIAS_SPREAD_NS - DOUBTED_DEVIATIONS * variance.sqrt();
+        (is_sampled && mean_ns < LONGEST_BIASED_MEAN_NS && !has_other_ticks).then_some(excess)
     }
 
     /// What timing has added to each call, if it adds `usual` to those of the other functions.
@@ -108,7 +113,8 @@ fn add_time(row: &mut Statistics, ns: f64, clock: Clock) {
 }
 
 fn correct_self_time(row: &mut Statistics, ticks: Ticks, clock: Clock) {
-    // The timer sees no wait, but a wait is long enough to be measured well, if samples have met enough.
+    // The timer sees no waits. The measured time of the longer calls has them, and is believed as far
+    // as the choice of samples cannot explain it.
     let sampling_variance = row.sampling_variance();
     let firm = row.sampling.firm_self_ns as f64 - DOUBTED_DEVIATIONS * sampling_variance.sqrt();
     let by_timer = ticks.ns.max(firm);
@@ -118,8 +124,12 @@ fn correct_self_time(row: &mut Statistics, ticks: Ticks, clock: Clock) {
     }
     // With no untimed callees, the self time has been measured too, and the other times follow it.
     let difference = by_timer - row.sums[2] as f64;
-    // The timer finds the time of longer calls that no sample has met, and whose spread is thus unknown.
-    let unmet = (difference - DOUBTED_DEVIATIONS * ticks.variance.sqrt()).max(0.0);
+    // The samples may have met none of a few longer calls, whose time the timer then finds. An excess
+    // that is too large for that is the time of a call that is in no record.
+    let weight = row.histogram.count() as f64 / row.timed().max(1) as f64;
+    let unmet = difference - DOUBTED_DEVIATIONS * ticks.variance.sqrt();
+    let is_plausible = (0.0..MOST_UNMET_SAMPLES * weight * SHORT_NS as f64).contains(&unmet);
+    let unmet = if is_plausible { unmet } else { 0.0 };
     let timing = row.histogram.count() as f64 * TIMING_ERROR_NS;
     let variance = timing.powi(2) + sampling_variance + unmet.powi(2);
     add_time(row, difference * variance / (variance + ticks.variance), clock);
@@ -172,6 +182,16 @@ mod tests {
     #[test]
     fn a_wait_that_the_timer_cannot_see_is_no_bias() {
         assert_means([(sampled(&[900], Record::PARTIAL_SELF), ticks(100.0))], [900.0]);
+    }
+
+    #[test]
+    fn a_call_that_is_still_running_adds_nothing_to_those_that_have_ended() {
+        let rows = [
+            (sampled(&[50], Record::PARTIAL_SELF), ticks(500.0)),
+            (sampled(&[50], Record::PARTIAL_SELF | Record::TAIL_CALLED), ticks(500.0)),
+            (sampled(&[90], Record::PARTIAL_SELF), ticks(50.0)),
+        ];
+        assert_means(rows, [50.0; 3]);
     }
 
     #[test]

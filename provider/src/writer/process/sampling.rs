@@ -107,9 +107,10 @@ impl Process {
         // mean would be as large as a small function. So it is measured each time.
         let detour_ns = Hook::SampledLeave.inner_cost();
         self.clocks.owe(detour_ns / 2);
-        let started = self.clocks.set_stopped(true);
-        let chain = follow(self);
-        overhead::add_to_total(self.clocks.set_stopped(false) - started + detour_ns);
+        let chain = overhead::add_measured(|| {
+            let started = self.clocks.set_stopped(true);
+            (follow(self), self.clocks.set_stopped(false) - started + detour_ns)
+        });
         self.clocks.owe(detour_ns / 2);
         chain
     }

@@ -58,7 +58,7 @@ pub const MAX_SMALL_OBJECT: usize = 512;
 const SMALL_HEAP: usize = 64 << 10;
 
 /// Filling so much new memory can take as long as the least call that a tracer must not miss.
-const LONG_WORK_BYTES: usize = 128 << 10;
+pub(in crate::core) const LONG_WORK_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
@@ -192,7 +192,8 @@ impl Heap {
         self.credit.set(self.credit.get().wrapping_add(bytes as isize));
     }
 
-    /// So many bytes are about to be filled, with no poll before the running call may return.
+    /// Tells a tracer that samples calls of a large table or string that is about to be made. That can
+    /// make a call slow, and the call may return before the next poll.
     #[inline(always)]
     pub(in crate::core) fn before_filling(&self, bytes: usize) {
         if probes::ARE_BUILT

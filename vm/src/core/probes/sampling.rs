@@ -286,12 +286,11 @@ pub fn after_wait(lua: &Lua) {
     postpone_check(lua);
 }
 
-/// The innermost frame has begun work that may last, and may then return with no poll.
+/// The innermost frame is about to do work that may last, and may then return with no poll.
 #[cold]
 #[inline(never)]
 pub fn before_long_work(global: &Global) {
     if !sandbox::is_active() {
-        global.trace.reporter().after_wait(global.current().id, &Begun::of(&global.current()));
         checkpoint(global);
     }
 }

@@ -2,8 +2,10 @@
 //! that run on the thread share them.
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use foldhash::quality::FixedState;
 use hashbrown::HashTable;
 
 use crate::core::{Result, Str, Unwind, locale};
@@ -23,7 +25,7 @@ struct Entry {
 struct Cache {
     entries: HashTable<Entry>,
     bytes: usize,
-    /// Part of the hash of each pattern that was lately compiled once, in a place that the rest gives.
+    /// A hash table of 16-bit fingerprints, of the patterns that were lately compiled once.
     /// Programs build many patterns for a single use, and so one is cached only when it comes again.
     seen: [u16; 1024],
     seen_count: usize,
@@ -98,8 +100,9 @@ impl Cache {
     fn has_seen(&mut self, key: u64) -> bool {
         // The places change now and then, so that two keys cannot evict each other for ever.
         self.seen_count = self.seen_count.wrapping_add(1);
-        let shift = self.seen_count / (4 * self.seen.len()) % 8;
-        let (place, mark) = ((key >> shift) as usize % self.seen.len(), (key >> 16) as u16);
+        let round = self.seen_count / (4 * self.seen.len());
+        let hash = FixedState::default().hash_one((key, round));
+        let (place, mark) = (hash as usize % self.seen.len(), (hash >> 32) as u16);
         std::mem::replace(&mut self.seen[place], mark) == mark
     }
 
@@ -120,11 +123,10 @@ mod tests {
     #[test]
     fn patterns_that_come_in_turn_are_all_noticed_and_new_ones_are_not() {
         let mut cache = Cache { entries: HashTable::new(), bytes: 0, seen: [0; _], seen_count: 0 };
-        let key = |number: u64| number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        assert!((1..100_000).filter(|number| cache.has_seen(key(*number))).count() < 20);
+        assert!((1..100_000).filter(|key| cache.has_seen(*key)).count() < 20);
 
-        let mut waiting = Vec::from_iter((1..=4).map(|number| (number << 16) | (number << 10)));
+        let mut waiting = Vec::from_iter(200_000..200_500);
         (0..20_000).for_each(|_| waiting.retain(|key| !cache.has_seen(*key)));
-        assert!(waiting.is_empty(), "{waiting:x?}");
+        assert!(waiting.is_empty(), "{waiting:?}");
     }
 }

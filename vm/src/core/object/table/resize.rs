@@ -10,7 +10,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::flag::{HASHES_INTEGERS, IS_RESIZING, OWNS_ARRAY, OWNS_NODES, PRESIZED, SHARED};
 use super::{Node, Table};
 use crate::core::heap::sampler::{Part, Resize};
-use crate::core::heap::{Heap, OutOfMemory};
+use crate::core::heap::{Heap, LONG_WORK_BYTES, OutOfMemory};
 use crate::core::object::{Gc, Slot, Tag, Value};
 
 /// The most items in either part: chains are 32-bit distances.
@@ -139,10 +139,12 @@ impl Table {
     /// Grows the array part, when the hash part has no key that would then belong in it.
     #[inline(never)]
     fn extend_array(&self, heap: &Heap, size: usize) -> Result<(), OutOfMemory> {
-        if size > MAX_PART {
-            return Err(OutOfMemory);
+        if size >= LONG_WORK_BYTES / size_of::<Slot>() {
+            if size > MAX_PART {
+                return Err(OutOfMemory);
+            }
+            heap.before_filling(size * size_of::<Slot>());
         }
-        heap.before_filling(size * size_of::<Slot>());
         let (old, kept) = (self.array.get().as_ptr(), self.array().len());
         // SAFETY: an owned array is a block of this size; any other is copied from.
         unsafe {
@@ -201,6 +203,7 @@ impl Gc<Table> {
 
     #[inline(never)]
     fn rehash_for(self, heap: &Heap, key: Value, value: Value) -> Result<(), OutOfMemory> {
+        heap.before_filling(self.capacity() * size_of::<Node>());
         let live_nodes = self.live_nodes().count();
         let (mut array_size, mut keys) = (self.array().len(), live_nodes + 1);
         if key.tag() == Tag::Integer
@@ -252,7 +255,6 @@ impl Gc<Table> {
         }
         let count = if hash == 0 { 0 } else { hash.next_power_of_two() };
         let bytes = count * size_of::<Node>();
-        heap.before_filling(bytes + array_size * size_of::<Slot>());
         let nodes = if count == 0 {
             heap.offer_part(self.nodes_resize(), 0);
             std::ptr::null_mut()
