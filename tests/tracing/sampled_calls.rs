@@ -327,6 +327,10 @@ fn the_cost_covers_the_calls_that_have_no_row() {
     assert!(cost(&["latency", "-f", "parent", "--clock", "self"]) > 2_000_000 * 5);
     assert!(cost(&["count", "main.lua:1"]) > 2_000_000 * 5);
     assert!(cost(&["latency", "-f", "parent"]) * 10 < cost(&["latency", "--exact"]));
+    // A selection makes each call of a native ask whether it is selected.
+    let natives =
+        "local function f() for i = 1, 1000000 do math.abs(i) end end for _ = 1, 50 do f() end";
+    assert!(number(&Vmtrace::json(&["latency", "-f", "f"], natives), "overhead_ns") > 10 * MS);
     for command in [&["span", "main.lua:2", "main.lua:3"][..], &["log", "main.lua:3", "1"]] {
         assert!(Vmtrace::report(command, UNEVEN).contains("Tracing cost about"), "{command:?}");
     }

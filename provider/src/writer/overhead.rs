@@ -69,6 +69,8 @@ const COUNTS_PER_SAMPLE: u64 = 128;
 /// Calls that come close together find the caches and the branch predictor warm. Counting them takes
 /// no more than one part in so many of the time.
 const DENSE_COUNTING_PARTS: u64 = 10;
+/// Finding that a native is not selected costs one reading of the clock for so many of its calls.
+const UNSELECTED_PER_READING: u64 = 7;
 
 /// The running means of the time of each hook, and of one reading of the clock.
 static MEANS: Shared<[u64; HOOKS]> = Shared::zeroed();
@@ -144,9 +146,10 @@ pub fn reading_cost() -> u64 {
     READING.get() >> FRACTION_BITS
 }
 
-/// What counting one untimed call costs, in fractions of a nanosecond.
+/// What counting one untimed call costs, in fractions of a nanosecond. It is unknown until calls are
+/// sampled, and the only untimed calls until then are those of natives that no tracer has selected.
 #[derive(Clone, Copy, Default)]
-pub struct CountingCost(u64);
+pub struct CountingCost(Option<u64>);
 
 impl CountingCost {
     /// The cost in a process that has just made so many untimed calls in `busy_ns`.
@@ -155,13 +158,14 @@ impl CountingCost {
         let sparse =
             READING.get() / COUNTS_PER_READING + (sample_ns << FRACTION_BITS) / COUNTS_PER_SAMPLE;
         let dense = (busy_ns << FRACTION_BITS).checked_div(calls * DENSE_COUNTING_PARTS);
-        Self(dense.map_or(sparse, |dense| dense.min(sparse)))
+        Self(Some(dense.map_or(sparse, |dense| dense.min(sparse))))
     }
 
     /// The cost of so many calls, in nanoseconds.
     #[inline]
     pub fn of(self, calls: u64) -> u64 {
-        (calls * self.0 + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
+        let each = self.0.unwrap_or_else(|| READING.get() / UNSELECTED_PER_READING);
+        (calls * each + (1 << FRACTION_BITS) / 2) >> FRACTION_BITS
     }
 }
 

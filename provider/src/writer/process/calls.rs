@@ -99,6 +99,7 @@ impl Process {
     /// Frees what was kept for tracers that have gone. Call it when [`poll`](crate::poll) changes.
     pub fn tidy(&mut self) {
         self.clocks.report_counting();
+        self.clocks.counting_cost = Default::default();
         if !enabled(Interest::ANYTHING) {
             self.timelines.remove_empty();
         }

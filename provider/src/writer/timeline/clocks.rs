@@ -39,7 +39,7 @@ pub struct Clocks {
     /// What those calls cost, and is not yet in the total that reports show.
     unreported_ns: u64,
     /// What one of them costs, and how many there had been when that was estimated.
-    counting_cost: CountingCost,
+    pub counting_cost: CountingCost,
     estimated_at_call: u32,
     /// The time that tests give in place of the real one.
     #[cfg(test)]
