@@ -34,9 +34,10 @@ fn in_coroutine_switches() {
     assert_is_cheap("probe_sites.lua", "coroutines", "10");
 }
 
+/// The layout of `malloc`'s heap moves this count by 0.2% either way, so the run must outweigh the start.
 #[test]
 fn in_short_coroutines() {
-    assert_is_cheap("probe_sites.lua", "short_coroutines", "10");
+    assert_is_cheap("probe_sites.lua", "short_coroutines", "40");
 }
 
 #[test]
