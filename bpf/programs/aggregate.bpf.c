@@ -120,7 +120,9 @@ static __always_inline __u64 bucket_of(__u64 value)
 		if (skipped >= BUCKETS)
 			return BUCKETS - 1;
 	}
-	return skipped + constants.buckets[value];
+	/* The compiler tests the value before it is shifted, so the verifier needs a bound of its own. */
+	barrier_var(value);
+	return skipped + constants.buckets[value % TABULATED_VALUES];
 }
 
 static __always_inline struct row *find_row(struct row_key *key, unsigned long function)
