@@ -21,17 +21,17 @@ fn rows(report: &Value) -> &[Value] {
 #[test]
 fn fib_counts_under_vmtrace() {
     require!(Need::Bpf);
-    let report = Vmtrace::json(&["latency"], &format!("{FIB} print(fib(20))"));
+    let report = Vmtrace::json(&["latency"], &format!("{FIB} print(fib(25))"));
     let fib = row(&report, "fib");
     assert_eq!(
         (&fib["count"], &fib["file"], &fib["line"]),
-        (&21891.into(), &"main.lua".into(), &1.into())
+        (&242_785.into(), &"main.lua".into(), &1.into())
     );
     let buckets = fib["buckets"].as_array().unwrap();
-    assert_eq!(buckets.iter().map(|bucket| number(bucket, "count")).sum::<u64>(), 21891);
+    assert_eq!(buckets.iter().map(|bucket| number(bucket, "count")).sum::<u64>(), 242_785);
     let last = buckets.last().unwrap();
     assert!((number(last, "low_ns")..number(last, "high_ns")).contains(&number(fib, "max_ns")));
-    // Only the first call is outermost, and it is the longest.
+    // Only the first call is outermost. It is too long for untimed calls to be taken to be like it.
     assert_eq!(fib["total_ns"], fib["max_ns"]);
     assert_eq!((&report["lost"], &report["before_attach"]), (&0.into(), &0.into()));
 }

@@ -50,11 +50,18 @@ pub fn correct(rows: &mut [(&mut Statistics, Found)], clock: Clock) {
     for ((row, found), excess) in rows.iter_mut().zip(excesses) {
         if let Some(excess) = excess {
             let bias = excess.bias(usual).clamp(0.0, MOST_BIAS_NS);
+            // The total of a recursion is that of its outermost calls, which are few and long.
+            let total = is_recursive(row).then_some(row.outermost);
             add_time(row, -bias * row.histogram.count() as f64, clock);
+            row.outermost = total.unwrap_or(row.outermost);
             row.histogram = row.histogram.lowered(bias as u64);
         }
         correct_self_time(row, found.own, clock);
     }
+}
+
+fn is_recursive(row: &Statistics) -> bool {
+    row.outermost < row.sums[Clock::Run as usize] / 10 * 9
 }
 
 /// How much longer the sampled calls of a short function with callees are than the timer says.
@@ -74,9 +81,8 @@ impl Excess {
         let is_sampled = row.sampling.others > row.timed() && flags & Record::PARTIAL_SELF != 0;
         let ns = mean_ns - ticks.ns / calls;
         let variance = (ticks.variance + row.sampling_variance()) / calls.powi(2);
-        let is_recursive = row.outermost < row.sums[Clock::Run as usize] / 10 * 9;
         let is_comparable = flags & Record::TAIL_CALLED == 0
-            && !is_recursive
+            && !is_recursive(row)
             && ns < MOST_BIAS_NS + DOUBTED_DEVIATIONS * variance.sqrt();
         let excess = Self { mean_ns, ns, variance, is_comparable };
         // Ticks also fall in a call that began before the trace or has not ended, and is in no record.
@@ -177,6 +183,14 @@ mod tests {
             (sampled(&[160], Record::PARTIAL_SELF | Record::TAIL_CALLED), ticks(10.0)),
         ];
         assert_means(rows, [50.0, 100.0, 120.0]);
+    }
+
+    #[test]
+    fn the_total_of_a_recursion_stays_as_it_was_measured() {
+        let mut recursive = sampled(&[200], Record::PARTIAL_SELF);
+        recursive.outermost /= 10;
+        let other = (sampled(&[90], Record::PARTIAL_SELF), ticks(50.0));
+        assert_means([(recursive, ticks(20.0)), other], [20.0, 50.0]);
     }
 
     #[test]
