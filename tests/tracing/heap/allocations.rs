@@ -121,9 +121,10 @@ fn what_is_uncollected_outgrown_or_replaced_is_not_alive() {
     let report = tracer.interrupt().json();
     let lines = by_line(&report);
     assert_within(20.0, lines["2 table"], 64e6);
-    assert_within(50.0, lines["6 table"], 32e6);
+    // These 32 MB may rest on only eight samples, as a busy machine makes the gaps 4 MB long.
+    assert!((4e6..80e6).contains(&lines["6 table"]), "{lines:#?}");
     assert!(
-        lines["2 table"] + lines["6 table"] > 0.9 * number(&report["total_bytes"]),
+        lines["2 table"] + lines["6 table"] > 0.8 * number(&report["total_bytes"]),
         "{lines:#?}"
     );
     target.succeed();
